@@ -1,0 +1,1 @@
+//! Canonical, validated paths for the ADE agent runtime.

@@ -1,0 +1,1 @@
+//! Wire types, tolerant decoding and transcript folds for the ADE agent runtime.

@@ -1,0 +1,1 @@
+//! One JSON-RPC connection to the ADE agent runtime.

@@ -1,0 +1,1 @@
+//! Finds, downloads, starts and stops the ADE agent runtime.

@@ -1,0 +1,1 @@
+//! The durable thread store and usage ledger of ade-sdk.
