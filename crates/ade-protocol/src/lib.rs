@@ -1,1 +1,46 @@
-//! Wire types, tolerant decoding and transcript folds for the ADE agent runtime.
+//! The wire types of the ADE agent runtime, for clients and for tools that only read transcripts.
+//!
+//! Nothing here opens a socket or a file, or needs an async runtime.
+//!
+//! The runtime grows between releases, so decoding is tolerant throughout: an unknown event type or
+//! enum value has a case of its own, a field of a surprising shape reads as absent, and an
+//! [`Envelope`] keeps the JSON it came from.
+//!
+//! ```
+//! use ade_protocol::{Event, jsonl};
+//!
+//! let export = r#"{"sessionId":"s","timestamp":"t","event":{"type":"text","text":"Hello"}}"#;
+//! for envelope in jsonl::read(export.as_bytes()) {
+//!     if let Event::Text(delta) = envelope?.event() {
+//!         assert_eq!(delta.text, "Hello");
+//!     }
+//! }
+//! # Ok::<(), jsonl::ReadError>(())
+//! ```
+
+#[macro_use]
+mod macros;
+
+pub mod action;
+pub mod catalog;
+mod code;
+pub mod config;
+mod cursor;
+mod envelope;
+pub mod event;
+pub mod frame;
+pub mod input;
+pub mod json;
+pub mod jsonl;
+pub mod method;
+pub mod outcome;
+pub mod session;
+mod stitch;
+pub mod transcript;
+
+pub use code::ErrorCode;
+pub use cursor::{Cursor, ParseCursorError};
+pub use envelope::Envelope;
+pub use event::Event;
+pub use macros::UnknownValue;
+pub use stitch::Stitcher;

@@ -1,0 +1,132 @@
+//! MCP servers that a host gives to a thread.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+/// MCP servers by name.
+pub type McpServers = BTreeMap<String, McpServer>;
+
+/// HTTP header values by name.
+pub type Headers = BTreeMap<String, String>;
+
+/// An MCP server. `Debug` shows no header value, query, argument or variable's value.
+///
+/// ```
+/// use ade_protocol::config::McpServer;
+///
+/// let crm = McpServer::http("http://127.0.0.1:7010/mcp").header("Authorization", "Bearer t");
+/// let files = McpServer::stdio("fs-mcp").arg("--read-only");
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum McpServer {
+    /// One reached over streamable HTTP.
+    Http(RemoteServer),
+    /// One reached over server-sent events. Codex cannot use these.
+    Sse(RemoteServer),
+    /// One that the provider starts.
+    Stdio(StdioServer),
+}
+
+impl McpServer {
+    /// A server reached over streamable HTTP.
+    pub fn http(url: impl Into<String>) -> RemoteServer {
+        RemoteServer { url: url.into(), headers: Headers::new(), sse: false }
+    }
+
+    /// A server reached over server-sent events.
+    pub fn sse(url: impl Into<String>) -> RemoteServer {
+        RemoteServer { sse: true, ..Self::http(url) }
+    }
+
+    /// A server that the provider starts.
+    pub fn stdio(command: impl Into<String>) -> StdioServer {
+        StdioServer { command: command.into(), args: Vec::new(), env: BTreeMap::new() }
+    }
+}
+
+/// An MCP server at a URL.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub struct RemoteServer {
+    /// Its address. This is stored with the thread, query and all.
+    pub url: String,
+    /// What to send with each request. Only the names are stored.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: Headers,
+    #[serde(skip)]
+    sse: bool,
+}
+
+impl RemoteServer {
+    /// Adds a header.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+}
+
+impl From<RemoteServer> for McpServer {
+    fn from(server: RemoteServer) -> Self {
+        if server.sse { Self::Sse(server) } else { Self::Http(server) }
+    }
+}
+
+impl fmt::Debug for RemoteServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let without_query = self.url.split(['?', '#']).next().unwrap_or_default();
+        let without_login = without_query.rsplit('@').next().unwrap_or_default();
+        f.debug_struct("RemoteServer")
+            .field("url", &without_login)
+            .field("headers", &self.headers.keys())
+            .finish()
+    }
+}
+
+/// An MCP server that the provider starts. All of this is stored with the thread.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StdioServer {
+    /// The program.
+    pub command: String,
+    /// Its arguments.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    /// Its variables.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+}
+
+impl StdioServer {
+    /// Adds an argument.
+    #[must_use]
+    pub fn arg(mut self, arg: impl Into<String>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// Sets a variable.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+}
+
+impl From<StdioServer> for McpServer {
+    fn from(server: StdioServer) -> Self {
+        Self::Stdio(server)
+    }
+}
+
+impl fmt::Debug for StdioServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StdioServer")
+            .field("command", &self.command)
+            .field("env", &self.env.keys())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,79 @@
+//! JSON as JavaScript writes it.
+//!
+//! The runtime cuts strings by UTF-16 length, so half of a surrogate pair can reach the wire as an
+//! escape such as `\ud83d`, which serde_json rejects.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub(crate) const ESCAPE_LEN: usize = r"\u0000".len();
+
+/// Decodes `json`, reading each lone surrogate as U+FFFD.
+///
+/// # Errors
+///
+/// If `json` is not JSON, or is not a `T`.
+pub fn from_str<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    // Unrepaired first: an `Envelope` inside `T` has to see its halves to pair them up.
+    serde_json::from_str(json).or_else(|error| match repair_surrogates(json) {
+        Cow::Owned(repaired) => serde_json::from_str(&repaired),
+        Cow::Borrowed(_) => Err(error),
+    })
+}
+
+/// Replaces the escape of each lone surrogate in JSON text with that of U+FFFD.
+pub fn repair_surrogates(json: &str) -> Cow<'_, str> {
+    let mut repaired = String::new();
+    let mut copied = 0;
+    for (at, _) in lone_surrogates(json) {
+        repaired.push_str(&json[copied..at]);
+        repaired.push_str(r"\ufffd");
+        copied = at + ESCAPE_LEN;
+    }
+    if copied == 0 { Cow::Borrowed(json) } else { Cow::Owned(repaired + &json[copied..]) }
+}
+
+/// The offset and value of each escape that is half of a pair without its other half.
+pub(crate) fn lone_surrogates(json: &str) -> impl Iterator<Item = (usize, u16)> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let at = next + json.get(next..)?.find('\\')?;
+            // Stepping over the escaped character keeps `\\ud83d` plain text.
+            next = json.ceil_char_boundary(at + 2);
+            match unit_at(at) {
+                Some(unit) if is_high(unit) && unit_at(at + ESCAPE_LEN).is_some_and(is_low) => {
+                    next = at + 2 * ESCAPE_LEN;
+                }
+                Some(unit) if is_high(unit) || is_low(unit) => return Some((at, unit)),
+                _ => {}
+            }
+        }
+    })
+}
+
+pub(crate) fn is_high(unit: u16) -> bool {
+    (0xD800..0xDC00).contains(&unit)
+}
+
+pub(crate) fn is_low(unit: u16) -> bool {
+    (0xDC00..0xE000).contains(&unit)
+}
+
+/// Reads a field of a surprising shape as its default.
+///
+/// It goes through `Value` because serde's own buffering breaks under `arbitrary_precision`.
+pub(crate) fn lenient<'de, D, T>(from: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: DeserializeOwned + Default,
+{
+    Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
+}
