@@ -1,0 +1,74 @@
+//! What a pidfile's process is to us, and ending it when it is a stale runtime.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use ade_paths::Home;
+
+use super::pidfile::Record;
+use crate::process::{Signal, Snapshot, Tree, signal};
+use crate::{Endpoint, Error, Result};
+
+const GRACE: Duration = Duration::from_secs(if cfg!(windows) { 0 } else { 3 });
+/// The TypeScript client stamps its record after the first connection, up to a minute late.
+const SECONDS_BEFORE_RECORD: u64 = 120;
+/// The system reports start times in whole seconds, from a rounded boot time.
+const SECONDS_AFTER_RECORD: u64 = 2;
+
+pub(super) enum Holder {
+    /// No record, a dead pid, or a process that is not shown to be this home's runtime.
+    Nobody,
+    /// A process in its last moments, whose socket may accept a little longer.
+    Ending,
+    /// This home's runtime.
+    Runtime { process: Snapshot, endpoint: Endpoint, owned: bool },
+}
+
+pub(super) fn holder(home: &Home, endpoint: &Endpoint) -> Holder {
+    let Some(record) = Record::read(home) else { return Holder::Nobody };
+    match Snapshot::of(record.pid) {
+        Some(process) if !process.running => Holder::Ending,
+        Some(process) if is_runtime(&process, &record, home, endpoint) => Holder::Runtime {
+            process,
+            owned: record.parent_pid != 0
+                && Snapshot::of(record.parent_pid).is_some_and(|owner| owner.running),
+            endpoint: Endpoint::at(record.socket_path),
+        },
+        _ => Holder::Nobody,
+    }
+}
+
+/// Pids are recycled and homes are copied, so the record alone proves nothing. The process has to
+/// have started when the record says, and has to name this home or its endpoint itself.
+fn is_runtime(process: &Snapshot, record: &Record, home: &Home, endpoint: &Endpoint) -> bool {
+    let recorded = humantime::parse_rfc3339(&record.started_at).ok();
+    let on_time = recorded.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).is_some_and(|at| {
+        let at = at.as_secs();
+        (at.saturating_sub(SECONDS_BEFORE_RECORD)..=at + SECONDS_AFTER_RECORD)
+            .contains(&process.started)
+    });
+    let names_home = process.home.as_ref().is_some_and(|its| same_dir(its.as_ref(), home.as_ref()));
+    let names_endpoint = process
+        .arguments
+        .windows(2)
+        .any(|pair| pair[0] == "--socket" && pair[1] == endpoint.as_path());
+    process.pid != std::process::id() && on_time && (names_home || names_endpoint)
+}
+
+fn same_dir(a: &Path, b: &Path) -> bool {
+    matches!((fs::canonicalize(a), fs::canonicalize(b)), (Ok(a), Ok(b)) if a == b)
+}
+
+/// Ends a runtime that nobody owns or that no longer answers, with all that it started.
+pub(super) fn end(process: &Snapshot) -> Result<()> {
+    tracing::info!(pid = process.pid, "ending a stale runtime");
+    let mut tree = Tree::of(process);
+    if tree.scan().contains(&process.pid) {
+        signal(&[process.pid], Signal::Terminate);
+    }
+    if !tree.end(GRACE) && tree.scan().contains(&process.pid) {
+        return Err(Error::StillRunning { pid: process.pid });
+    }
+    Ok(())
+}
