@@ -307,3 +307,10 @@ impl RequestKind {
         self.is_known() && !matches!(self, Self::Approval | Self::Permissions)
     }
 }
+
+/// Lets a request handler return a bare decision.
+impl From<Decision> for Option<Response> {
+    fn from(decision: Decision) -> Self {
+        Some(decision.into())
+    }
+}

@@ -1,0 +1,162 @@
+//! The connection and its calls.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_protocol::frame::{BufferedEvent, MAX_FRAME_BYTES};
+use ade_protocol::json;
+use ade_protocol::method::Method;
+use jsonrpsee::core::client::ClientT;
+use jsonrpsee::core::client::async_client::{Client, ClientBuilder, RpcService};
+use jsonrpsee::core::middleware::RpcServiceBuilder;
+use jsonrpsee::core::traits::ToRpcParams;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::calls::{Calls, Outcome};
+use crate::transport::{CALL_ID, NoteId, Settled, Writer};
+use crate::{Error, reader};
+
+/// jsonrpsee has one time limit for all calls. It is set out of reach, and each has its own.
+const OUT_OF_REACH: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Room for what a request holds besides its parameters.
+const REQUEST_OVERHEAD: usize = 256;
+
+/// One connection to the runtime. Dropping it closes it.
+pub struct Connection {
+    client: Client<NoteId<RpcService>>,
+    calls: Arc<Calls>,
+    closing: CancellationToken,
+    ended: watch::Receiver<Option<Error>>,
+}
+
+impl Connection {
+    /// Takes over `socket`. Must be called within a tokio runtime.
+    ///
+    /// `on_event` runs inside the read loop and must not block. It has seen every event that the
+    /// runtime sent before a reply by the time that reply's call returns.
+    pub fn open(
+        socket: impl AsyncRead + AsyncWrite + Send + 'static,
+        on_event: impl FnMut(BufferedEvent) + Send + 'static,
+    ) -> Self {
+        let (read_half, write_half) = tokio::io::split(socket);
+        let (calls, ids) = Calls::new();
+        let calls = Arc::new(calls);
+        let closing = CancellationToken::new();
+        let (end, ended) = watch::channel(None);
+
+        tokio::spawn({
+            let (calls, closing) = (calls.clone(), closing.clone());
+            async move {
+                let reading = reader::read(read_half, &calls, on_event);
+                let cause = closing.run_until_cancelled(reading).await;
+                end.send_replace(Some(cause.unwrap_or(Error::Closed(None))));
+                closing.cancel();
+            }
+        });
+
+        let noted = calls.clone();
+        let note_id = move |next| NoteId { next, calls: noted.clone() };
+        let writer =
+            Writer { socket: Box::pin(write_half), calls: calls.clone(), closing: closing.clone() };
+        let client = ClientBuilder::new()
+            .request_timeout(OUT_OF_REACH)
+            .set_rpc_middleware(RpcServiceBuilder::new().layer_fn(note_id))
+            .build_with_tokio(writer, Settled { ids, closing: closing.clone() });
+        Self { client, calls, closing, ended }
+    }
+
+    /// Calls a method and waits for its answer, for at most the method's time limit.
+    ///
+    /// # Errors
+    ///
+    /// If the runtime refuses, does not answer in time, or the connection ends. Only the last of
+    /// these concerns other calls.
+    ///
+    /// # Cancel safety
+    ///
+    /// A dropped call is written whole or not at all, and its late reply is ignored.
+    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Output, Error> {
+        let params = serde_json::value::to_raw_value(params)
+            .map_err(|error| Error::Unwritable(M::LABEL, Arc::new(error)))?;
+        if params.get().len() > MAX_FRAME_BYTES - REQUEST_OVERHEAD {
+            return Err(Error::RequestTooLong(M::LABEL));
+        }
+        tracing::trace!(call = M::LABEL, "calling the runtime");
+        let exchange = CALL_ID.scope(Cell::new(None), self.exchange(M::NAME, params));
+        let result = tokio::time::timeout(M::TIMEOUT, exchange)
+            .await
+            .map_err(|_| Error::TimedOut(M::LABEL, M::TIMEOUT))??
+            .map_err(|refusal| Error::Refused(M::LABEL, refusal))?;
+        json::from_str(&result).map_err(|error| Error::Unreadable(M::LABEL, Arc::new(error)))
+    }
+
+    async fn exchange(&self, method: &str, params: Box<RawValue>) -> Result<Outcome, Error> {
+        let in_flight = InFlight(&self.calls);
+        if let Err(error) = self.client.request::<(), _>(method, Params(params)).await {
+            tracing::debug!(%error, method, "a call was cut off");
+            self.close();
+        }
+        match in_flight.finish() {
+            Some(outcome) => Ok(outcome),
+            None => Err(self.closed().await),
+        }
+    }
+
+    /// Closes the connection. Calls in flight fail.
+    pub fn close(&self) {
+        self.closing.cancel();
+    }
+
+    /// Whether the connection has ended, or is about to.
+    pub fn is_closed(&self) -> bool {
+        self.closing.is_cancelled()
+    }
+
+    /// Waits until the last event has been handed on, and returns why the connection ended.
+    pub async fn closed(&self) -> Error {
+        let mut ended = self.ended.clone();
+        let cause = ended.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+        cause.unwrap_or(Error::Closed(None))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("closed", &self.is_closed()).finish_non_exhaustive()
+    }
+}
+
+/// Forgets the current call however its future ends.
+struct InFlight<'a>(&'a Calls);
+
+impl InFlight<'_> {
+    fn finish(&self) -> Option<Outcome> {
+        self.0.finish(CALL_ID.try_with(Cell::take).ok()??)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+struct Params(Box<RawValue>);
+
+impl ToRpcParams for Params {
+    fn to_rpc_params(self) -> serde_json::Result<Option<Box<RawValue>>> {
+        Ok(Some(self.0))
+    }
+}

@@ -1,0 +1,100 @@
+//! What jsonrpsee is given in place of a socket.
+
+use std::cell::Cell;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use jsonrpsee::core::client::{ReceivedMessage, TransportReceiverT, TransportSenderT};
+use jsonrpsee::core::middleware::{Batch, Notification, Request, RpcServiceT};
+use serde::Deserialize;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::calls::Calls;
+
+tokio::task_local! {
+    /// The id that jsonrpsee gives to the call being polled. It has no other way of telling.
+    pub(crate) static CALL_ID: Cell<Option<u64>>;
+}
+
+/// Writes whole lines from jsonrpsee's own task, so a dropped caller never leaves half of one.
+pub(crate) struct Writer {
+    pub(crate) socket: Pin<Box<dyn AsyncWrite + Send>>,
+    pub(crate) calls: Arc<Calls>,
+    pub(crate) closing: CancellationToken,
+}
+
+impl TransportSenderT for Writer {
+    type Error = io::Error;
+
+    async fn send(&mut self, mut request: String) -> io::Result<()> {
+        #[derive(Deserialize)]
+        struct Numbered {
+            id: u64,
+        }
+
+        if !self.calls.may_write(serde_json::from_str::<Numbered>(&request)?.id) {
+            return Ok(());
+        }
+        request.push('\n');
+        let write = self.closing.run_until_cancelled(self.socket.write_all(request.as_bytes()));
+        let written = write.await.unwrap_or_else(|| Err(io::ErrorKind::NotConnected.into()));
+        written.inspect_err(|error| {
+            tracing::debug!(%error, "cannot write to the runtime");
+            self.closing.cancel();
+        })
+    }
+}
+
+/// Gives jsonrpsee an empty reply for each call that is over. Results may hold header values.
+pub(crate) struct Settled {
+    pub(crate) ids: mpsc::UnboundedReceiver<u64>,
+    pub(crate) closing: CancellationToken,
+}
+
+impl TransportReceiverT for Settled {
+    type Error = io::Error;
+
+    async fn receive(&mut self) -> io::Result<ReceivedMessage> {
+        let id = self.closing.run_until_cancelled(self.ids.recv()).await.flatten();
+        let id = id.ok_or(io::ErrorKind::NotConnected)?;
+        Ok(ReceivedMessage::Text(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":null}}"#)))
+    }
+}
+
+/// Middleware that notes each call's id. It also displaces the default one, which logs requests.
+#[derive(Clone)]
+pub(crate) struct NoteId<S> {
+    pub(crate) next: S,
+    pub(crate) calls: Arc<Calls>,
+}
+
+impl<S: RpcServiceT> RpcServiceT for NoteId<S> {
+    type MethodResponse = S::MethodResponse;
+    type NotificationResponse = S::NotificationResponse;
+    type BatchResponse = S::BatchResponse;
+
+    fn call<'a>(
+        &self,
+        request: Request<'a>,
+    ) -> impl Future<Output = S::MethodResponse> + Send + 'a {
+        if let Some(&id) = request.id.as_number() {
+            self.calls.begin(id);
+            CALL_ID.with(|slot| slot.set(Some(id)));
+        }
+        self.next.call(request)
+    }
+
+    fn batch<'a>(&self, batch: Batch<'a>) -> impl Future<Output = S::BatchResponse> + Send + 'a {
+        self.next.batch(batch)
+    }
+
+    fn notification<'a>(
+        &self,
+        notification: Notification<'a>,
+    ) -> impl Future<Output = S::NotificationResponse> + Send + 'a {
+        self.next.notification(notification)
+    }
+}
