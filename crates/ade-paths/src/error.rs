@@ -6,12 +6,16 @@ use crate::MAX_ATTACHMENT_ROOTS;
 
 /// A refused path, with the rule that it broke.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("the {role} \"{}\" {rule}", path.display())]
+#[error("the {role} \"{}\" {rule}{}", path.display(), in_brackets(cause.as_deref()))]
 pub struct PathError {
     role: &'static str,
     path: PathBuf,
     rule: Rule,
-    source: Option<Arc<io::Error>>,
+    cause: Option<Arc<io::Error>>,
+}
+
+fn in_brackets(cause: Option<&io::Error>) -> String {
+    cause.map(|cause| format!(" ({cause})")).unwrap_or_default()
 }
 
 impl PathError {
@@ -63,10 +67,10 @@ pub enum Rule {
     /// Past [`MAX_ATTACHMENT_ROOTS`].
     #[error("is over the limit of {MAX_ATTACHMENT_ROOTS} roots; pass fewer, or a common parent")]
     TooMany,
-    /// The file system could not resolve it; the error's source says why.
+    /// The file system could not resolve it.
     #[error("cannot be resolved; check its symlinks and the current directory")]
     Unresolvable,
-    /// The directory could not be created; the error's source says why.
+    /// The directory could not be created.
     #[error("cannot be created; check that its parent is a writable directory")]
     Uncreatable,
 }
@@ -80,11 +84,11 @@ pub(crate) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub(crate) fn refuse(self, rule: Rule) -> PathError {
-        PathError { role: self.role, path: self.path.to_owned(), rule, source: None }
+        PathError { role: self.role, path: self.path.to_owned(), rule, cause: None }
     }
 
     pub(crate) fn fail(self, rule: Rule, cause: io::Error) -> PathError {
-        PathError { source: Some(Arc::new(cause)), ..self.refuse(rule) }
+        PathError { cause: Some(Arc::new(cause)), ..self.refuse(rule) }
     }
 
     /// The path's text, once it is known to be neither blank nor waiting for a shell's expansion.

@@ -50,7 +50,7 @@ impl Home {
     ///
     /// # Errors
     ///
-    /// [`Rule::Uncreatable`], with the system's error as its source.
+    /// [`Rule::Uncreatable`], with the system's reason in the message.
     pub fn create(&self) -> Result<(), PathError> {
         let path = self.as_path();
         let mut builder = DirBuilder::new();

@@ -1,4 +1,3 @@
-use std::error::Error;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -53,7 +52,7 @@ fn a_new_home_is_private_and_an_old_one_keeps_its_mode() {
     fs::write(tree.at("file"), "").unwrap();
     let refused = Home::new(tree.at("file/x")).unwrap().create().unwrap_err();
     assert_eq!(refused.rule(), Rule::Uncreatable);
-    assert!(refused.source().is_some());
+    assert!(refused.to_string().contains("Not a directory"), "{refused}");
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -57,7 +58,10 @@ pub enum DownloadError {
     UnsafeEntry { entry: PathBuf },
 
     /// The archive is not a runtime's native tree, or could not be written out.
-    #[error("cannot unpack the runtime: {cause}; check the free space, or choose another release")]
+    #[error(
+        "cannot unpack the runtime: {}; check the free space, or choose another release",
+        root_cause(cause)
+    )]
     #[non_exhaustive]
     Unpack { cause: io::Error },
 
@@ -83,4 +87,9 @@ impl DownloadError {
     pub(super) fn disk(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Disk { path: path.to_owned(), cause }
     }
+}
+
+/// The tar crate says only "failed to unpack", and keeps a full disk for the end of the chain.
+fn root_cause(error: &dyn Error) -> &dyn Error {
+    error.source().map_or(error, |source| root_cause(source))
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use rustls::crypto::aws_lc_rs;
 use sha2::{Digest, Sha256};
 use tokio::sync::{oneshot, watch};
 use ureq::http::Uri;
@@ -50,7 +51,7 @@ impl Release {
         })?;
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(Arc::new(aws_lc_rs::default_provider()));
         let stall = Some(resolver.stall_limit.min(FILE_LIMIT));
         let config = Agent::config_builder()
             .user_agent(concat!("ade-sdk/", env!("CARGO_PKG_VERSION")))

@@ -109,8 +109,8 @@ impl Keeper {
         self.shared.stderr.wait_closed(OUTPUT_LIMIT);
         self.shared.stdout.wait_closed(OUTPUT_LIMIT);
         self.shared.progress.send_modify(|now| now.exit = Some(exit.unwrap_or_default()));
-        if !stragglers.is_empty() {
-            self.tree.end(STRAGGLER_GRACE);
+        if !stragglers.is_empty() && !self.tree.ends_within(STRAGGLER_GRACE) {
+            self.tree.kill();
         }
         if let Some(child) = child {
             reap(child);

@@ -87,20 +87,27 @@ impl Tree {
         recent
     }
 
-    /// Gives the members `grace` to end by themselves, kills the rest, and says if all are gone.
-    pub(crate) fn end(&mut self, grace: Duration) -> bool {
-        let patience = Instant::now() + grace;
+    /// Waits for all members to end by themselves, and says if they did.
+    pub(crate) fn ends_within(&mut self, limit: Duration) -> bool {
+        self.until_gone(limit, |_| {}).is_empty()
+    }
+
+    /// Kills the members, and any that they start meanwhile. Gives those that survived.
+    pub(crate) fn kill(&mut self) -> Vec<u32> {
+        let survivors = self.until_gone(KILL_LIMIT, |running| signal(running, Signal::Kill));
+        if !survivors.is_empty() {
+            tracing::warn!(?survivors, "some of the runtime's processes would not end");
+        }
+        survivors
+    }
+
+    fn until_gone(&mut self, limit: Duration, each_round: impl Fn(&[u32])) -> Vec<u32> {
+        let deadline = Instant::now() + limit;
         loop {
             let running = self.scan();
-            if running.is_empty() {
-                return true;
-            }
-            if Instant::now() >= patience + KILL_LIMIT {
-                tracing::warn!(pids = ?running, "some of the runtime's processes would not end");
-                return false;
-            }
-            if Instant::now() >= patience {
-                signal(&running, Signal::Kill);
+            each_round(&running);
+            if running.is_empty() || Instant::now() >= deadline {
+                return running;
             }
             thread::sleep(POLL);
         }

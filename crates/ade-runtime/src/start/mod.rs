@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ade_paths::Home;
 pub use child::Child;
-use reclaim::Holder;
+use reclaim::{Holder, Owner};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
@@ -119,11 +119,13 @@ impl Site {
         let echo = match holder {
             Holder::Nobody => Duration::ZERO,
             Holder::Ending => ECHO_LIMIT,
-            Holder::Runtime { process, endpoint, owned } => {
-                if owned && let Some(stream) = endpoint.answer().await? {
+            Holder::Runtime { process, endpoint, owner } => {
+                if owner == Owner::Alive
+                    && let Some(stream) = endpoint.answer().await?
+                {
                     return Ok(Some((stream, endpoint)));
                 }
-                self.blocking(move |_| reclaim::end(&process)).await?;
+                self.blocking(move |_| reclaim::end(&process, owner)).await?;
                 ECHO_LIMIT
             }
         };
@@ -151,6 +153,7 @@ async fn ready(child: &mut Child, endpoint: &Endpoint, binary: &Binary) -> Resul
         }
         start_up_lines = seen;
         if Instant::now() >= deadline {
+            child.stop().await;
             let (endpoint, output) = (endpoint.clone(), child.last_words());
             return Err(Error::NeverReady { endpoint, limit: READY_LIMIT, output });
         }

@@ -11,6 +11,7 @@ use crate::process::{Signal, Snapshot, Tree, signal};
 use crate::{Endpoint, Error, Result};
 
 const GRACE: Duration = Duration::from_secs(if cfg!(windows) { 0 } else { 3 });
+const HEAD_START: Duration = Duration::from_secs(2);
 /// The TypeScript client stamps its record after the first connection, up to a minute late.
 const SECONDS_BEFORE_RECORD: u64 = 120;
 /// The system reports start times in whole seconds, from a rounded boot time.
@@ -22,17 +23,29 @@ pub(super) enum Holder {
     /// A process in its last moments, whose socket may accept a little longer.
     Ending,
     /// This home's runtime.
-    Runtime { process: Snapshot, endpoint: Endpoint, owned: bool },
+    Runtime { process: Snapshot, endpoint: Endpoint, owner: Owner },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Alive,
+    /// It has given the runtime up and signalled it.
+    Stopping,
+    Dead,
 }
 
 pub(super) fn holder(home: &Home, endpoint: &Endpoint) -> Holder {
     let Some(record) = Record::read(home) else { return Holder::Nobody };
     match Snapshot::of(record.pid) {
-        Some(process) if !process.running => Holder::Ending,
+        // A process loses its memory, and so its arguments, before it closes its sockets.
+        Some(process) if !process.running || process.arguments.is_empty() => Holder::Ending,
         Some(process) if is_runtime(&process, &record, home, endpoint) => Holder::Runtime {
             process,
-            owned: record.parent_pid != 0
-                && Snapshot::of(record.parent_pid).is_some_and(|owner| owner.running),
+            owner: match record.parent_pid {
+                0 => Owner::Stopping,
+                pid if Snapshot::of(pid).is_some_and(|owner| owner.running) => Owner::Alive,
+                _ => Owner::Dead,
+            },
             endpoint: Endpoint::at(record.socket_path),
         },
         _ => Holder::Nobody,
@@ -61,13 +74,17 @@ fn same_dir(a: &Path, b: &Path) -> bool {
 }
 
 /// Ends a runtime that nobody owns or that no longer answers, with all that it started.
-pub(super) fn end(process: &Snapshot) -> Result<()> {
-    tracing::info!(pid = process.pid, "ending a stale runtime");
+pub(super) fn end(process: &Snapshot, owner: Owner) -> Result<()> {
     let mut tree = Tree::of(process);
+    // The runtime handles one SIGTERM; a second would cut its orderly shutdown short.
+    if owner == Owner::Stopping && tree.ends_within(HEAD_START) {
+        return Ok(());
+    }
+    tracing::info!(pid = process.pid, "ending a stale runtime");
     if tree.scan().contains(&process.pid) {
         signal(&[process.pid], Signal::Terminate);
     }
-    if !tree.end(GRACE) && tree.scan().contains(&process.pid) {
+    if !tree.ends_within(GRACE) && tree.kill().contains(&process.pid) {
         return Err(Error::StillRunning { pid: process.pid });
     }
     Ok(())
