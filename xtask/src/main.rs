@@ -1,2 +1,145 @@
-//! The project's chores.
-fn main() {}
+//! The project's chores. They build and launch; the work is done by the binaries of `ade-e2e`.
+#![allow(clippy::print_stderr, clippy::print_stdout)]
+
+mod workspace;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser};
+
+use crate::workspace::{Workspace, exec, run, stdout};
+
+/// What the name of every scenario on the real runtime contains.
+const REAL: &str = "::real::";
+
+/// The project's chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Hold a conversation on the real runtime with a scripted model; no account needed
+    Demo {
+        /// Use the mock runtime, which needs no npm
+        #[arg(long)]
+        mock: bool,
+    },
+    /// Run every test: unit, integration, doc and end-to-end
+    Test {
+        /// Leave out the real runtime, and so npm
+        #[arg(long)]
+        mock_only: bool,
+    },
+    /// Run the end-to-end scenarios on the mocks and the real runtime
+    TestE2e(E2e),
+    /// Build the mock runtime's profiles into target/mocks
+    BuildMocks,
+    /// Run a command in the sandbox, with a scripted model up and a lab's variables set
+    Lab {
+        /// The runtime (real, mock-1.2.77, mock-current) and provider (codex, claude, opencode)
+        #[arg(long, default_value = "real::codex")]
+        backend: String,
+        /// Make this loopback port inside reachable from outside; 0 picks one, as $LAB_PORT
+        #[arg(long, value_name = "PORT")]
+        publish: Option<u16>,
+        #[arg(last = true, default_value = "bash")]
+        command: Vec<String>,
+    },
+    /// Record fixtures/ anew from the real runtime
+    RecordFixtures,
+}
+
+#[derive(Args, Default)]
+struct E2e {
+    /// Leave out the real runtime, and so npm
+    #[arg(long)]
+    mock_only: bool,
+    /// Build and run this suite alone
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// Run the scenarios whose name contains all of these, such as `resume real::codex`
+    filters: Vec<String>,
+    /// Options for the test harness, such as --nocapture, --list or --test-threads 1
+    #[arg(last = true)]
+    harness: Vec<String>,
+}
+
+fn main() -> ExitCode {
+    let task = Task::parse();
+    match Workspace::find().and_then(|workspace| perform(&workspace, task)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn perform(workspace: &Workspace, task: Task) -> Result<()> {
+    match task {
+        Task::Demo { mock } => {
+            let programs = workspace.build(&["ade-lab", "ade-demo", "ade-mock"], &[])?;
+            let mut sandbox =
+                workspace.sandbox(&programs, if mock { "nothing" } else { "codex" })?;
+            exec(sandbox.arg("--").arg(programs.get("ade-demo")?).args(mock.then_some("--mock")))
+        }
+        Task::Test { mock_only } => {
+            workspace.test()?;
+            test_e2e(workspace, &E2e { mock_only, ..E2e::default() })
+        }
+        Task::TestE2e(options) => test_e2e(workspace, &options),
+        Task::BuildMocks => {
+            workspace.build(&["ade-mock"], &[])?;
+            workspace.mocks().iter().for_each(|mock| println!("{}", mock.display()));
+            Ok(())
+        }
+        Task::Lab { backend, publish, command } => {
+            let programs = workspace.build(&workspace.lab_binaries(), &[])?;
+            let install = if backend.starts_with("real::") { "all" } else { "nothing" };
+            let mut sandbox = workspace.sandbox(&programs, install)?;
+            sandbox.args(publish.map(|port| format!("--publish={port}")));
+            sandbox.arg("--").arg(programs.get("ade-lab")?);
+            exec(sandbox.args(["by-hand", &backend, "--"]).args(command))
+        }
+        Task::RecordFixtures => {
+            let programs = workspace.build(&["ade-lab"], &[])?;
+            let mut sandbox = workspace.sandbox(&programs, "all")?;
+            sandbox.arg("--writable").arg(workspace.root.join("fixtures"));
+            exec(sandbox.arg("--").arg(programs.get("ade-lab")?).args(["record", "fixtures"]))
+        }
+    }
+}
+
+fn test_e2e(workspace: &Workspace, options: &E2e) -> Result<()> {
+    let mut suites = workspace.suites();
+    if let Some(name) = &options.suite {
+        ensure!(suites.contains(name), "there is no suite {name}; choose from {suites:?}");
+        suites = vec![name.clone()];
+    }
+    let programs = workspace.build(&workspace.lab_binaries(), &suites)?;
+    let mut selection = options.filters.clone();
+    if options.mock_only {
+        selection.push(format!("--skip={REAL}"));
+    }
+
+    let (mut ran, mut failed) = (false, Vec::new());
+    for suite in &suites {
+        let program = programs.get(suite)?;
+        let listed = stdout(Command::new(&program).args(&selection).arg("--list"))?;
+        if listed.trim().is_empty() {
+            continue;
+        }
+        ran = true;
+        eprintln!("\nSuite {suite}");
+        let install = if listed.contains(REAL) { "all" } else { "nothing" };
+        let mut sandbox = workspace.sandbox(&programs, install)?;
+        if run(sandbox.arg("--").arg(program).args(&selection).args(&options.harness)).is_err() {
+            failed.push(suite);
+        }
+    }
+    if options.mock_only {
+        eprintln!("SKIPPED: every scenario on the real runtime (--mock-only)");
+    }
+    ensure!(ran, "no scenario's name contains all of {:?}", options.filters);
+    ensure!(failed.is_empty(), "these suites failed: {failed:?}");
+    Ok(())
+}

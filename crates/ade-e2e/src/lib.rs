@@ -1,1 +1,21 @@
-//! The scripted model and the end-to-end suite.
+//! The test laboratory: the real runtime and providers, run offline against a scripted model.
+//!
+//! [`Sandbox`] runs a program cut off from the machine. Inside it, each [`Lab`] prepares one
+//! [`Backend`] for a client to start, and [`suite`] runs scenarios on labs.
+#![allow(clippy::print_stderr, reason = "the lab reports progress and warnings to a person")]
+
+mod backend;
+pub mod install;
+mod json;
+mod lab;
+pub mod model;
+pub mod raw;
+pub mod sandbox;
+mod site;
+pub mod suite;
+
+pub use backend::{Agent, Backend, Backends, Runtime};
+pub use lab::{Lab, Process};
+pub use sandbox::Sandbox;
+pub use site::Site;
+pub use suite::{Scenario, skip};

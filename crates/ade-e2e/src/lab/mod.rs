@@ -1,0 +1,205 @@
+//! One backend, prepared in a folder of its own for a client to start.
+
+mod processes;
+mod real;
+mod steering;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ade_mock::Script;
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+pub use self::processes::Process;
+use crate::install::Package;
+use crate::model::Model;
+use crate::{Agent, Backend, Site};
+
+type Env = BTreeMap<String, String>;
+
+/// How long a process that was told to end may take to do so.
+const PROCESS_GRACE: Duration = Duration::from_secs(10);
+const SCRIPT_FILE: &str = "script.json";
+const POLL: Duration = Duration::from_millis(20);
+
+/// The folders, variables and scripted model of one run. Clones share them.
+///
+/// It starts no runtime: give [`runtime`](Self::runtime), [`home`](Self::home) and
+/// [`env`](Self::env) to a client.
+#[derive(Clone, Debug)]
+pub struct Lab(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    backend: Backend,
+    site: Site,
+    runtime: PathBuf,
+    env: Env,
+    model: Model,
+    script: Mutex<Script>,
+    folder: TempDir,
+}
+
+impl Lab {
+    /// Prepares a lab.
+    ///
+    /// # Errors
+    ///
+    /// Outside the sandbox, and if the backend's programs are not installed or built.
+    pub async fn new(backend: Backend) -> Result<Self> {
+        let site = Site::current()?;
+        // Not under /tmp, where Codex may write without asking.
+        let folder = tempfile::Builder::new().prefix("lab-").tempdir_in(site.home())?;
+        let [user_home, home, project, tmp] =
+            ["user", "ade", "project", "tmp"].map(|name| folder.path().join(name));
+        [&user_home, &home, &project, &tmp].into_iter().try_for_each(fs::create_dir)?;
+
+        let model = Model::start().await?;
+        let mut env = real::quiet_env(model.url());
+        env.insert("HOME".into(), user_home.display().to_string());
+        env.insert("TMPDIR".into(), tmp.display().to_string());
+        env.insert("PATH".into(), "/usr/bin:/bin".into());
+        env.insert("LANG".into(), "C.UTF-8".into());
+
+        let runtime = if backend.is_real() {
+            let cache = site.cache();
+            let installed = |package| {
+                cache.find(package).with_context(|| format!("{package:?} is not installed"))
+            };
+            installed(Package::Agent(backend.agent))?;
+            real::set_up_agents(&cache, model.url(), &user_home, &home, &mut env).await?;
+            installed(Package::Runtime)?.folder
+        } else {
+            let mock = site.target().join(format!("mocks/ade-{}", backend.runtime.name()));
+            ensure!(mock.is_file(), "{} is missing; run `cargo xtask build-mocks`", mock.display());
+            let script = folder.path().join(SCRIPT_FILE);
+            Script::new().save(&script)?;
+            env.insert(Script::VARIABLE.into(), script.display().to_string());
+            mock
+        };
+        let script = Mutex::default();
+        Ok(Self(Arc::new(Inner { backend, site, runtime, env, model, script, folder })))
+    }
+
+    /// What this lab runs.
+    pub fn backend(&self) -> Backend {
+        self.0.backend
+    }
+
+    /// The backend's agent.
+    pub fn agent(&self) -> Agent {
+        self.0.backend.agent
+    }
+
+    /// The agent's provider name on the wire.
+    pub fn provider(&self) -> &'static str {
+        self.agent().name()
+    }
+
+    /// The catalog id of the model to open threads with.
+    pub fn model_id(&self) -> &'static str {
+        self.agent().model_id()
+    }
+
+    /// The sandbox around the lab.
+    pub fn site(&self) -> &Site {
+        &self.0.site
+    }
+
+    /// The real runtime's package folder, or the mock's binary.
+    pub fn runtime(&self) -> &Path {
+        &self.0.runtime
+    }
+
+    /// Every variable that the runtime needs besides those a client sets itself.
+    pub fn env(&self) -> BTreeMap<String, String> {
+        self.0.env.clone()
+    }
+
+    /// The lab's own folder, which holds the others and is free for a scenario's files.
+    pub fn dir(&self) -> &Path {
+        self.0.folder.path()
+    }
+
+    /// The home to give the client.
+    pub fn home(&self) -> PathBuf {
+        self.dir().join("ade")
+    }
+
+    /// The runtime's `HOME`.
+    pub fn user_home(&self) -> PathBuf {
+        self.dir().join("user")
+    }
+
+    /// An empty folder to use as a thread's `cwd`.
+    pub fn project(&self) -> PathBuf {
+        self.dir().join("project")
+    }
+
+    /// The scripted model. Only the real providers talk to it.
+    pub fn model(&self) -> &Model {
+        &self.0.model
+    }
+
+    /// The running processes that have this lab's variables or name its folder.
+    pub fn processes(&self) -> Vec<Process> {
+        processes::of(self.dir())
+    }
+
+    /// The runtime or mock that runs in this lab.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    pub fn runtime_process(&self) -> Result<Process> {
+        let runtimes = self.processes().into_iter().filter(|process| process.socket().is_some());
+        // A child looks like its parent until it has started its own program.
+        runtimes.min_by_key(|process| process.pid).context("no runtime runs in this lab")
+    }
+
+    /// Where the running runtime or mock listens.
+    ///
+    /// # Errors
+    ///
+    /// If none runs.
+    pub fn socket(&self) -> Result<PathBuf> {
+        self.runtime_process()?.socket().map(Into::into).context("the runtime has no socket")
+    }
+
+    /// Waits for the lab's processes to end.
+    ///
+    /// # Errors
+    ///
+    /// If some still run after ten seconds. The error lists them.
+    pub async fn no_process_left(&self) -> Result<()> {
+        let deadline = Instant::now() + PROCESS_GRACE;
+        loop {
+            let left = self.processes();
+            if left.is_empty() {
+                return Ok(());
+            }
+            if Instant::now() > deadline {
+                let left: Vec<_> = left.iter().map(|process| process.command.join(" ")).collect();
+                bail!("processes were left behind: {left:#?}");
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        for process in processes::of(self.folder.path()).into_iter().filter(Process::kill) {
+            eprintln!("The lab killed a process that was left: {}", process.command.join(" "));
+        }
+    }
+}
+
+fn write(path: &Path, content: &str) -> Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(path, content).with_context(|| format!("could not write {}", path.display()))
+}

@@ -1,0 +1,54 @@
+//! Finding the processes of a lab, whoever their parent has become.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+/// A running process that belongs to a lab.
+#[derive(Clone, Debug)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its command line.
+    pub command: Vec<String>,
+}
+
+/// Every other process whose variables or arguments name the lab's folder, as its `HOME` does.
+pub(super) fn of(folder: &Path) -> Vec<Process> {
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_cmd(UpdateKind::Always)
+        .with_environ(UpdateKind::Always);
+    let mut system = System::new();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    let folder = folder.to_string_lossy();
+    let names_folder = |text: &OsString| text.to_string_lossy().contains(&*folder);
+    system
+        .processes()
+        .values()
+        .filter(|process| process.pid().as_u32() != std::process::id())
+        .filter(|process| process.environ().iter().chain(process.cmd()).any(names_folder))
+        .map(|process| Process {
+            pid: process.pid().as_u32(),
+            command: process.cmd().iter().map(|word| word.to_string_lossy().into()).collect(),
+        })
+        .collect()
+}
+
+impl Process {
+    /// Its `--socket`, if it is a runtime.
+    pub(super) fn socket(&self) -> Option<&str> {
+        let words = self.command.iter().skip_while(|word| *word != "runtime");
+        words.skip_while(|word| *word != "--socket").nth(1).map(String::as_str)
+    }
+
+    /// Kills it outright, as `kill -9` does. Returns whether it was still there.
+    pub fn kill(&self) -> bool {
+        let pid = Pid::from_u32(self.pid);
+        let mut system = System::new();
+        let only = ProcessesToUpdate::Some(&[pid]);
+        system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
+        system.process(pid).is_some_and(sysinfo::Process::kill)
+    }
+}

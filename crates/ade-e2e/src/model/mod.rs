@@ -1,0 +1,233 @@
+//! A scripted model on loopback, for the real providers to talk to.
+//!
+//! The newest message picks the reply, through a [`Cue`] or [`Model::reply_to`]; order of arrival
+//! never does, because the runtime asks for titles and status lines in between. The same port is
+//! the proxy, relay and package registry of everything in a lab, and refuses all of that.
+
+mod reply;
+mod request;
+mod stream;
+
+use std::collections::VecDeque;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use ade_mock::Cue;
+use anyhow::Result;
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response, Sse};
+use axum::serve::ListenerExt;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::reply::Reply;
+pub use self::request::Request;
+use self::stream::Stream;
+use crate::Agent;
+
+/// The input tokens that each reply reports, the cached ones included.
+pub const INPUT_TOKENS: u64 = 100;
+/// How many of the input tokens each reply reports as cached.
+pub const CACHED_TOKENS: u64 = 20;
+/// The output tokens that each reply reports.
+pub const OUTPUT_TOKENS: u64 = 10;
+
+/// The one model that the server lists when asked as Ollama.
+const LOCAL_MODEL: &str = "lab-model";
+
+/// The running server. Dropping it stops it.
+#[derive(Debug)]
+pub struct Model {
+    url: String,
+    book: watch::Sender<Book>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+#[derive(Debug, Default)]
+struct Book {
+    turns: Vec<Arc<Request>>,
+    sides: Vec<Arc<Request>>,
+    refused: Vec<String>,
+    rules: Vec<Rule>,
+    /// Dropping one releases its reply.
+    holds: Vec<oneshot::Sender<()>>,
+}
+
+#[derive(Debug)]
+struct Rule {
+    text: String,
+    replies: VecDeque<String>,
+}
+
+impl Model {
+    /// Starts the server on a free loopback port.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot listen.
+    pub async fn start() -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let listener = listener.tap_io(|tcp| {
+            if let Err(error) = tcp.set_nodelay(true) {
+                tracing::warn!(%error, "deltas may be delayed");
+            }
+        });
+        let book = watch::Sender::default();
+        let app = axum::Router::new().fallback(answer).with_state(book.clone());
+        let server = tokio::spawn(axum::serve(listener, app).into_future());
+        Ok(Self { url, book, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// `http://127.0.0.1:PORT`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The requests that were part of a turn, oldest first. A tool call makes a turn take two.
+    pub fn requests(&self) -> Vec<Arc<Request>> {
+        self.book.borrow().turns.clone()
+    }
+
+    /// The requests for titles, status lines and suggestions.
+    pub fn side_requests(&self) -> Vec<Arc<Request>> {
+        self.book.borrow().sides.clone()
+    }
+
+    /// Everything else that was asked for, as `METHOD TARGET`.
+    pub fn refused(&self) -> Vec<String> {
+        self.book.borrow().refused.clone()
+    }
+
+    /// The first turn request, past or future, that meets the condition.
+    pub async fn wait_for(&self, condition: impl Fn(&Request) -> bool) -> Arc<Request> {
+        let mut changes = self.book.subscribe();
+        loop {
+            if let Some(request) = self.requests().into_iter().find(|request| condition(request)) {
+                return request;
+            }
+            // `self` holds the sender, so the channel cannot close.
+            changes.changed().await.ok();
+        }
+    }
+
+    /// Each message that the model has received, oldest first, without the history resent with it.
+    pub fn messages(&self) -> Vec<String> {
+        let requests = self.requests();
+        let mut messages = Vec::new();
+        for (index, request) in requests.iter().enumerate() {
+            let histories = requests[..index].iter().map(|earlier| &earlier.messages);
+            let known = histories.filter(|history| request.messages.starts_with(history));
+            let mut known = known.map(Vec::len).max().unwrap_or(0);
+            if request.tool_output.is_none() {
+                // Another thread may have said the same, but the newest message is this one's.
+                known = known.min(request.messages.len().saturating_sub(1));
+            }
+            messages.extend_from_slice(&request.messages[known..]);
+        }
+        messages
+    }
+
+    /// Waits until a `{{hold}}` has begun that is neither released nor interrupted.
+    pub async fn wait_for_hold(&self) {
+        let holding = |book: &Book| book.holds.iter().any(|hold| !hold.is_closed());
+        // `self` holds the sender, so the channel cannot close.
+        self.book.subscribe().wait_for(holding).await.ok();
+    }
+
+    /// Lets every `{{hold}}` that has begun go on.
+    pub fn release(&self) {
+        self.book.send_modify(|book| book.holds.clear());
+    }
+
+    /// Gives these replies, one each, to the next messages that contain the text; the last reply
+    /// repeats. A reply that holds a cue is played. The rule added first wins.
+    pub fn reply_to(&self, text: &str, replies: &[&str]) {
+        let rule = Rule { text: text.into(), replies: replies.iter().map(|&r| r.into()).collect() };
+        self.book.send_modify(|book| book.rules.push(rule));
+    }
+}
+
+impl Book {
+    fn reply(&mut self, request: &Arc<Request>) -> Reply {
+        if request.is_side() {
+            self.sides.push(Arc::clone(request));
+            return Reply::to_side_request(request);
+        }
+        let (message, tool_output) = (request.message(), request.tool_output.as_deref());
+        tracing::debug!("the model is asked {:.300?}, tool output {:.300?}", message, tool_output);
+        self.turns.push(Arc::clone(request));
+        if let Some(output) = tool_output {
+            return Reply::to_tool_output(output);
+        }
+        let mut rules = self.rules.iter_mut().filter(|rule| message.contains(&rule.text));
+        let cue = match rules.find_map(Rule::next) {
+            Some(reply) => Cue::find(&reply).unwrap_or(Cue::Say(reply)),
+            None => Cue::find(message).unwrap_or_else(|| Cue::echo(message)),
+        };
+        Reply::to_cue(cue, request)
+    }
+}
+
+impl Rule {
+    fn next(&mut self) -> Option<String> {
+        if self.replies.len() > 1 {
+            self.replies.pop_front()
+        } else {
+            self.replies.front().cloned()
+        }
+    }
+}
+
+async fn answer(State(book): State<watch::Sender<Book>>, http: axum::extract::Request) -> Response {
+    let (head, body) = http.into_parts();
+    // Only a request to a proxy names a host in its first line.
+    let path = head.uri.authority().is_none().then(|| head.uri.path());
+    let agent = match path {
+        Some("/v1/responses") => Agent::Codex,
+        Some("/v1/messages") => Agent::Claude,
+        Some("/v1/chat/completions") => Agent::OpenCode,
+        Some("/api/tags") => {
+            return Json(json!({"models": [{"name": LOCAL_MODEL}]})).into_response();
+        }
+        _ => {
+            let asked = format!("{} {}", head.method, head.uri);
+            tracing::debug!("the model's server refuses {asked}");
+            book.send_modify(|book| book.refused.push(asked));
+            return failure(403, "the lab reaches no other host");
+        }
+    };
+    let body = async { crate::json::parse(&axum::body::to_bytes(body, usize::MAX).await?) };
+    let request = match body.await {
+        Ok(body) => Arc::new(Request::read(agent, body)),
+        Err(error) => return failure(400, &format!("{error:#}")),
+    };
+
+    let (hold, release) = oneshot::channel();
+    let mut reply = Reply::Fail(500);
+    book.send_modify(|book| {
+        reply = book.reply(&request);
+        book.holds.extend(matches!(reply, Reply::Hold).then_some(hold));
+    });
+    if let Reply::Fail(status) = reply {
+        return failure(status, Cue::FAILURE);
+    }
+    let (events, mut receiver) = mpsc::channel(64);
+    tokio::spawn(Stream { agent, model: request.model.clone(), events, release }.play(reply));
+    Sse::new(futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))).into_response()
+}
+
+fn failure(status: u16, message: &str) -> Response {
+    let kind = match status {
+        401 => "authentication_error",
+        429 => "rate_limit_error",
+        ..500 => "invalid_request_error",
+        _ => "api_error",
+    };
+    let body = json!({"type": "error", "error": {"type": kind, "message": message}});
+    (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), Json(body)).into_response()
+}

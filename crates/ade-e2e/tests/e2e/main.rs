@@ -1,0 +1,9 @@
+//! The end-to-end suite. `cargo xtask test-e2e` runs it.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod probe;
+mod smoke;
+
+fn main() -> std::process::ExitCode {
+    ade_e2e::suite::main([smoke::scenarios(), probe::scenarios()])
+}
