@@ -1,0 +1,391 @@
+//! Steering and inspecting a running mock.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::Mutex;
+
+use crate::{Answer, Error, Script, transport};
+
+const POLL: Duration = Duration::from_millis(2);
+
+/// A call that a client made.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Call {
+    /// The action of a `personalChats.call`, else the method. `malformed` for any other line.
+    pub action: String,
+    /// The action's arguments or the method's parameters.
+    pub args: Value,
+}
+
+/// A message that reached the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// The session that it was sent to.
+    pub session_id: String,
+    /// Its text.
+    pub text: String,
+    /// Its attachments, as the client gave them.
+    pub attachments: Vec<Value>,
+    /// The session's instructions.
+    pub instructions: Option<String>,
+    /// Whether it took the place of the message before it, in a retry or an edit.
+    pub rerun: bool,
+}
+
+/// The process that a mock runs in.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// The id of the child that a [stubborn](Script::stubborn) mock started.
+    pub grandchild: Option<u32>,
+    /// Its environment.
+    pub env: BTreeMap<String, String>,
+    /// How many clients are connected, not counting any [`Control`].
+    pub clients: usize,
+}
+
+// Arguments and variables may hold secrets.
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("action", &self.action).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").field("pid", &self.pid).finish_non_exhaustive()
+    }
+}
+
+/// The `mock/*` methods.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "method", content = "params")]
+pub(crate) enum Request {
+    #[serde(rename = "mock/holds")]
+    Holds,
+    #[serde(rename = "mock/release")]
+    Release(Option<String>),
+    #[serde(rename = "mock/cut")]
+    Cut { mid_frame: bool },
+    #[serde(rename = "mock/refuse")]
+    Refuse(Option<Duration>),
+    #[serde(rename = "mock/accept")]
+    Accept,
+    #[serde(rename = "mock/read")]
+    Read(bool),
+    #[serde(rename = "mock/crash")]
+    Crash,
+    #[serde(rename = "mock/forget")]
+    Forget(String),
+    #[serde(rename = "mock/emit")]
+    Emit { session: String, event: String, stored: bool },
+    #[serde(rename = "mock/publish")]
+    Publish(String),
+    #[serde(rename = "mock/raw")]
+    Raw(Vec<u8>),
+    #[serde(rename = "mock/script")]
+    Script(Value),
+    #[serde(rename = "mock/answer")]
+    Answer(String, Answer),
+    #[serde(rename = "mock/provider")]
+    Provider(String, Value),
+    #[serde(rename = "mock/model")]
+    Model(String, String, Value),
+    #[serde(rename = "mock/seed")]
+    Seed(String, Vec<String>),
+    #[serde(rename = "mock/flush")]
+    Flush,
+    #[serde(rename = "mock/stored")]
+    Stored(String),
+    #[serde(rename = "mock/sessions")]
+    Sessions,
+    #[serde(rename = "mock/calls")]
+    Calls(Option<String>),
+    #[serde(rename = "mock/messages")]
+    Messages,
+    #[serde(rename = "mock/process")]
+    Process,
+}
+
+/// Steers and inspects a running mock, in-process or spawned.
+///
+/// It has a connection of its own, which faults spare. When a spawned mock has been restarted,
+/// the next call connects again.
+///
+/// # Errors
+///
+/// Every method fails with [`Error::Unreachable`] when no mock runs at the endpoint, and with
+/// [`Error::Refused`] for an unknown session or a file that the mock cannot use.
+///
+/// # Cancel safety
+///
+/// A dropped call may or may not have taken effect. Later calls work.
+#[derive(Clone)]
+pub struct Control {
+    endpoint: Arc<PathBuf>,
+    link: Arc<Mutex<Option<Link>>>,
+}
+
+impl fmt::Debug for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Control").field("endpoint", &self.endpoint).finish_non_exhaustive()
+    }
+}
+
+/// Steering.
+impl Control {
+    /// Connects to the mock at this endpoint.
+    pub async fn connect(endpoint: impl AsRef<Path>) -> Result<Self, Error> {
+        let control = Self { endpoint: Arc::new(endpoint.as_ref().into()), link: Arc::default() };
+        control.call::<usize>(Request::Holds).await?;
+        Ok(control)
+    }
+
+    /// Waits until a turn, a call or a lag is held.
+    pub async fn wait_for_hold(&self) -> Result<(), Error> {
+        while self.call::<usize>(Request::Holds).await? == 0 {
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Releases all that is held now, and says how many that were.
+    pub async fn release(&self) -> Result<usize, Error> {
+        self.call(Request::Release(None)).await
+    }
+
+    /// As [`Control::release`], for one session.
+    pub async fn release_session(&self, session_id: &str) -> Result<usize, Error> {
+        self.call(Request::Release(Some(session_id.into()))).await
+    }
+
+    /// Closes every client's connection. Turns go on.
+    pub async fn cut(&self) -> Result<(), Error> {
+        self.call(Request::Cut { mid_frame: false }).await
+    }
+
+    /// Closes every client's connection halfway through the next frame that it is sent.
+    pub async fn cut_mid_frame(&self) -> Result<(), Error> {
+        self.call(Request::Cut { mid_frame: true }).await
+    }
+
+    /// Refuses new connections for a while, or with `None` until [`Control::accept`].
+    pub async fn refuse(&self, duration: Option<Duration>) -> Result<(), Error> {
+        self.call(Request::Refuse(duration)).await
+    }
+
+    /// Accepts connections again.
+    pub async fn accept(&self) -> Result<(), Error> {
+        self.call(Request::Accept).await
+    }
+
+    /// Stops or resumes reading from clients, so that a large write of theirs blocks halfway.
+    pub async fn set_reading(&self, reading: bool) -> Result<(), Error> {
+        self.call(Request::Read(reading)).await
+    }
+
+    /// Loses connections, running turns and unwritten events, as `kill -9` does.
+    ///
+    /// A spawned mock exits with code 1. An in-process one goes on listening, in a new epoch.
+    pub async fn crash(&self) -> Result<(), Error> {
+        self.call(Request::Crash).await
+    }
+
+    /// Removes a session and its transcript, and tells no client.
+    pub async fn forget(&self, session_id: &str) -> Result<(), Error> {
+        self.call(Request::Forget(session_id.into())).await
+    }
+
+    /// Emits and stores an event of a session, given as JSON. It is not checked.
+    pub async fn emit(&self, session_id: &str, json: impl Display) -> Result<(), Error> {
+        self.call(Request::Emit {
+            session: session_id.into(),
+            event: json.to_string(),
+            stored: true,
+        })
+        .await
+    }
+
+    /// As [`Control::emit`], but with no `sequence` and not stored.
+    pub async fn emit_live(&self, session_id: &str, json: impl Display) -> Result<(), Error> {
+        self.call(Request::Emit {
+            session: session_id.into(),
+            event: json.to_string(),
+            stored: false,
+        })
+        .await
+    }
+
+    /// Publishes any JSON as the payload of an event, such as an unknown session's envelope.
+    pub async fn publish(&self, json: impl Display) -> Result<(), Error> {
+        self.call(Request::Publish(json.to_string())).await
+    }
+
+    /// Writes these bytes to every client, with no newline added.
+    pub async fn raw(&self, bytes: impl Into<Vec<u8>>) -> Result<(), Error> {
+        self.call(Request::Raw(bytes.into())).await
+    }
+
+    /// Replaces the script. The profile stays.
+    pub async fn set_script(&self, script: Script) -> Result<(), Error> {
+        self.call(Request::Script(json!(script))).await
+    }
+
+    /// [`Script::answer`], from now on.
+    pub async fn answer(&self, name: &str, answer: Answer) -> Result<(), Error> {
+        self.call(Request::Answer(name.into(), answer)).await
+    }
+
+    /// [`Script::provider`], from now on.
+    pub async fn provider(&self, provider: &str, fields: Value) -> Result<(), Error> {
+        self.call(Request::Provider(provider.into(), fields)).await
+    }
+
+    /// [`Script::model`], from now on.
+    pub async fn model(&self, provider: &str, id: &str, fields: Value) -> Result<(), Error> {
+        self.call(Request::Model(provider.into(), id.into(), fields)).await
+    }
+
+    /// Adds this many text events (`1 `, `2 `, …) to a session's transcript, and tells no client.
+    pub async fn seed(&self, session_id: &str, count: usize) -> Result<(), Error> {
+        let text =
+            |n| format!(r#"{{"type":"text","text":"{n} ","messageId":"seed","turnId":"seed"}}"#);
+        self.seed_events(session_id, (1..=count).map(text)).await
+    }
+
+    /// As [`Control::seed`], with these events, given as JSON.
+    pub async fn seed_events(
+        &self,
+        session_id: &str,
+        json: impl IntoIterator<Item: Display>,
+    ) -> Result<(), Error> {
+        let events: Vec<_> = json.into_iter().map(|event| event.to_string()).collect();
+        for part in events.chunks(10_000) {
+            self.call::<()>(Request::Seed(session_id.into(), part.to_vec())).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes every session's buffered events to disk.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.call(Request::Flush).await
+    }
+}
+
+/// Reading back.
+impl Control {
+    /// The envelopes of a session that are on disk, as JSON. Buffered ones are not among them.
+    pub async fn stored(&self, session_id: &str) -> Result<Vec<String>, Error> {
+        self.call(Request::Stored(session_id.into())).await
+    }
+
+    /// The ids of all sessions, oldest first.
+    pub async fn sessions(&self) -> Result<Vec<String>, Error> {
+        self.call(Request::Sessions).await
+    }
+
+    /// Every call that this process has received, oldest first.
+    pub async fn calls(&self) -> Result<Vec<Call>, Error> {
+        self.call(Request::Calls(None)).await
+    }
+
+    /// The arguments of every call of this action or method, oldest first.
+    pub async fn calls_of(&self, name: &str) -> Result<Vec<Value>, Error> {
+        let calls: Vec<Call> = self.call(Request::Calls(Some(name.into()))).await?;
+        Ok(calls.into_iter().map(|call| call.args).collect())
+    }
+
+    /// Waits until there are `count` calls of this action or method, and returns their arguments.
+    pub async fn wait_for_calls(&self, name: &str, count: usize) -> Result<Vec<Value>, Error> {
+        loop {
+            let calls = self.calls_of(name).await?;
+            if calls.len() >= count {
+                return Ok(calls);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Every message that has reached the model on this home, across restarts, oldest first.
+    pub async fn messages(&self) -> Result<Vec<Message>, Error> {
+        self.call(Request::Messages).await
+    }
+
+    /// The mock's process.
+    pub async fn process(&self) -> Result<Process, Error> {
+        self.call(Request::Process).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+        let mut reply = self.exchange(&request).await.map_err(|source| Error::Unreachable {
+            endpoint: self.endpoint.to_path_buf(),
+            source,
+        })?;
+        if let Some(message) = reply["error"]["message"].as_str() {
+            return Err(Error::Refused { message: message.into() });
+        }
+        serde_json::from_value(reply["result"].take()).map_err(|error| Error::Refused {
+            message: format!("its reply is not a mock's: {error}"),
+        })
+    }
+
+    async fn exchange(&self, request: &Request) -> io::Result<Value> {
+        let mut slot = self.link.lock().await;
+        if let Some(link) = slot.as_mut().filter(|link| !link.writing) {
+            match link.exchange(request).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => {
+                    tracing::debug!(%error, "the mock is gone; looking for its successor")
+                }
+            }
+        }
+        *slot = None;
+        let stream = BufReader::new(transport::connect(&self.endpoint).await?);
+        slot.insert(Link { stream, line: Vec::new(), last_id: 0, writing: false })
+            .exchange(request)
+            .await
+    }
+}
+
+struct Link {
+    stream: BufReader<transport::Client>,
+    line: Vec<u8>,
+    last_id: u64,
+    /// Still true if a call was dropped with half its request written.
+    writing: bool,
+}
+
+impl Link {
+    async fn exchange(&mut self, request: &Request) -> io::Result<Value> {
+        self.last_id += 1;
+        let mut frame = serde_json::to_value(request)?;
+        frame["jsonrpc"] = "2.0".into();
+        frame["id"] = self.last_id.into();
+        self.writing = true;
+        self.stream.write_all(format!("{frame}\n").as_bytes()).await?;
+        self.writing = false;
+        loop {
+            if self.stream.read_until(b'\n', &mut self.line).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let reply: Value = serde_json::from_slice(&std::mem::take(&mut self.line))?;
+            if reply["id"] == self.last_id || (reply["id"].is_null() && reply["error"].is_object())
+            {
+                return Ok(reply);
+            }
+        }
+    }
+}

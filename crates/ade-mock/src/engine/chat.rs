@@ -1,0 +1,335 @@
+//! One session: what is kept of it, and how it emits events.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::queue::{Cancelled, Input};
+use super::requests::Request;
+use super::transcript::Transcript;
+use super::turn::Turn;
+use super::{Engine, Refusal, append_to, compact, log_failure, merged, one_line, refuse, text};
+use crate::Message;
+use crate::reply::Usage;
+
+/// A flood is written out in pieces of this size, without waiting for the delay.
+const LARGE_BUFFER: usize = 4 << 20;
+
+/// The providers whose events were recorded. All others behave like OpenCode, more or less.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Provider {
+    Claude,
+    Codex,
+    OpenCode,
+    Other,
+}
+
+/// What survives a restart, apart from the transcript.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// The members of the summary that do not depend on a running turn.
+    pub(super) summary: Value,
+    pub(super) created_nanos: u64,
+    pub(super) manually_named: bool,
+    pub(super) attachment_roots: Vec<PathBuf>,
+    pub(super) codex_total: Option<Usage>,
+    pub(super) last_turn: Option<String>,
+    /// The message that began the last turn, and the sequence of its echo.
+    pub(super) last_input: Option<(Input, u64)>,
+    pub(super) history_generation: u64,
+}
+
+/// What a restart forgets.
+#[derive(Default)]
+pub(super) struct Live {
+    pub(super) turn: Option<Turn>,
+    pub(super) has_run: bool,
+    pub(super) queue: Vec<Input>,
+    pub(super) cancelled: Option<Cancelled>,
+    /// Steers that a Codex turn never took, and how each was resolved.
+    pub(super) unprocessed: Vec<(Input, Option<Value>)>,
+    /// The turn that has just ended, while a queued message is about to start.
+    pub(super) gap_after: Option<String>,
+    /// The turn that was interrupted, until `interrupt` is answered.
+    pub(super) interrupting: Option<String>,
+    pub(super) allowed_for_session: HashSet<String>,
+    pub(super) background_tasks: Vec<String>,
+    pub(super) list_cost: f64,
+    pub(super) requests_made: u64,
+    pub(super) logged_out: bool,
+}
+
+impl Live {
+    pub(super) fn request(&self) -> Option<&Request> {
+        self.turn.as_ref()?.request.as_ref()
+    }
+}
+
+/// Emitting borrows only the transcript, so it is safe while `record` or `live` is borrowed.
+pub(super) struct Chat {
+    pub(super) engine: Rc<Engine>,
+    pub(super) id: String,
+    pub(super) record: RefCell<Record>,
+    pub(super) live: RefCell<Live>,
+    pub(super) transcript: RefCell<Transcript>,
+    flush_due: Cell<bool>,
+}
+
+impl Engine {
+    pub(super) fn sessions_folder(&self) -> PathBuf {
+        self.state_folder().join("sessions")
+    }
+
+    fn session_file(&self, id: &str, extension: &str) -> PathBuf {
+        self.sessions_folder().join(format!("{id}.{extension}"))
+    }
+
+    pub(super) fn chat(self: &Rc<Self>, id: &str) -> Result<Rc<Chat>, Refusal> {
+        if let Some(chat) = self.chats.borrow().get(id) {
+            return Ok(chat.clone());
+        }
+        let file = self.session_file(id, "json");
+        if uuid::Uuid::try_parse(id).is_err() || !file.exists() {
+            return refuse(format!("Personal chat session '{id}' was not found."));
+        }
+        let record = serde_json::from_slice(&std::fs::read(file)?).map_err(io::Error::from)?;
+        Ok(self.load(id, record)?)
+    }
+
+    pub(super) fn load(self: &Rc<Self>, id: &str, record: Record) -> io::Result<Rc<Chat>> {
+        let chat = Rc::new(Chat {
+            engine: self.clone(),
+            id: id.into(),
+            record: RefCell::new(record),
+            live: RefCell::default(),
+            transcript: RefCell::new(Transcript::open(self.session_file(id, "jsonl"))?),
+            flush_due: Cell::new(false),
+        });
+        self.chats.borrow_mut().insert(id.into(), chat.clone());
+        Ok(chat)
+    }
+
+    /// Oldest first.
+    pub(super) fn all_chats(self: &Rc<Self>) -> Result<Vec<Rc<Chat>>, Refusal> {
+        let mut chats = Vec::new();
+        for entry in std::fs::read_dir(self.sessions_folder())? {
+            if let Some(id) = entry?.file_name().to_string_lossy().strip_suffix(".json") {
+                chats.push(self.chat(id)?);
+            }
+        }
+        chats.sort_by_key(|chat| chat.record.borrow().created_nanos);
+        Ok(chats)
+    }
+
+    fn messages_file(&self) -> PathBuf {
+        self.state_folder().join("messages.jsonl")
+    }
+
+    pub(super) fn messages(&self) -> io::Result<Vec<Message>> {
+        append_to(&self.messages_file(), b"")?;
+        let bytes = std::fs::read(self.messages_file())?;
+        Ok(serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>()?)
+    }
+}
+
+impl Chat {
+    /// A member of the stored summary.
+    pub(super) fn setting(&self, name: &str) -> Value {
+        self.record.borrow().summary[name].clone()
+    }
+
+    pub(super) fn provider(&self) -> Provider {
+        match text(&self.record.borrow().summary["provider"]) {
+            "claude" => Provider::Claude,
+            "codex" => Provider::Codex,
+            "opencode" => Provider::OpenCode,
+            _ => Provider::Other,
+        }
+    }
+
+    pub(super) fn working_folder(&self) -> PathBuf {
+        let scratch = || self.engine.home.join("personal-chats").join("workspaces");
+        self.setting("requestedCwd").as_str().map_or_else(scratch, PathBuf::from)
+    }
+
+    /// Changes members of the stored summary.
+    pub(super) fn set(&self, members: Value) -> io::Result<()> {
+        {
+            let summary = &mut self.record.borrow_mut().summary;
+            *summary = merged(summary.take(), &members);
+        }
+        self.save()
+    }
+
+    pub(super) fn save(&self) -> io::Result<()> {
+        let mut record = self.record.borrow().clone();
+        self.hide_headers(&mut record.summary);
+        let draft = self.engine.session_file(&self.id, "draft");
+        std::fs::write(&draft, serde_json::to_vec(&record)?)?;
+        std::fs::rename(draft, self.engine.session_file(&self.id, "json"))
+    }
+
+    /// Newer runtimes keep header values in memory only.
+    fn hide_headers(&self, summary: &mut Value) {
+        let servers = summary
+            .get_mut("mcpServers")
+            .and_then(Value::as_object_mut)
+            .filter(|_| self.engine.is_current());
+        for server in servers
+            .into_iter()
+            .flat_map(|servers| servers.values_mut())
+            .filter_map(Value::as_object_mut)
+        {
+            if let Some(Value::Object(headers)) = server.remove("headers") {
+                server.insert("headerNames".into(), headers.keys().map(String::as_str).collect());
+            }
+        }
+    }
+
+    pub(super) fn summary(&self) -> Value {
+        let mut summary = self.record.borrow().summary.clone();
+        self.hide_headers(&mut summary);
+        let reports = super::reports::of(&summary);
+        let live = self.live.borrow();
+        let mut state = json!({
+            "sessionId": self.id,
+            "status": if live.turn.is_some() { "active" } else { "idle" },
+            "currentTurnStartedAt": live.turn.as_ref().map(|turn| &turn.started_at),
+            "runtimeAlive": live.has_run,
+            "activeBackgroundTaskCount": live.background_tasks.len(),
+        });
+        if let Some(request) = live.request() {
+            state = merged(
+                state,
+                &json!({"awaitingInput": true, "pendingInputItemId": request.pending["itemId"]}),
+            );
+        }
+        merged(merged(summary, &reports), &state)
+    }
+
+    pub(super) fn remove(&self) -> io::Result<()> {
+        if let Some(turn) = self.live.take().turn {
+            turn.task.abort();
+        }
+        self.engine.chats.borrow_mut().remove(&self.id);
+        std::fs::remove_file(self.engine.session_file(&self.id, "json"))?;
+        self.transcript.borrow_mut().remove()
+    }
+
+    /// Notes that the model got this message.
+    pub(super) fn tell_model(&self, input: &Input) {
+        let message = Message {
+            session_id: self.id.clone(),
+            text: input.text.clone(),
+            attachments: input.attachments.clone(),
+            instructions: self.setting("instructions")["text"].as_str().map(Into::into),
+            rerun: input.rerun,
+        };
+        log_failure(append_to(
+            &self.engine.messages_file(),
+            format!("{}\n", json!(message)).as_bytes(),
+        ));
+    }
+
+    /// The messages that the model remembers from before the newest one.
+    pub(super) fn earlier_messages(&self) -> io::Result<Vec<String>> {
+        let mut texts = Vec::new();
+        for message in
+            self.engine.messages()?.into_iter().filter(|message| message.session_id == self.id)
+        {
+            texts.pop_if(|_| message.rerun);
+            texts.push(message.text);
+        }
+        texts.pop();
+        Ok(texts)
+    }
+
+    /// Emits and stores an event, without its null members. Returns the envelope.
+    pub(super) fn emit(self: &Rc<Self>, event: Value) -> String {
+        self.emit_json(&type_first(compact(event)), true)
+    }
+
+    /// Emits an event that is not stored. Null members stay: in a patch, they clear.
+    pub(super) fn emit_live(self: &Rc<Self>, event: Value) {
+        self.emit_json(&type_first(event), false);
+    }
+
+    pub(super) fn notice(self: &Rc<Self>, message: &str, more: Value) {
+        self.emit(merged(
+            json!({"type": "system_notice", "noticeKind": "info", "message": message}),
+            &more,
+        ));
+    }
+
+    pub(super) fn emit_json(self: &Rc<Self>, event: &str, stored: bool) -> String {
+        let envelope = self.envelope(event, stored);
+        self.engine.bus.borrow_mut().publish(&envelope);
+        if stored {
+            self.flush_later();
+        }
+        envelope
+    }
+
+    pub(super) fn seed(&self, events: &[String]) -> io::Result<()> {
+        for event in events {
+            self.envelope(&one_line(event), true);
+        }
+        self.flush()
+    }
+
+    fn envelope(&self, event: &str, stored: bool) -> String {
+        let time = self.engine.bus.borrow_mut().timestamp();
+        let wrap = |key: &str, sequence: &str| {
+            [
+                r#"{"sessionId":""#,
+                &self.id,
+                r#"","timestamp":""#,
+                &time,
+                r#"","event":"#,
+                event,
+                key,
+                sequence,
+                "}",
+            ]
+            .concat()
+        };
+        if !stored {
+            return wrap("", "");
+        }
+        let mut transcript = self.transcript.borrow_mut();
+        transcript.last_sequence += 1;
+        let envelope = wrap(r#","sequence":"#, &transcript.last_sequence.to_string());
+        transcript.push(&envelope);
+        envelope
+    }
+
+    pub(super) fn flush(&self) -> io::Result<()> {
+        self.transcript.borrow_mut().flush()
+    }
+
+    fn flush_later(self: &Rc<Self>) {
+        let Some(delay) = self.engine.script.borrow().flush_delay else { return };
+        if delay.is_zero() || self.transcript.borrow().buffered() > LARGE_BUFFER {
+            log_failure(self.flush());
+        } else if !self.flush_due.replace(true) {
+            let chat = self.clone();
+            self.engine.spawn(async move {
+                tokio::time::sleep(delay).await;
+                chat.flush_due.set(false);
+                log_failure(chat.flush());
+            });
+        }
+    }
+}
+
+/// The runtime writes `type` first, and a client may be tuned for that.
+fn type_first(mut event: Value) -> String {
+    let kind = event.as_object_mut().and_then(|members| members.remove("type")).unwrap_or_default();
+    let rest = event.to_string();
+    format!(r#"{{"type":{kind}{}{}"#, if rest == "{}" { "" } else { "," }, &rest[1..])
+}

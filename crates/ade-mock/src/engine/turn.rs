@@ -1,0 +1,286 @@
+//! How a turn begins and ends, in each provider's recorded order.
+
+use std::io;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use tokio::task::AbortHandle;
+
+use super::chat::{Chat, Provider};
+use super::history::TAIL_BYTES;
+use super::play::Player;
+use super::queue::Input;
+use super::requests::Request;
+use super::usage::Spend;
+use super::{Refusal, log_failure, merged, new_id, now, refuse};
+
+pub(super) const LOGGED_OUT: &str = "Claude Code is detected, but ADE chat could not authenticate it. \
+    Run `claude auth login` in a terminal or configure ANTHROPIC_API_KEY, then refresh AI settings.";
+pub(super) const CODEX_BUSY: &str = "A turn is already active. Use steer or interrupt.";
+pub(super) const BUSY: &str = "Turn already active";
+
+pub(super) struct Turn {
+    pub(super) id: String,
+    pub(super) task: AbortHandle,
+    pub(super) started_at: String,
+    /// False while Codex has not named the turn, and so cannot interrupt it.
+    pub(super) named: bool,
+    /// Steers that the model gets when it has finished its reply.
+    pub(super) joined: Vec<Input>,
+    pub(super) request: Option<Request>,
+    /// The `tool_call` that has no result yet.
+    pub(super) open_call: Option<Value>,
+    pub(super) spend: Spend,
+    pub(super) after_done: Vec<String>,
+}
+
+impl Chat {
+    pub(super) fn turn_id(&self) -> Option<String> {
+        self.live.borrow().turn.as_ref().map(|turn| turn.id.clone())
+    }
+
+    pub(super) fn with_turn<T>(&self, change: impl FnOnce(&mut Turn) -> T) -> Option<T> {
+        self.live.borrow_mut().turn.as_mut().map(change)
+    }
+
+    pub(super) fn send(self: &Rc<Self>, args: &Value) -> Result<(), Refusal> {
+        let Some(input) = self.admit(args)? else { return Ok(()) };
+        if self.turn_id().is_none() {
+            self.start(input);
+            return Ok(());
+        }
+        // The call succeeds and the message is dropped, under a turn id of its own.
+        match self.setting("provider").as_str() {
+            Some("cursor" | "droid") => return refuse(BUSY),
+            Some("codex") => {
+                self.echo(&input, None);
+                self.report_failure(&new_id(), CODEX_BUSY);
+            }
+            _ => self.report_failure(&new_id(), BUSY),
+        }
+        Ok(())
+    }
+
+    /// Checks the message of a `send` or `steer`. An empty one is ignored.
+    pub(super) fn admit(&self, args: &Value) -> Result<Option<Input>, Refusal> {
+        let input = Input::from_args(args).ok_or_else(Refusal::internal)?;
+        self.check_not_waiting()?;
+        if std::mem::take(&mut self.live.borrow_mut().logged_out) {
+            return refuse(LOGGED_OUT);
+        }
+        self.check_attachments(&input.attachments)?;
+        Ok(Some(input).filter(|input| !input.text.trim().is_empty()))
+    }
+
+    /// Starts a turn for a caller, which goes wrong if the last one has not quite ended.
+    pub(super) fn start(self: &Rc<Self>, input: Input) {
+        let interrupted = self.live.borrow().interrupting.clone();
+        if interrupted.is_some() && self.provider() == Provider::Codex {
+            return self.echo(&input, None);
+        }
+        let gap_after = self.live.borrow_mut().gap_after.take();
+        self.begin(input);
+        if let Some(old) = interrupted.filter(|_| self.provider() == Provider::Claude) {
+            self.emit(json!({"type": "done", "turnId": old, "status": "interrupted"}));
+        }
+        if let Some(old) = gap_after
+            && self.take_queued().is_some()
+        {
+            self.report_failure(&old, BUSY);
+        }
+    }
+
+    pub(super) fn begin(self: &Rc<Self>, input: Input) -> String {
+        let (id, provider) = (new_id(), self.provider());
+        let first = !std::mem::replace(&mut self.live.borrow_mut().has_run, true);
+        if first && provider == Provider::Claude {
+            log_failure(self.close_dead_turn());
+        }
+        self.clear_usage_limit();
+        let echo_late = first && provider == Provider::OpenCode;
+        if !echo_late {
+            self.open(&input, &id);
+        }
+        let lag = (provider == Provider::Codex).then(|| self.engine.lag(&self.id));
+        let (chat, turn_id) = (self.clone(), id.clone());
+        let task = self.engine.spawn(async move {
+            if echo_late {
+                chat.open(&input, &turn_id);
+            }
+            if let Some(lag) = lag {
+                lag.await;
+            }
+            Player::new(chat, turn_id).run(input, first).await;
+        });
+        self.live.borrow_mut().turn = Some(Turn {
+            id: id.clone(),
+            task,
+            started_at: now(),
+            named: provider != Provider::Codex,
+            joined: Vec::new(),
+            request: None,
+            open_call: None,
+            spend: Spend::new(self.engine.script.borrow().usage),
+            after_done: Vec::new(),
+        });
+        id
+    }
+
+    fn open(self: &Rc<Self>, input: &Input, turn_id: &str) {
+        {
+            let mut record = self.record.borrow_mut();
+            record.last_turn = Some(turn_id.into());
+            record.last_input = Some((input.clone(), self.transcript.borrow().last_sequence + 1));
+        }
+        self.echo(input, Some(turn_id).filter(|_| self.provider() != Provider::Codex));
+        log_failure(self.set(json!({"lastActivityAt": now(), "idleSinceAt": null})));
+        if self.engine.script.borrow().flush_delay.is_some() {
+            log_failure(self.flush());
+        }
+    }
+
+    fn echo(self: &Rc<Self>, input: &Input, turn_id: Option<&str>) {
+        let steer_id = input.steer_id.as_ref().filter(|_| turn_id.is_some());
+        self.emit(json!({
+            "type": "user_message", "text": input.text, "displayText": input.display_text,
+            "attachments": input.attachments, "metadata": input.metadata, "turnId": turn_id,
+            "messageId": (self.provider() == Provider::Claude).then(new_id),
+            "steerId": steer_id, "deliveryState": steer_id.map(|_| "delivered"),
+        }));
+        self.announce(turn_id);
+    }
+
+    pub(super) fn announce(self: &Rc<Self>, turn_id: Option<&str>) {
+        self.emit(json!({"type": "status", "turnStatus": "started", "turnId": turn_id}));
+        self.emit(json!({"type": "activity", "activity": "thinking", "detail": "Thinking through the answer", "turnId": turn_id}));
+    }
+
+    /// Claude closes a turn that the transcript shows as open, but only when the next one starts.
+    fn close_dead_turn(self: &Rc<Self>) -> io::Result<()> {
+        let Some(id) = self.record.borrow().last_turn.clone() else { return Ok(()) };
+        let mut lines = self.transcript.borrow().before(u64::MAX, TAIL_BYTES)?;
+        lines.retain(|(_, line)| line.contains(&id));
+        if !lines.is_empty()
+            && !lines.iter().any(|(_, line)| line.contains(r#""event":{"type":"done""#))
+        {
+            self.close(&id, "interrupted", None, &Value::Null);
+        }
+        Ok(())
+    }
+
+    fn close(self: &Rc<Self>, turn_id: &str, status: &str, message: Option<&str>, more: &Value) {
+        self.emit(
+            json!({"type": "status", "turnStatus": status, "message": message, "turnId": turn_id}),
+        );
+        let done = json!({
+            "type": "done", "turnId": turn_id, "status": status,
+            "model": self.setting("model"), "modelId": self.setting("modelId"),
+        });
+        self.emit(merged(done, more));
+    }
+
+    fn report_failure(self: &Rc<Self>, turn_id: &str, message: &str) {
+        self.emit(json!({"type": "error", "message": message, "turnId": turn_id}));
+        self.close(turn_id, "failed", Some(message), &Value::Null);
+    }
+
+    /// Interrupts the running turn, if there is one.
+    pub(super) fn stop_turn(self: &Rc<Self>) {
+        self.finish("interrupted", None, &Value::Null);
+    }
+
+    /// Ends the running turn, if there is one. `more` has further members for its `done`.
+    pub(super) fn finish(self: &Rc<Self>, status: &str, message: Option<&str>, more: &Value) {
+        let Some(mut turn) = self.live.borrow_mut().turn.take() else { return };
+        turn.task.abort();
+        let (id, provider) = (turn.id.as_str(), self.provider());
+        let cancel_request = |request: &Option<Request>| {
+            if let Some(request) = request {
+                let item = &request.pending["itemId"];
+                self.emit(json!({"type": "pending_input_resolved", "itemId": item, "resolution": "cancelled", "turnId": id}));
+            }
+        };
+        if status == "completed"
+            || (status == "interrupted" && provider == Provider::Codex && turn.named)
+        {
+            self.count_request(&mut turn.spend, id);
+        }
+        if provider != Provider::Claude {
+            cancel_request(&turn.request);
+        }
+        if provider == Provider::Codex {
+            turn.joined.drain(..).for_each(|input| self.leave_unprocessed(input, id));
+        }
+        let spent = self.report_spend(&turn.spend, id, status);
+        self.close(id, status, message, &merged(spent, more));
+        if provider == Provider::Claude {
+            self.report_context(id);
+            cancel_request(&turn.request);
+            if let Some(call) = turn.open_call.take() {
+                let result = json!({"synthetic": true, "source": "claude_turn_finalization", "finalTurnStatus": status});
+                self.emit(merged(call, &json!({"type": "tool_result", "args": null, "result": result, "status": "interrupted"})));
+            }
+        }
+        for event in &turn.after_done {
+            self.emit_json(event, true);
+        }
+        if status == "completed" {
+            self.follow_up(id);
+        }
+        log_failure(self.set(json!({"lastActivityAt": now(), "idleSinceAt": now()})));
+        self.deliver_later(id);
+    }
+
+    /// What the runtime's second model adds after a turn.
+    fn follow_up(self: &Rc<Self>, turn_id: &str) {
+        const TITLE: &str = "Mock Conversation";
+        if self.provider() == Provider::Claude {
+            self.emit_live(json!({"type": "prompt_suggestion", "suggestion": "tell me more", "turnId": turn_id}));
+        }
+        let mut record = self.record.borrow_mut();
+        if !record.manually_named
+            && record.summary["provider"] != "codex"
+            && record.summary["title"] != TITLE
+        {
+            record.summary["title"] = TITLE.into();
+            self.emit_live(
+                json!({"type": "session_meta_updated", "title": TITLE, "manuallyNamed": false}),
+            );
+        }
+    }
+
+    pub(super) async fn interrupt(self: &Rc<Self>, args: &Value) -> Value {
+        let mode = match args["mode"].as_str() {
+            Some(
+                mode @ ("stop_only" | "stop_and_background" | "stop_and_clear_and_background"),
+            ) => mode,
+            Some(mode @ ("stop_and_clear_and_children" | "stop_everything_and_children"))
+                if self.engine.is_current() =>
+            {
+                mode
+            }
+            _ => "stop_and_clear",
+        };
+        let keeps_queue = matches!(mode, "stop_only" | "stop_and_background");
+        let cleared = if keeps_queue { Vec::new() } else { self.clear_queue() };
+        let stopped = self.with_turn(|turn| turn.named.then(|| turn.id.clone())).flatten();
+        if stopped.is_some() {
+            self.stop_turn();
+        }
+        if mode.contains("background") || mode.contains("everything") {
+            let tasks = self.live.borrow().background_tasks.clone();
+            tasks.iter().for_each(|task| drop(self.stop_task(task)));
+        }
+        let mut reply = json!({"mode": mode, "cancelledQueuedCount": cleared.len()});
+        if mode.ends_with("children") {
+            reply["stoppedChildChatCount"] = 0.into();
+        }
+        let reply = merged(reply, &self.offer_restore(cleared, mode));
+        if stopped.is_some() {
+            self.live.borrow_mut().interrupting = stopped;
+            self.engine.lag(&self.id).await;
+            self.live.borrow_mut().interrupting = None;
+        }
+        reply
+    }
+}
