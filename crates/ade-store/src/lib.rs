@@ -1,1 +1,42 @@
 //! The durable thread store and usage ledger of ade-sdk.
+//!
+//! A [`Store`] maps thread keys to the runtime's sessions in `threads.json`, a file that the
+//! TypeScript client reads and writes too. Beside it, it keeps what each thread has spent and the
+//! token of each thread's tools.
+//!
+//! Every write is locked against other processes, merged with their changes, atomic and synced. A
+//! damaged file is an error and stays as it is. Calls block, so async callers use `spawn_blocking`.
+//!
+//! ```
+//! use ade_protocol::config::Provider;
+//! use ade_store::{Record, Store};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let store = Store::open(&ade_paths::Home::new(dir.path())?)?;
+//! store.insert("support", None, Record::new("first", Provider::Codex, "gpt-5.5"))?;
+//!
+//! // Whoever comes second learns which session the key has.
+//! let standing = store.insert("support", None, Record::new("second", Provider::Codex, "gpt-5.5"))?;
+//! assert_eq!(standing.session_id, "first");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod access;
+mod disk;
+mod document;
+mod error;
+mod ledger;
+mod lock;
+mod object;
+mod record;
+mod server;
+mod store;
+mod table;
+mod time;
+
+pub use access::ToolAccess;
+pub use error::{Error, Result};
+pub use ledger::LedgerEntry;
+pub use record::Record;
+pub use server::StoredServer;
+pub use store::Store;

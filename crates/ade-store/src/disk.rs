@@ -1,0 +1,143 @@
+//! Private files that are read whole and replaced whole.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::lock::Held;
+use crate::{Error, Result};
+
+const MAX_MIB: u64 = 256;
+
+/// Tells one state of a file from the next without reading it.
+#[derive(PartialEq)]
+pub(crate) struct Identity {
+    len: u64,
+    modified: Option<SystemTime>,
+    /// The device, the inode and the time of its last change.
+    #[cfg(unix)]
+    inode: (u64, u64, i64, i64),
+}
+
+impl From<&Metadata> for Identity {
+    fn from(file: &Metadata) -> Self {
+        #[cfg(unix)]
+        use std::os::unix::fs::MetadataExt;
+        Self {
+            len: file.len(),
+            modified: file.modified().ok(),
+            #[cfg(unix)]
+            inode: (file.dev(), file.ino(), file.ctime(), file.ctime_nsec()),
+        }
+    }
+}
+
+/// The state of a file that was read or written.
+pub(crate) struct Seen {
+    pub(crate) identity: Identity,
+    /// Keeps the inode's number from going to a later file within one tick of the clock. On Windows
+    /// an open file would stop others from replacing it.
+    #[cfg(unix)]
+    _open: File,
+}
+
+impl Seen {
+    fn new(file: File) -> io::Result<Self> {
+        Ok(Self {
+            identity: Identity::from(&file.metadata()?),
+            #[cfg(unix)]
+            _open: file,
+        })
+    }
+}
+
+pub(crate) fn identity(path: &Path) -> Result<Option<Identity>> {
+    let metadata = if_present(fs::metadata(path)).map_err(Error::io("read", path))?;
+    Ok(metadata.as_ref().map(Identity::from))
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<(Vec<u8>, Seen)>> {
+    let read = || {
+        // Opening a pipe would wait for ever.
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let mut file = File::open(path)?;
+        // Taken first, so that a change during the read shows as a change afterwards.
+        let seen = Seen::new(file.try_clone()?)?;
+        check_size(seen.identity.len)?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok((bytes, seen))
+    };
+    if_present(read()).map_err(Error::io("read", path))
+}
+
+/// Puts `text` in the file's place, so that a crash at any moment leaves the old or the new.
+pub(crate) fn replace(path: &Path, text: &str, _lock: &Held<'_>) -> Result<Seen> {
+    // The lock allows a fixed name, so the drafts of killed writers do not pile up.
+    let draft = path.with_added_extension("new");
+    let write = || {
+        check_size(text.len() as u64)?;
+        if_present(fs::remove_file(&draft))?;
+        let mut file = private().create_new(true).open(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        sync_parent(path)?;
+        Seen::new(file)
+    };
+    write().map_err(Error::io("write", path)).inspect_err(|_| {
+        if let Err(error) = if_present(fs::remove_file(&draft)) {
+            tracing::warn!(%error, path = %draft.display(), "could not remove an unfinished file");
+        }
+    })
+}
+
+pub(crate) fn remove(path: &Path, _lock: &Held<'_>) -> Result<()> {
+    let removed = fs::remove_file(path).and_then(|()| sync_parent(path));
+    if_present(removed).map(drop).map_err(Error::io("remove", path))
+}
+
+/// Options for writing a file that only its owner can read.
+pub(crate) fn private() -> OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
+}
+
+/// Creates the directories that lead to `path`, for their owner alone.
+pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|parent| !parent.is_dir()) else { return Ok(()) };
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(parent)?;
+    sync_parent(parent)
+}
+
+/// A new name is durable only once its directory is. Windows cannot sync a directory.
+fn sync_parent(path: &Path) -> io::Result<()> {
+    match path.parent() {
+        Some(parent) if cfg!(unix) => File::open(parent)?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
+fn check_size(bytes: u64) -> io::Result<()> {
+    if bytes > MAX_MIB << 20 {
+        let reason = format!("it is larger than the limit of {MAX_MIB} MiB");
+        return Err(io::Error::new(ErrorKind::FileTooLarge, reason));
+    }
+    Ok(())
+}
+
+fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,44 @@
+//! What all our files share: UTF-8, one JSON object, and a `version`.
+
+use std::path::Path;
+
+use serde_json::error::Category;
+
+use crate::object::Object;
+use crate::{Error, Result};
+
+const VERSION: u64 = 1;
+
+pub(crate) fn empty() -> Object {
+    let mut document = Object::default();
+    document.set("version", &VERSION.into());
+    document
+}
+
+pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Object> {
+    let text = str::from_utf8(bytes).map_err(|error| {
+        Error::damaged(path, format!("it is not UTF-8 at byte {}", error.valid_up_to()))
+    })?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let document = Object::parse(&text).map_err(|error| {
+        let reason = match error.classify() {
+            Category::Eof if text.trim().is_empty() => "it is empty".to_owned(),
+            Category::Eof => format!("it is cut off at line {}", error.line()),
+            // This is the one kind of message that quotes the input.
+            Category::Data => "it is not a JSON object".to_owned(),
+            Category::Syntax | Category::Io => format!("it is not JSON ({error})"),
+        };
+        Error::damaged(path, reason)
+    })?;
+    match document.get::<f64>("version") {
+        Some(version) if version == VERSION as f64 => Ok(document),
+        Some(version) if version > VERSION as f64 && version.fract() == 0.0 => {
+            Err(Error::Newer { path: path.to_owned(), version: version as u64 })
+        }
+        _ => Err(Error::damaged(path, "its `version` is missing or is not a version number")),
+    }
+}
+
+pub(crate) fn print(document: &Object) -> String {
+    document.print() + "\n"
+}

@@ -1,0 +1,81 @@
+//! Reads a record member by member, so that one odd member hides no other.
+
+use std::path::PathBuf;
+
+use ade_protocol::config::{Budget, Instructions, PermissionPolicy, Permissions, SettingSources};
+use serde_json::Value;
+
+use crate::object::Object;
+use crate::{Record, StoredServer, time};
+
+impl Record {
+    /// The record under `key`, if there is one that names a session.
+    pub(crate) fn find(records: &Object, key: &str) -> Option<Self> {
+        Some(Self::read(&records.object(key)?)).filter(|record| !record.session_id.is_empty())
+    }
+
+    pub(super) fn read(stored: &Object) -> Self {
+        let text = |name| stored.get::<String>(name).filter(|text| !text.is_empty());
+        let time = |name| text(name).unwrap_or_else(|| time::EPOCH.to_owned());
+        let servers = stored.object("mcpServers").unwrap_or_default();
+        let server =
+            |name: &str| Some((name.to_owned(), StoredServer::read(&servers.object(name)?)?));
+        Self {
+            session_id: text("sessionId").unwrap_or_default(),
+            provider: stored.get("provider").unwrap_or_default(),
+            model: text("model").unwrap_or_default(),
+            model_id: text("modelId"),
+            title: stored.get("title"),
+            created_at: time("createdAt"),
+            last_opened_at: time("lastOpenedAt"),
+            requested_mcp: stored.get("requestedMcp"),
+            mcp_servers: servers.names().filter_map(server).collect(),
+            load_user_mcp_servers: stored.get("loadUserMcpServers"),
+            instructions: stored
+                .get::<Instructions>("instructions")
+                .filter(|it| it.mode.is_known() && !it.text.is_empty()),
+            cwd: text("cwd").map(PathBuf::from),
+            attachment_roots: stored
+                .get::<Vec<PathBuf>>("attachmentRoots")
+                .filter(|roots| roots.iter().all(|root| !root.as_os_str().is_empty())),
+            setting_sources: stored.get("settingSources").filter(SettingSources::is_known),
+            permissions: policy(stored).map(Permissions::Policy).or_else(|| preset(stored)),
+            budget: budget(stored),
+            reasoning_effort: text("reasoningEffort"),
+        }
+    }
+}
+
+/// Only a bad fallback voids a policy: dropping it for less would drop its denials too.
+fn policy(record: &Object) -> Option<PermissionPolicy> {
+    let stored = record.object("permissionPolicy")?;
+    let rules = |name| {
+        let rules: Vec<Value> = stored.get(name).unwrap_or_default();
+        rules.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    };
+    let mut policy = PermissionPolicy::new(stored.get("fallback")?);
+    policy.allowed_tools = rules("allowedTools");
+    policy.denied_tools = rules("deniedTools");
+    policy.auto_approve_mcp_servers = rules("autoApproveMcpServers");
+    policy.sandbox_root = stored.get("sandboxRoot");
+    policy.approval_timeout_ms = stored.get("approvalTimeoutMs").or_else(|| {
+        let fractional = stored.get::<f64>("approvalTimeoutMs").filter(|millis| *millis > 0.0)?;
+        Some(fractional.ceil() as u64)
+    });
+    Some(policy)
+}
+
+fn preset(record: &Object) -> Option<Permissions> {
+    match record.get::<String>("permissionPreset")?.as_str() {
+        "default" => Some(Permissions::Default),
+        "always-allow" => Some(Permissions::AlwaysAllow),
+        _ => None,
+    }
+}
+
+/// As in the TypeScript client, a budget with a limit of an unknown kind is no budget.
+fn budget(record: &Object) -> Option<Budget> {
+    let stored = record.object("budget")?;
+    let is_known = stored.names().all(|name| matches!(name, "maxTokens" | "maxCostUsd"));
+    record.get("budget").filter(|budget: &Budget| is_known && budget.is_valid())
+}

@@ -1,0 +1,195 @@
+//! The store's operations.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Mutex;
+
+use ade_paths::Home;
+
+use crate::access::Grants;
+use crate::ledger::Ledger;
+use crate::lock::acquire;
+use crate::object::Object;
+use crate::server::scrub_headers;
+use crate::table::{Edit, Table};
+use crate::{LedgerEntry, Record, Result, ToolAccess, time};
+
+/// The threads of one home. Any number of threads and processes may use a home at once.
+///
+/// Keys are taken as they are: trimming them is the caller's job. Every call but
+/// [`touch`](Self::touch) blocks, and fails if its file is damaged or the system refuses.
+pub struct Store {
+    threads: Table,
+    ledger: Ledger,
+    grants: Grants,
+    /// Times of opening that are not written yet, by key.
+    touched: Mutex<HashMap<String, String>>,
+}
+
+impl Store {
+    /// Opens the store of `home`. Nothing is created until the first write.
+    ///
+    /// Header values that an old TypeScript client stored are removed from the file at once.
+    ///
+    /// # Errors
+    ///
+    /// If `threads.json` is damaged, in a later format, or cannot be read.
+    pub fn open(home: &Home) -> Result<Self> {
+        let home = home.as_path();
+        let store = Self {
+            threads: Table::new(home.join("threads.json")),
+            ledger: Ledger::new(home.join("thread-usage")),
+            grants: Grants::new(home.join("thread-tools.json")),
+            touched: Mutex::default(),
+        };
+        let records = store.threads.read()?;
+        if records.names().any(|key| records.json(key).and_then(scrub_headers).is_some())
+            && let Err(error) = store.threads.edit().and_then(|edit| store.commit(edit))
+        {
+            tracing::warn!(%error, "could not remove old header values from the thread store");
+        }
+        Ok(store)
+    }
+
+    /// The record of `key`. One that names no session reads as absent.
+    pub fn get(&self, key: &str) -> Result<Option<Record>> {
+        // Before the file, or a write in between would hide the time from both.
+        let touched = acquire(&self.touched).get(key).cloned();
+        Ok(find(&*self.threads.read()?, key, touched.as_ref()))
+    }
+
+    /// Every record with its key, sorted by key.
+    pub fn records(&self) -> Result<Vec<(String, Record)>> {
+        let touched = acquire(&self.touched).clone();
+        let records = self.threads.read()?;
+        let keyed = |key: &str| Some((key.to_owned(), find(&records, key, touched.get(key))?));
+        let mut all: Vec<_> = records.names().filter_map(keyed).collect();
+        all.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(all)
+    }
+
+    /// The key of each session.
+    pub fn keys_by_session(&self) -> Result<HashMap<String, String>> {
+        let records = self.threads.read()?;
+        let by_session = |key: &str| {
+            let session_id: String = records.object(key)?.get("sessionId")?;
+            (!session_id.is_empty()).then(|| (session_id, key.to_owned()))
+        };
+        Ok(records.names().filter_map(by_session).collect())
+    }
+
+    /// Writes `record` if `key` is absent or holds the session `replacing`, and returns the record
+    /// that now stands: another session in it means that somebody else came first.
+    ///
+    /// A replaced record keeps its time of creation and the members that we do not know.
+    pub fn insert(&self, key: &str, replacing: Option<&str>, mut record: Record) -> Result<Record> {
+        let mut edit = self.threads.edit()?;
+        if let Some(standing) = Record::find(&edit.entries, key) {
+            if replacing != Some(&standing.session_id) {
+                return Ok(standing);
+            }
+            record.created_at = standing.created_at;
+        }
+        let record = record.put(&mut edit.entries, key)?;
+        self.commit(edit)?;
+        Ok(record)
+    }
+
+    /// Changes the record of `key` as it is on disk now, and returns it. Its `last_opened_at` has
+    /// moved to the present when `change` sees it; if nothing else changes, that is a `touch`.
+    ///
+    /// `change` runs under the lock, so it must not write to the store.
+    pub fn update(&self, key: &str, change: impl FnOnce(&mut Record)) -> Result<Option<Record>> {
+        let mut edit = self.threads.edit()?;
+        let now = time::now();
+        let Some(before) = find(&edit.entries, key, Some(&now)) else { return Ok(None) };
+        let mut record = before.clone();
+        change(&mut record);
+        if record == before {
+            acquire(&self.touched).insert(key.to_owned(), now);
+            return Ok(Some(record));
+        }
+        let record = record.put(&mut edit.entries, key)?;
+        acquire(&self.touched).remove(key);
+        self.commit(edit)?;
+        Ok(Some(record))
+    }
+
+    /// Forgets `key`: its record, then its usage and its tool token. An absent key is no error, so
+    /// a call that failed half way can be repeated.
+    pub fn remove(&self, key: &str) -> Result<()> {
+        let mut edit = self.threads.edit()?;
+        if edit.entries.remove(key) {
+            self.commit(edit)?;
+        }
+        self.ledger.remove(key)?;
+        self.grants.remove(key)
+    }
+
+    /// Notes that `key` was opened now. This store's reads show it at once, and the file gets it
+    /// with the next write or [`flush`](Self::flush). Dropping the store does not flush.
+    pub fn touch(&self, key: &str) {
+        acquire(&self.touched).insert(key.to_owned(), time::now());
+    }
+
+    /// Writes what [`touch`](Self::touch) has put off, if anything.
+    pub fn flush(&self) -> Result<()> {
+        if acquire(&self.touched).is_empty() {
+            return Ok(());
+        }
+        self.commit(self.threads.edit()?)
+    }
+
+    /// What `key` has spent. A damaged entry is an error, since a budget depends on it.
+    pub fn usage(&self, key: &str) -> Result<Option<LedgerEntry>> {
+        self.ledger.get(key)
+    }
+
+    /// Replaces what `key` has spent. A damaged entry is an error here too, and stays.
+    pub fn save_usage(&self, key: &str, entry: &LedgerEntry) -> Result<()> {
+        self.ledger.save(key, entry)
+    }
+
+    /// The port of this home's tool server: that of the oldest grant, while there is one.
+    pub fn tool_port(&self) -> Result<Option<u16>> {
+        self.grants.port()
+    }
+
+    /// The grant of `key`, if it has one.
+    pub fn tool_access(&self, key: &str) -> Result<Option<ToolAccess>> {
+        self.grants.get(key)
+    }
+
+    /// The grant of `key`. If it has none, it gets `port` and a random token.
+    pub fn grant_tool_access(&self, key: &str, port: u16) -> Result<ToolAccess> {
+        self.grants.grant(key, port)
+    }
+
+    /// Writes an edit, along with the work that was waiting for a write.
+    fn commit(&self, mut edit: Edit<'_>) -> Result<()> {
+        edit.entries.rewrite_each(scrub_headers);
+        let touched = acquire(&self.touched).clone();
+        for (key, at) in &touched {
+            if let Some(record) = find(&edit.entries, key, Some(at)) {
+                record.put(&mut edit.entries, key)?;
+            }
+        }
+        edit.commit()?;
+        acquire(&self.touched).retain(|key, at| touched.get(key) != Some(at));
+        Ok(())
+    }
+}
+
+fn find(records: &Object, key: &str, opened_at: Option<&String>) -> Option<Record> {
+    let mut record = Record::find(records, key)?;
+    if let Some(at) = opened_at {
+        time::advance(&mut record.last_opened_at, at);
+    }
+    Some(record)
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.threads.path()).finish_non_exhaustive()
+    }
+}

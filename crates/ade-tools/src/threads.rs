@@ -1,0 +1,128 @@
+//! Which tools each token opens, and the running of them.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use subtle::ConstantTimeEq;
+use tokio::runtime::Handle;
+use tokio::task::JoinError;
+use tokio_util::sync::CancellationToken;
+
+use crate::tool::Outcome;
+use crate::{Tool, ToolContext, acquire};
+
+const CANCELLED: &str = "the call was cancelled";
+
+pub(crate) struct Toolbox {
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) denied: Box<dyn Fn(&str) -> bool + Send + Sync>,
+}
+
+impl Toolbox {
+    fn allowed(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().filter(|tool| !(self.denied)(tool.name()))
+    }
+}
+
+struct Entry {
+    token: String,
+    toolbox: Arc<Toolbox>,
+    /// The parent of the calls since the last cancellation.
+    calls: CancellationToken,
+}
+
+/// The threads that are served. A toolbox is never dropped under the lock: that runs host code.
+pub(crate) struct Threads {
+    entries: Mutex<HashMap<Arc<str>, Entry>>,
+    host: Handle,
+    stop: CancellationToken,
+}
+
+impl Threads {
+    pub(crate) fn new(host: Handle, stop: CancellationToken) -> Self {
+        Self { entries: Mutex::default(), host, stop }
+    }
+
+    pub(crate) fn serve(&self, key: &str, token: &str, toolbox: Toolbox) {
+        let mut entries = acquire(&self.entries);
+        let calls = entries.get(key).map_or_else(|| self.stop.child_token(), |it| it.calls.clone());
+        let entry = Entry { token: token.to_owned(), toolbox: Arc::new(toolbox), calls };
+        let _earlier = entries.insert(key.into(), entry);
+        drop(entries);
+    }
+
+    pub(crate) fn cancel(&self, key: &str) {
+        if let Some(entry) = acquire(&self.entries).get_mut(key) {
+            std::mem::replace(&mut entry.calls, self.stop.child_token()).cancel();
+        }
+    }
+
+    pub(crate) fn remove(&self, key: &str) {
+        let removed = acquire(&self.entries).remove(key);
+        if let Some(entry) = removed {
+            entry.calls.cancel();
+        }
+    }
+
+    /// The thread that `token` belongs to.
+    pub(crate) fn admit(&self, token: &[u8]) -> Option<Caller> {
+        let entries = acquire(&self.entries);
+        let opens = |entry: &Entry| !token.is_empty() && entry.token.as_bytes().ct_eq(token).into();
+        let (key, entry) = entries.iter().find(|(_, entry)| opens(entry))?;
+        Some(Caller {
+            toolbox: entry.toolbox.clone(),
+            context: ToolContext { thread_key: key.clone(), cancel: entry.calls.child_token() },
+            host: self.host.clone(),
+        })
+    }
+}
+
+/// One admitted request. The host's code runs in a task of the host's runtime, where it has the
+/// host's logging and where a panic ends only that task.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    toolbox: Arc<Toolbox>,
+    context: ToolContext,
+    host: Handle,
+}
+
+impl Caller {
+    pub(crate) async fn tools(&self) -> Result<Vec<Tool>, String> {
+        let toolbox = self.toolbox.clone();
+        self.host.spawn(async move { toolbox.allowed().cloned().collect() }).await.map_err(explain)
+    }
+
+    /// Dropping this future cancels the call.
+    pub(crate) async fn call(&self, name: String, arguments: Value) -> Outcome {
+        let Self { toolbox, context, .. } = self.clone();
+        let abandoned = context.cancel.clone().drop_guard();
+        let call = self.host.spawn(async move {
+            let tool = toolbox.allowed().find(|tool| tool.name() == name);
+            let tool = tool.ok_or_else(|| format!("this thread has no tool named {name:?}"))?;
+            if context.is_cancelled() {
+                return Err(CANCELLED.to_owned());
+            }
+            tracing::debug!(thread = context.thread_key(), tool = name, "calling a tool");
+            tokio::select! {
+                // The tool first, so that one which waits for the signal gets to see it.
+                biased;
+                outcome = (tool.run)(arguments, context.clone()) => outcome,
+                () = context.cancelled() => Err(CANCELLED.to_owned()),
+            }
+        });
+        let outcome = call.await.unwrap_or_else(|error| Err(explain(error)));
+        abandoned.disarm();
+        outcome
+    }
+}
+
+fn explain(error: JoinError) -> String {
+    let Ok(panic) = error.try_into_panic() else { return CANCELLED.to_owned() };
+    format!("the tool panicked: {}", message_of(&*panic).unwrap_or("no message"))
+}
+
+fn message_of(panic: &dyn Any) -> Option<&str> {
+    panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied())
+}

@@ -1,0 +1,121 @@
+//! A typed async function behind an untyped face.
+
+use std::collections::HashSet;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::{Error, ToolContext};
+
+pub(crate) const MAX_NAME_LEN: usize = 64;
+
+/// The text that the model gets, as a result or as an error.
+pub(crate) type Outcome = Result<String, String>;
+
+type Run = dyn Fn(Value, ToolContext) -> BoxFuture<'static, Outcome> + Send + Sync;
+
+/// A function that the agent can call.
+#[derive(Clone)]
+pub struct Tool {
+    name: String,
+    pub(crate) description: String,
+    pub(crate) schema: Arc<Map<String, Value>>,
+    pub(crate) run: Arc<Run>,
+}
+
+impl Tool {
+    /// Makes a tool of an `async fn`, or of a closure that returns a future.
+    ///
+    /// The model sees `description` and the schema of `A`, with the doc comments of its fields. A
+    /// result that is a string reaches it as plain text, and any other as JSON. An `Err`, arguments
+    /// that are not an `A`, and a panic reach it as a tool error.
+    pub fn new<A, R, E, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: F,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Display,
+        F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        let run = move |arguments: Value, context| -> BoxFuture<'static, Outcome> {
+            let call = serde_path_to_error::deserialize(arguments)
+                .map(|arguments| function(arguments, context))
+                .map_err(|error| format!("invalid arguments: {error}"));
+            Box::pin(async move {
+                let call = call?;
+                // The alternate form has the causes of an `anyhow` error.
+                text_of(&call.await.map_err(|error| format!("{error:#}"))?)
+                    .map_err(|error| format!("the tool ran, but its result is not JSON: {error}"))
+            })
+        };
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: Arc::new(schema_of::<A>()),
+            run: Arc::new(run),
+        }
+    }
+
+    /// The name that the model calls it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// Checks that providers will accept these as the tools of one thread.
+///
+/// # Errors
+///
+/// For the first tool with an invalid or repeated name, or whose arguments are not an object.
+pub fn check_tools(tools: &[Tool]) -> Result<(), Error> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    let mut seen = HashSet::new();
+    for tool in tools {
+        let name = tool.name.clone();
+        if !(1..=MAX_NAME_LEN).contains(&name.len()) || !name.bytes().all(is_allowed) {
+            return Err(Error::InvalidName { name });
+        }
+        if !seen.insert(name.to_ascii_lowercase()) {
+            return Err(Error::RepeatedName { name });
+        }
+        if tool.schema.get("type").is_none_or(|kind| kind != "object") {
+            return Err(Error::NotAnObject { name });
+        }
+    }
+    Ok(())
+}
+
+/// The plainest form of the schema, since providers differ in what more they take.
+fn schema_of<A: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<A>();
+    let mut schema = std::mem::take(schema.ensure_object());
+    schema.remove("title");
+    schema.entry("properties").or_insert_with(|| Map::new().into());
+    schema
+}
+
+fn text_of(result: &impl Serialize) -> serde_json::Result<String> {
+    // Not through `Value`, which would sort the fields.
+    let json = serde_json::to_string(result)?;
+    if json.starts_with('"') { serde_json::from_str(&json) } else { Ok(json) }
+}
