@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 
-use crate::workspace::{Workspace, exec, run, stdout};
+use crate::workspace::{LAUNCHER, Workspace, exec, run, stdout};
 
 /// What the name of every scenario on the real runtime contains.
 const REAL: &str = "::real::";
@@ -45,7 +45,11 @@ enum Task {
         command: Vec<String>,
     },
     /// Record fixtures/ anew from the real runtime
-    RecordFixtures,
+    RecordFixtures {
+        /// Record only the files whose name contains this
+        #[arg(default_value = "", hide_default_value = true)]
+        filter: String,
+    },
 }
 
 #[derive(Args, Default)]
@@ -77,7 +81,7 @@ fn main() -> ExitCode {
 fn perform(workspace: &Workspace, task: Task) -> Result<()> {
     match task {
         Task::Demo { mock } => {
-            let programs = workspace.build(&["ade-lab", "ade-demo", "ade-mock"], &[])?;
+            let programs = workspace.build(&[LAUNCHER, "ade-demo", "ade-mock"], &[])?;
             let mut sandbox =
                 workspace.sandbox(&programs, if mock { "nothing" } else { "codex" })?;
             exec(sandbox.arg("--").arg(programs.get("ade-demo")?).args(mock.then_some("--mock")))
@@ -97,14 +101,14 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             let install = if backend.starts_with("real::") { "all" } else { "nothing" };
             let mut sandbox = workspace.sandbox(&programs, install)?;
             sandbox.args(publish.map(|port| format!("--publish={port}")));
-            sandbox.arg("--").arg(programs.get("ade-lab")?);
+            sandbox.arg("--").arg(programs.get(LAUNCHER)?);
             exec(sandbox.args(["by-hand", &backend, "--"]).args(command))
         }
-        Task::RecordFixtures => {
-            let programs = workspace.build(&["ade-lab"], &[])?;
+        Task::RecordFixtures { filter } => {
+            let programs = workspace.build(&[LAUNCHER], &[])?;
             let mut sandbox = workspace.sandbox(&programs, "all")?;
             sandbox.arg("--writable").arg(workspace.root.join("fixtures"));
-            exec(sandbox.arg("--").arg(programs.get("ade-lab")?).args(["record", "fixtures"]))
+            exec(sandbox.arg("--").arg(programs.get(LAUNCHER)?).args(["record", "fixtures", &filter]))
         }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 /// Every step selects the same packages and features, so that dependencies are compiled once.
 const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+pub(crate) const LAUNCHER: &str = "ade-lab";
 const MOCK_PROFILES: [&str; 2] = ["1.2.77", "current"];
 
 pub(crate) struct Workspace {
@@ -54,7 +55,7 @@ impl Workspace {
     /// What a scenario or a person may start in a lab, besides the real runtime.
     pub(crate) fn lab_binaries(&self) -> Vec<&'static str> {
         let has_chat = self.targets("ade-cli").any(|target| target["name"] == "ade-chat");
-        ["ade-lab", "ade-mock"].into_iter().chain(has_chat.then_some("ade-chat")).collect()
+        [LAUNCHER, "ade-demo", "ade-mock"].into_iter().chain(has_chat.then_some("ade-chat")).collect()
     }
 
     pub(crate) fn test(&self) -> Result<()> {
@@ -66,7 +67,9 @@ impl Workspace {
     pub(crate) fn build(&self, binaries: &[&str], tests: &[String]) -> Result<Programs> {
         let mut build = cargo();
         build.args(["build", "--message-format=json-render-diagnostics"]).args(EVERYTHING);
-        build.args(binaries.iter().map(|name| format!("--bin={name}")));
+        for &name in binaries {
+            build.args([if name == LAUNCHER { "--example" } else { "--bin" }, name]);
+        }
         build.args(tests.iter().map(|name| format!("--test={name}")));
         let mut programs = HashMap::new();
         for line in stdout(&mut build)?.lines() {
@@ -101,7 +104,7 @@ impl Workspace {
 
     /// `ade-lab sandbox`, to which the caller adds options, `--` and a command.
     pub(crate) fn sandbox(&self, programs: &Programs, install: &str) -> Result<Command> {
-        let mut command = Command::new(programs.get("ade-lab")?);
+        let mut command = Command::new(programs.get(LAUNCHER)?);
         command.args(["sandbox", "--install", install]);
         command.arg("--checkout").arg(&self.root).arg("--target").arg(&self.target);
         Ok(command)

@@ -14,7 +14,9 @@ use tokio::net::UnixStream as Socket;
 use tokio::net::windows::named_pipe::NamedPipeClient as Socket;
 use tokio::process::{Child, Command};
 
-use crate::Lab;
+use crate::lab::{Lab, Process, processes};
+
+const POLL: Duration = Duration::from_millis(5);
 
 /// A runtime started by hand. Dropping it kills it.
 #[derive(Debug)]
@@ -36,6 +38,8 @@ impl RawRuntime {
             .current_dir(lab.dir())
             .env_clear()
             .envs(lab.env())
+            // Marks whatever it starts.
+            .env("LAB_RAW_SOCKET", &socket)
             .env("ADE_HOME", lab.home())
             .env("ADE_DEFAULT_ROLE", "agent")
             .env("ADE_EMBEDDED_PARENT_PID", std::process::id().to_string());
@@ -61,11 +65,11 @@ impl RawRuntime {
             if let Some(status) = self.child.try_wait()? {
                 bail!("the runtime ended before it listened ({status})");
             }
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            tokio::time::sleep(POLL).await;
         }
     }
 
-    /// Asks it to stop, and waits until it has.
+    /// Asks it to stop, waits until it has, and kills what it leaves: OpenCode outlives it.
     pub async fn stop(mut self) -> Result<()> {
         let mut client = self.connect().await?;
         client.handshake().await?;
@@ -73,6 +77,9 @@ impl RawRuntime {
         client.write("shutdown", Value::Null).await?;
         let status = self.child.wait().await?;
         ensure!(status.success(), "the runtime stopped badly ({status})");
+        while processes::of(&self.socket)?.into_iter().filter(Process::kill).count() > 0 {
+            tokio::time::sleep(POLL).await;
+        }
         Ok(())
     }
 }

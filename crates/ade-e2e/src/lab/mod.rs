@@ -1,6 +1,6 @@
 //! One backend, prepared in a folder of its own for a client to start.
 
-mod processes;
+pub(crate) mod processes;
 mod real;
 mod steering;
 
@@ -146,7 +146,7 @@ impl Lab {
     }
 
     /// The running processes that have this lab's variables or name its folder.
-    pub fn processes(&self) -> Vec<Process> {
+    pub fn processes(&self) -> Result<Vec<Process>> {
         processes::of(self.dir())
     }
 
@@ -156,7 +156,7 @@ impl Lab {
     ///
     /// If there is none.
     pub fn runtime_process(&self) -> Result<Process> {
-        let runtimes = self.processes().into_iter().filter(|process| process.socket().is_some());
+        let runtimes = self.processes()?.into_iter().filter(|process| process.socket().is_some());
         // A child looks like its parent until it has started its own program.
         runtimes.min_by_key(|process| process.pid).context("no runtime runs in this lab")
     }
@@ -178,7 +178,7 @@ impl Lab {
     pub async fn no_process_left(&self) -> Result<()> {
         let deadline = Instant::now() + PROCESS_GRACE;
         loop {
-            let left = self.processes();
+            let left = self.processes()?;
             if left.is_empty() {
                 return Ok(());
             }
@@ -193,7 +193,7 @@ impl Lab {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        for process in processes::of(self.folder.path()).into_iter().filter(Process::kill) {
+        for process in processes::of(self.folder.path()).into_iter().flatten().filter(Process::kill) {
             eprintln!("The lab killed a process that was left: {}", process.command.join(" "));
         }
     }

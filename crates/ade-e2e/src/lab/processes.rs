@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use anyhow::Result;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 /// A running process that belongs to a lab.
@@ -14,17 +15,17 @@ pub struct Process {
     pub command: Vec<String>,
 }
 
-/// Every other process whose variables or arguments name the lab's folder, as its `HOME` does.
-pub(super) fn of(folder: &Path) -> Vec<Process> {
+/// Every other process whose variables or arguments name the path, as a lab's `HOME` names its folder.
+pub(crate) fn of(folder: &Path) -> Result<Vec<Process>> {
     let details = ProcessRefreshKind::nothing()
         .without_tasks()
         .with_cmd(UpdateKind::Always)
         .with_environ(UpdateKind::Always);
-    let mut system = System::new();
+    let mut system = System::new()?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
     let folder = folder.to_string_lossy();
     let names_folder = |text: &OsString| text.to_string_lossy().contains(&*folder);
-    system
+    Ok(system
         .processes()
         .values()
         .filter(|process| process.pid().as_u32() != std::process::id())
@@ -33,7 +34,7 @@ pub(super) fn of(folder: &Path) -> Vec<Process> {
             pid: process.pid().as_u32(),
             command: process.cmd().iter().map(|word| word.to_string_lossy().into()).collect(),
         })
-        .collect()
+        .collect())
 }
 
 impl Process {
@@ -46,7 +47,7 @@ impl Process {
     /// Kills it outright, as `kill -9` does. Returns whether it was still there.
     pub fn kill(&self) -> bool {
         let pid = Pid::from_u32(self.pid);
-        let mut system = System::new();
+        let Ok(mut system) = System::new() else { return false };
         let only = ProcessesToUpdate::Some(&[pid]);
         system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
         system.process(pid).is_some_and(sysinfo::Process::kill)

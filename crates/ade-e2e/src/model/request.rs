@@ -25,8 +25,9 @@ const SIDE_PROMPTS: &[&str] = &[
     "[SUGGESTION MODE:",
 ];
 
-/// After a switch of provider, the runtime puts the conversation so far in front of the message.
-const REPLAY: &str = "Full prior transcript (verbatim replay";
+/// How the runtime begins when it puts the conversation so far in front of the message: after a
+/// switch of provider, and for OpenCode after a restart.
+const REPLAYS: &[&str] = &["Full prior transcript (verbatim replay", "System context (ADE continuity"];
 
 /// A request that the scripted model received.
 #[derive(Clone, Debug)]
@@ -87,11 +88,15 @@ impl Request {
         if said.is_empty() || NOT_THE_USER.iter().any(|start| said.starts_with(start)) {
             return;
         }
-        if let Some((replay, message)) =
-            said.strip_prefix(REPLAY).and_then(|s| s.rsplit_once("\n\n"))
+        if REPLAYS.iter().any(|start| said.starts_with(start))
+            && let Some((replay, message)) = said.rsplit_once("\n\n")
         {
-            let earlier = replay.lines().filter_map(|line| line.strip_prefix("User: "));
-            self.messages.extend(earlier.map(Into::into));
+            for earlier in replay.lines().filter_map(|line| line.strip_prefix("User: ")) {
+                // After a restart the runtime lists the conversation twice.
+                if !self.messages.iter().any(|known| known == earlier) {
+                    self.messages.push(earlier.into());
+                }
+            }
             said = message;
         }
         self.messages.push(said.into());

@@ -5,7 +5,7 @@ use ade_e2e::{Agent, Backends, Lab, Scenario};
 use anyhow::Result;
 use serde_json::json;
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::REAL, cues).limit(Duration::from_secs(300)), Scenario::new(Backends::REAL.only(&[Agent::OpenCode]), catalog)]
+    vec![Scenario::new(Backends::REAL, cues).limit(Duration::from_secs(300))]
 }
 async fn start(lab: &Lab) -> Result<(RawRuntime, RawClient)> {
     let mut runtime = RawRuntime::spawn(lab, Stdio::null)?;
@@ -13,33 +13,6 @@ async fn start(lab: &Lab) -> Result<(RawRuntime, RawClient)> {
     client.handshake().await?;
     client.subscribe().await?;
     Ok((runtime, client))
-}
-async fn catalog(lab: Lab) -> Result<()> {
-    let (r, mut c) = start(&lab).await?;
-    let id = lab.model_id();
-    eprintln!("> model only {:.100}", format!("{:?}", c.call("create", json!({"provider":"opencode","model":id})).await.map_err(|e| e.to_string())));
-    for a in [json!({"mode":"cached"}), json!({"mode":"refresh-stale"}), json!({"mode":"force"}), json!({"mode":"force","refreshProvider":"opencode"}), json!({"mode":"cached"})] {
-        let t = Instant::now();
-        eprintln!("> {a} lists {} {:?}", c.call("modelCatalog", a.clone()).await?.to_string().contains(id), t.elapsed());
-    }
-    eprintln!("> model only {:.100}", format!("{:?}", c.call("create", json!({"provider":"opencode","model":id})).await.map_err(|e| e.to_string())));
-    let s = c.create(&lab, json!({})).await?;
-    eprintln!("> {}", c.turn(&s, "one").await?.text());
-    c.call("getEventHistory", json!({"sessionId": s, "maxEvents": 1})).await?;
-    std::process::Command::new("bash").arg("-c").arg(format!("kill {}", lab.runtime_process()?.pid)).status()?;
-    tokio::time::sleep(Duration::from_secs(4)).await;
-    eprintln!("> after SIGTERM {:?}", lab.processes());
-    drop(r);
-    let (r, mut c) = start(&lab).await?;
-    eprintln!("> restart {}", c.turn(&s, "{{recall}}").await?.text());
-    eprintln!("> cached lists {}", c.call("modelCatalog", json!({"mode":"cached"})).await?.to_string().contains(id));
-    let s = c.create(&lab, json!({})).await?;
-    eprintln!("> new {}", c.turn(&s, "two").await?.text());
-    r.stop().await?;
-    tokio::time::sleep(Duration::from_secs(3)).await;
-    eprintln!("> after shutdown {:?}", lab.processes());
-    lab.processes().iter().for_each(|p| { p.kill(); });
-    Ok(())
 }
 async fn cues(lab: Lab) -> Result<()> {
     let (r, mut c) = start(&lab).await?;
@@ -81,6 +54,6 @@ async fn cues(lab: Lab) -> Result<()> {
     eprintln!("> seen {:?}", lab.messages_seen_by_model().await?);
     eprintln!("> sides {} refused {:?}", lab.model().side_requests().len(), lab.model().refused());
     r.stop().await?;
-    lab.processes().iter().for_each(|p| { p.kill(); });
+    lab.processes()?.iter().for_each(|p| { p.kill(); });
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask record-fixtures`: short recordings of the real runtime.
 
+use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -9,44 +10,60 @@ use ade_e2e::{Agent, Backend, Lab};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+const LIMIT: Duration = Duration::from_secs(60);
+
 #[tokio::main]
-pub(crate) async fn run(folder: &Path) -> Result<()> {
+pub(crate) async fn run(folder: &Path, filter: &str) -> Result<()> {
+    let recorder = Recorder { folder, filter };
     for agent in Agent::ALL {
-        record(folder, "turn", agent, turn).await?;
+        recorder.record("turn", agent, turn).await?;
+        recorder.record("approval", agent, approval).await?;
+        recorder.record("steer", agent, steer).await?;
+        recorder.record("interrupt", agent, interrupt).await?;
+        recorder.record("failure", agent, failure).await?;
+        recorder.record("unicode", agent, unicode).await?;
     }
-    for agent in [Agent::Codex, Agent::Claude] {
-        record(folder, "approval", agent, approval).await?;
-        record(folder, "steer", agent, steer).await?;
-        record(folder, "failure", agent, failure).await?;
-    }
-    record(folder, "unicode", Agent::Claude, unicode).await?;
-    record(folder, "history", Agent::Codex, history).await?;
-    record(folder, "catalog", Agent::Codex, catalog).await
+    recorder.record("history", Agent::Codex, history).await?;
+    recorder.record("catalog", Agent::Codex, catalog).await
 }
 
-async fn record(
-    folder: &Path,
-    topic: &str,
-    agent: Agent,
-    script: impl AsyncFnOnce(&Lab, &mut RawClient) -> Result<()>,
-) -> Result<()> {
-    let name = format!("{topic}-{}.jsonl", agent.name());
-    let lab = Lab::new(Backend::real(agent)).await?;
-    let mut runtime = RawRuntime::spawn(&lab, Stdio::null)?;
-    let mut client = runtime.connect().await?;
-    client.record();
-    client.handshake().await?;
-    client.subscribe().await?;
-    let outcome = tokio::time::timeout(Duration::from_secs(120), script(&lab, &mut client)).await;
-    outcome.context("it took too long").flatten().with_context(|| format!("recording {name}"))?;
-    runtime.stop().await?;
+struct Recorder<'a> {
+    folder: &'a Path,
+    filter: &'a str,
+}
 
-    // The packages lie under the target directory: the one path in the sandbox that is the host's.
-    let target = lab.site().target().to_string_lossy();
-    let recording = client.recording().replace(&*target, "/target");
-    std::fs::write(folder.join(&name), &recording)?;
-    println!("{name}: {} frames", recording.lines().count());
-    Ok(())
+impl Recorder<'_> {
+    async fn record(
+        &self,
+        topic: &str,
+        agent: Agent,
+        script: impl AsyncFnOnce(&Lab, &mut RawClient) -> Result<()>,
+    ) -> Result<()> {
+        let name = format!("{topic}-{}.jsonl", agent.name());
+        if !name.contains(self.filter) {
+            return Ok(());
+        }
+        let lab = Lab::new(Backend::real(agent)).await?;
+        let mut runtime = RawRuntime::spawn(&lab, Stdio::null)?;
+        let mut client = runtime.connect().await?;
+        client.record();
+        client.handshake().await?;
+        client.subscribe().await?;
+        let outcome = tokio::time::timeout(LIMIT, script(&lab, &mut client)).await;
+        runtime.stop().await?;
+
+        // The packages lie under the target directory: the one path inside that is the host's.
+        let target = lab.site().target().to_string_lossy();
+        let recording = client.recording().replace(&*target, "/target");
+        if let Err(error) = outcome.context("it took too long").flatten() {
+            let partial = lab.site().out().join(&name);
+            fs::write(&partial, recording)?;
+            return Err(error.context(format!("could not record {name}; see {}", partial.display())));
+        }
+        fs::write(self.folder.join(&name), &recording)?;
+        println!("{name}: {} frames", recording.lines().count());
+        Ok(())
+    }
 }
 
 fn ended(events: &Events, status: &str) -> Result<()> {
@@ -57,7 +74,15 @@ fn ended(events: &Events, status: &str) -> Result<()> {
 async fn turn(lab: &Lab, client: &mut RawClient) -> Result<()> {
     let session = client.create(lab, json!({})).await?;
     for message in ["Count {{count 3 150}}", "Consider {{think}}", "Run {{shell echo hi}}"] {
-        ended(&client.turn(&session, message).await?, "completed")?;
+        client.send(&session, message).await?;
+        let mut events = client.until(&session, "approval_request").await?;
+        // OpenCode asks before every command.
+        if let Some(item) = events.last().get("itemId") {
+            let answer = json!({"sessionId": session, "itemId": item, "decision": "accept"});
+            client.call("approve", answer).await?;
+            events = client.until(&session, "done").await?;
+        }
+        ended(&events, "completed")?;
     }
     client.call("getSummary", json!({"sessionId": session})).await.map(drop)
 }
@@ -87,22 +112,30 @@ async fn approval(lab: &Lab, client: &mut RawClient) -> Result<()> {
     Ok(())
 }
 
-async fn steer(lab: &Lab, client: &mut RawClient) -> Result<()> {
+/// Begins a turn that waits, and steers it.
+async fn steered(lab: &Lab, client: &mut RawClient) -> Result<String> {
     let session = client.create(lab, json!({})).await?;
-    let steer = json!({"sessionId": session, "text": "One more thing"});
     client.send(&session, "{{hold}}").await?;
     client.until(&session, "text").await?;
-    client.call("steer", steer.clone()).await?;
-    lab.model().release();
-    ended(&client.until(&session, "done").await?, "completed")?;
-    if lab.agent() == Agent::Claude {
-        // Codex takes a steer into the running turn; Claude gives it a turn of its own.
-        ended(&client.until(&session, "done").await?, "completed")?;
-    }
+    client.call("steer", json!({"sessionId": session, "text": "One more thing"})).await?;
+    Ok(session)
+}
 
-    client.send(&session, "{{hold}}").await?;
-    client.until(&session, "text").await?;
-    client.call("steer", steer).await?;
+async fn steer(lab: &Lab, client: &mut RawClient) -> Result<()> {
+    let session = steered(lab, client).await?;
+    lab.model().release();
+    // Codex takes a steer into the running turn; the others may give it a turn of its own.
+    loop {
+        let events = client.until(&session, "done").await?;
+        ended(&events, "completed")?;
+        if events.text().contains("One more thing") {
+            return Ok(());
+        }
+    }
+}
+
+async fn interrupt(lab: &Lab, client: &mut RawClient) -> Result<()> {
+    let session = steered(lab, client).await?;
     client.call("interrupt", json!({"sessionId": session})).await?;
     ended(&client.until(&session, "done").await?, "interrupted")
 }

@@ -40,7 +40,7 @@ enum Task {
         command: Vec<String>,
     },
     /// Inside the sandbox: records the fixtures into a folder.
-    Record { folder: PathBuf },
+    Record { folder: PathBuf, filter: String },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -73,6 +73,6 @@ fn run(task: Task) -> Result<ExitCode> {
             publish.into_iter().fold(sandbox, Sandbox::publish).run(&command)
         }
         Task::ByHand { backend, command } => by_hand::run(backend, &command),
-        Task::Record { folder } => record::run(&folder).map(|()| ExitCode::SUCCESS),
+        Task::Record { folder, filter } => record::run(&folder, &filter).map(|()| ExitCode::SUCCESS),
     }
 }
