@@ -49,9 +49,9 @@ impl Bus {
     }
 
     pub(super) fn clients(&self) -> impl Iterator<Item = &Rc<Connection>> {
-        self.connections
-            .iter()
-            .filter(|connection| !connection.control.get() && !connection.closed.get())
+        self.connections.iter().filter(|connection| {
+            connection.client.get() && !connection.control.get() && !connection.closed.get()
+        })
     }
 
     pub(super) fn cut(&self, mid_frame: bool) {

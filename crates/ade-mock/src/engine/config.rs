@@ -193,6 +193,7 @@ impl Chat {
         if to["provider"] != self.setting("provider") {
             self.record.borrow_mut().codex_total = None;
             self.live.borrow_mut().list_cost = 0.0;
+            self.live.borrow_mut().has_run = false;
             self.emit(json!({
                 "type": "model_handoff", "fromProvider": self.setting("provider"), "toProvider": to["provider"],
                 "fromModelId": self.setting("modelId"), "toModelId": to["modelId"],

@@ -23,6 +23,8 @@ pub(super) struct Connection {
     pub(super) initialized: Cell<bool>,
     /// Belongs to a `Control`, which faults spare.
     pub(super) control: Cell<bool>,
+    /// Has sent something else. Until then it may be a `Control` that has only just connected.
+    pub(super) client: Cell<bool>,
     /// Has sent a line that the runtime takes for a header, and gets no more answers.
     pub(super) deaf: Cell<bool>,
     pub(super) subscriptions: RefCell<Vec<String>>,
@@ -54,6 +56,10 @@ impl Connection {
         };
         let head = format!(r#"{{"jsonrpc":"2.0","id":{id},"{member}":"#);
         self.write(&[head.as_bytes(), json.as_bytes(), b"}\n"]);
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.output.borrow().len()
     }
 
     /// What is already queued is still delivered.
@@ -95,6 +101,7 @@ async fn read(
         let taken = io::BufRead::read_until(&mut &*chunk, b'\n', &mut line)?;
         reader.consume(taken);
         if !connection.control.get() && !is_control(&line) {
+            connection.client.set(true);
             reading.wait_for(|reading| *reading).await.map_err(io::Error::other)?;
         }
         if connection.closed.get() || connection.deaf.get() {

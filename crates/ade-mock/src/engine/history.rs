@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use super::chat::Chat;
 use super::transcript::sequence_of;
+use super::{Refusal, refuse};
 
 pub(super) const TAIL_BYTES: u64 = 2_000_000;
+const LARGEST_PAGE: u64 = 2_000_000;
 
 /// The members of `rest`, and `events`, which are JSON already.
 pub(super) fn with_events(events: &[&str], rest: &Value) -> String {
@@ -32,9 +34,11 @@ impl Chat {
             bytes = reach.min(bytes * 4);
             lines = transcript.before(size, bytes)?;
         }
+        // With `maxBytes`, even the newest event is left out if it does not fit.
+        lines.retain(|(offset, _)| max_bytes.is_none() || offset + window >= size);
         let lines = &lines[lines.len().saturating_sub(max_events)..];
         let in_window = lines.iter().find(|(offset, _)| offset + window >= size);
-        let start = in_window.or(lines.last()).map_or(0, |(offset, _)| *offset);
+        let start = in_window.or(lines.last()).map_or(size, |(offset, _)| *offset);
 
         let first = lines.first().and_then(|(_, line)| sequence_of(line));
         let live = self.live.borrow();
@@ -53,17 +57,22 @@ impl Chat {
         Ok(with_events(&events, &rest))
     }
 
-    pub(super) fn page(&self, args: &Value) -> io::Result<String> {
+    pub(super) fn page(&self, args: &Value) -> Result<String, Refusal> {
+        self.flush()?;
         let transcript = self.transcript.borrow();
         let end = match args["beforeSequence"].as_u64() {
             Some(sequence) if self.engine.is_current() => transcript.offset_of(sequence)?,
             _ => args["beforeOffset"].as_u64().unwrap_or(0),
         };
-        let bytes = args["maxBytes"].as_i64().unwrap_or(256 << 10).clamp(64 << 10, 2_000_000);
-        let mut lines = transcript.before(end, bytes as u64)?;
+        let end = end.min(transcript.size()?);
+        let bytes = args["maxBytes"].as_u64().unwrap_or(256 << 10).clamp(64 << 10, LARGEST_PAGE);
+        let mut lines = transcript.before(end, bytes)?;
+        if lines.last().is_some_and(|(offset, _)| end - offset > LARGEST_PAGE) {
+            return refuse("chat_history_row_too_large");
+        }
         // An offset inside a line cuts it.
-        lines.pop_if(|(_, line)| sequence_of(line).is_none());
-        let start = lines.first().map_or(0, |(offset, _)| *offset);
+        let cut = lines.pop_if(|(_, line)| sequence_of(line).is_none());
+        let start = lines.first().or(cut.as_ref()).map_or(0, |(offset, _)| *offset);
         let events: Vec<_> = lines.iter().map(|(_, line)| line.as_str()).collect();
         let rest = json!({"sessionId": self.id, "startOffset": start, "hasMore": start > 0, "sessionFound": true});
         Ok(with_events(&events, &rest))

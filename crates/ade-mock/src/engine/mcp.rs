@@ -1,4 +1,4 @@
-//! A client for a thread's MCP servers: streamable HTTP with JSON replies, on loopback only.
+//! A client for a thread's MCP servers: streamable HTTP, on loopback only.
 
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr};
@@ -39,8 +39,7 @@ impl Client<'_> {
         let body = self
             .post(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
             .await?;
-        let reply: Value = serde_json::from_slice(&body)
-            .map_err(|error| format!("the MCP server must answer with JSON: {error}"))?;
+        let reply = reply_in(&body, id).ok_or("the MCP server sent no JSON-RPC reply")?;
         match reply.get("error") {
             Some(error) => Err(text(&error["message"]).into()),
             None => Ok(reply["result"].clone()),
@@ -81,6 +80,14 @@ impl Client<'_> {
     }
 }
 
+/// A body is one JSON reply, or server-sent events with the reply among them.
+fn reply_in(body: &[u8], id: u8) -> Option<Value> {
+    let events = body.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+    let mut messages = events.filter_map(|data| serde_json::from_slice::<Value>(data).ok());
+    let is_reply = |message: &Value| message["id"] == id && message["method"].is_null();
+    serde_json::from_slice(body).ok().or_else(|| messages.find(is_reply))
+}
+
 fn loopback(url: &Uri) -> Option<(IpAddr, u16)> {
     let address = match url.host()? {
         "localhost" => Ipv4Addr::LOCALHOST.into(),
@@ -93,6 +100,13 @@ fn loopback(url: &Uri) -> Option<(IpAddr, u16)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reply_is_found_among_server_sent_events() {
+        let body = b"data:\r\n\r\ndata: {\"id\":2,\"method\":\"ping\"}\n\ndata: {\"id\":2,\"result\":7}\r\n\r\n";
+        assert_eq!(reply_in(body, 2), Some(json!({"id": 2, "result": 7})));
+        assert_eq!(reply_in(b"<html>", 2), None);
+    }
 
     #[test]
     fn only_plain_loopback_addresses_are_called() {

@@ -1,8 +1,10 @@
 //! Playing a reply, step by step.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -10,20 +12,21 @@ use super::chat::{Chat, Provider};
 use super::queue::Input;
 use super::recovery::RECOVERIES;
 use super::tools::Output;
-use super::turn::LOGGED_OUT;
-use super::{Ending, Host, log_failure, make_noise, merged, new_id, now, one_line, pause, text};
+use super::{Ending, Host, log_failure, make_noise, merged, new_id, now, one_line, pause};
 use crate::reply::{Consent, Step};
 use crate::{Cue, Delta, Reply};
 
 /// A flood lets connections read and write after about this many bytes.
 const BURST: usize = 128 << 10;
+const BACKLOG: usize = 8 << 20;
 const FRAME_OVERHEAD: usize = 400;
-const CODEX_INPUT_LIMIT: usize = 1 << 20;
 
 pub(super) struct Player {
     pub(super) chat: Rc<Chat>,
     pub(super) turn_id: String,
     pub(super) provider: Provider,
+    /// A call that Claude has so far reported without its arguments.
+    pub(super) unfinished_call: Cell<Option<Value>>,
     steps: VecDeque<Step>,
     output: Output,
     requests: u32,
@@ -39,6 +42,7 @@ impl Player {
             chat,
             turn_id,
             provider,
+            unfinished_call: Cell::new(None),
             steps: VecDeque::new(),
             output: Output::default(),
             requests: 0,
@@ -73,40 +77,6 @@ impl Player {
             for input in inputs.iter().filter(|_| self.provider == Provider::Codex) {
                 self.chat.report_steer(input, "processed", Some(&self.turn_id));
             }
-        }
-        Continue(())
-    }
-
-    fn reach_provider(&self, input: &Input, first: bool) -> ControlFlow<()> {
-        let (chat, name) = (&self.chat, self.chat.setting("provider"));
-        if chat.engine.is_uninstalled(text(&name)) {
-            let info = chat.engine.provider_trouble(text(&name), "missing");
-            return self.fail(
-                &format!("The provider failed to start: spawn {} ENOENT", text(&name)),
-                info,
-            );
-        }
-        if self.provider == Provider::Claude && first {
-            chat.notice("Session ready", Value::Null);
-        }
-        if self.provider == Provider::Codex {
-            let images =
-                input.attachments.iter().filter(|attachment| attachment["type"] == "image");
-            if let Some(missing) = images
-                .map(|image| chat.working_folder().join(text(&image["path"])))
-                .find(|path| !path.exists())
-            {
-                return self
-                    .fail(&format!("Path does not exist: {}", missing.display()), Value::Null);
-            }
-            if input.text.chars().count() > CODEX_INPUT_LIMIT {
-                return self.fail(
-                    &format!("Input exceeds the maximum length of {CODEX_INPUT_LIMIT} characters."),
-                    Value::Null,
-                );
-            }
-            chat.with_turn(|turn| turn.named = true);
-            chat.announce(Some(&self.turn_id));
         }
         Continue(())
     }
@@ -172,6 +142,10 @@ impl Player {
                     }
                     engine.bus.borrow().write_raw(&bytes);
                     self.breathe(bytes.len()).await;
+                    // An endless stream would otherwise outrun its reader and fill the memory.
+                    while engine.bus.borrow().clients().any(|client| client.backlog() > BACKLOG) {
+                        pause(Duration::from_millis(1)).await;
+                    }
                 }
             }
             Step::Cut { mid_frame } => engine.bus.borrow().cut(mid_frame),
@@ -231,7 +205,7 @@ impl Player {
         one_line(event).replace("$TURN", &self.turn_id)
     }
 
-    fn say(&self, delta: &Delta) {
+    pub(super) fn say(&self, delta: &Delta) {
         self.chat
             .emit_json(&[r#"{"type":"text","text":"#, delta.json(), &self.text_end].concat(), true);
     }
@@ -259,65 +233,6 @@ impl Player {
         self.text_end = format!(r#","messageId":"{}","turnId":"{}"}}"#, new_id(), self.turn_id);
         if self.provider == Provider::OpenCode {
             self.emit(json!({"type": "step_boundary", "stepNumber": self.requests}));
-        }
-    }
-
-    fn fail(&self, message: &str, info: Value) -> ControlFlow<()> {
-        self.emit(json!({"type": "error", "message": message, "errorInfo": info}));
-        self.chat.finish(
-            "failed",
-            Some(message).filter(|_| self.provider != Provider::Claude),
-            &Value::Null,
-        );
-        Break(())
-    }
-
-    fn fail_with_status(&self, status: u16) -> ControlFlow<()> {
-        let failure = format!("{} {status}", Cue::FAILURE);
-        let logged_out = || {
-            self.chat
-                .engine
-                .provider_trouble(text(&self.chat.setting("provider")), "unauthenticated")
-        };
-        match (self.provider, status) {
-            (Provider::Claude, 401) => {
-                self.chat.live.borrow_mut().logged_out = true;
-                self.fail(LOGGED_OUT, logged_out())
-            }
-            // Claude has no `error` event for this: the failure comes as text.
-            (Provider::Claude, _) => {
-                for attempt in (1..=10).filter(|_| status == 429 || status >= 500) {
-                    self.chat.emit_live(json!({
-                        "type": "api_retry", "attempt": attempt, "maxRetries": 10, "retryDelayMs": 0,
-                        "errorStatus": status, "turnId": self.turn_id,
-                    }));
-                }
-                self.say(&Delta::new(&format!("API Error: {status} {failure}")));
-                self.chat.finish(
-                    "failed",
-                    None,
-                    &json!({"apiErrorStatus": status, "terminalReason": "api_error"}),
-                );
-                Break(())
-            }
-            (_, 401) => {
-                self.fail(&format!("unexpected status 401 Unauthorized: {failure}"), logged_out())
-            }
-            (Provider::Codex, 429) => self.fail(
-                "exceeded retry limit, last status: 429 Too Many Requests",
-                json!({"responseTooManyFailedAttempts": {"httpStatusCode": 429}})
-                    .to_string()
-                    .into(),
-            ),
-            (Provider::Codex, 500..) => self.fail(
-                "We’re currently experiencing high demand, which may cause temporary errors.",
-                "internalServerError".into(),
-            ),
-            (Provider::Codex, _) => {
-                let body = json!({"type": "error", "error": {"type": "invalid_request_error", "message": failure}});
-                self.fail(&body.to_string(), "other".into())
-            }
-            _ => self.fail(&failure, Value::Null),
         }
     }
 }

@@ -176,7 +176,10 @@ impl Player {
         (kind, pending, detail): Ask,
     ) -> Option<Output> {
         match verdict {
-            Verdict::Run => return None,
+            Verdict::Run => {
+                self.repeat_call();
+                return None;
+            }
             Verdict::Refuse => {
                 return Some(Output::refusal(format!(
                     "Permission to use {tool} has not been granted."
@@ -185,13 +188,14 @@ impl Player {
             Verdict::Ask | Verdict::AskAndDecline => {}
         }
         let answer = self.chat.raise(kind, &pending, detail);
+        self.repeat_call();
         if verdict == Verdict::AskAndDecline {
             self.chat.settle(text(&pending["itemId"]), &json!({"decision": "decline"}));
         }
         match text(&answer.await["decision"]) {
             "accept" => {}
             "accept_for_session" => {
-                drop(self.chat.live.borrow_mut().allowed_for_session.insert(tool.into()))
+                self.chat.live.borrow_mut().allowed_for_session.insert(tool.into());
             }
             _ => return Some(Output::refusal(DENIED)),
         }
@@ -206,13 +210,23 @@ impl Player {
         self.emit(json!({"type": "activity", "activity": "tool_calling", "detail": tool}));
         if self.provider == Provider::Claude {
             self.emit(merged(call.clone(), &json!({"args": {}})));
+            self.unfinished_call.set(Some(call.clone()));
+        } else {
+            self.emit(call.clone());
         }
-        self.emit(call.clone());
         self.chat.with_turn(|turn| turn.open_call = Some(call.clone()));
         call
     }
 
+    /// Claude repeats a call with its arguments, after the request for approval if there is one.
+    fn repeat_call(&self) {
+        if let Some(call) = self.unfinished_call.take() {
+            self.emit(call);
+        }
+    }
+
     fn close_call(&self, call: Value, result: Option<Value>, output: Output) -> Output {
+        self.repeat_call();
         let result = result.unwrap_or_else(|| match self.provider {
             Provider::OpenCode => json!({"output": output.text}),
             _ => output.text.as_str().into(),

@@ -214,11 +214,13 @@ impl Chat {
         let spent = self.report_spend(&turn.spend, id, status);
         self.close(id, status, message, &merged(spent, more));
         if provider == Provider::Claude {
-            self.report_context(id);
+            // Claude is no longer there to measure after a failure that it did not report itself.
+            if status != "failed" || !more.is_null() {
+                self.report_context(id);
+            }
             cancel_request(&turn.request);
             if let Some(call) = turn.open_call.take() {
-                let result = json!({"synthetic": true, "source": "claude_turn_finalization", "finalTurnStatus": status});
-                self.emit(merged(call, &json!({"type": "tool_result", "args": null, "result": result, "status": "interrupted"})));
+                self.abandon_call(call);
             }
         }
         for event in &turn.after_done {
@@ -229,6 +231,13 @@ impl Chat {
         }
         log_failure(self.set(json!({"lastActivityAt": now(), "idleSinceAt": now()})));
         self.deliver_later(id);
+    }
+
+    pub(super) fn abandon_call(self: &Rc<Self>, call: Value) {
+        let result = json!({"synthetic": true, "source": "claude_turn_finalization", "finalTurnStatus": "interrupted"});
+        let end =
+            json!({"type": "tool_result", "args": null, "result": result, "status": "interrupted"});
+        self.emit(merged(call, &end));
     }
 
     /// What the runtime's second model adds after a turn.
@@ -247,40 +256,5 @@ impl Chat {
                 json!({"type": "session_meta_updated", "title": TITLE, "manuallyNamed": false}),
             );
         }
-    }
-
-    pub(super) async fn interrupt(self: &Rc<Self>, args: &Value) -> Value {
-        let mode = match args["mode"].as_str() {
-            Some(
-                mode @ ("stop_only" | "stop_and_background" | "stop_and_clear_and_background"),
-            ) => mode,
-            Some(mode @ ("stop_and_clear_and_children" | "stop_everything_and_children"))
-                if self.engine.is_current() =>
-            {
-                mode
-            }
-            _ => "stop_and_clear",
-        };
-        let keeps_queue = matches!(mode, "stop_only" | "stop_and_background");
-        let cleared = if keeps_queue { Vec::new() } else { self.clear_queue() };
-        let stopped = self.with_turn(|turn| turn.named.then(|| turn.id.clone())).flatten();
-        if stopped.is_some() {
-            self.stop_turn();
-        }
-        if mode.contains("background") || mode.contains("everything") {
-            let tasks = self.live.borrow().background_tasks.clone();
-            tasks.iter().for_each(|task| drop(self.stop_task(task)));
-        }
-        let mut reply = json!({"mode": mode, "cancelledQueuedCount": cleared.len()});
-        if mode.ends_with("children") {
-            reply["stoppedChildChatCount"] = 0.into();
-        }
-        let reply = merged(reply, &self.offer_restore(cleared, mode));
-        if stopped.is_some() {
-            self.live.borrow_mut().interrupting = stopped;
-            self.engine.lag(&self.id).await;
-            self.live.borrow_mut().interrupting = None;
-        }
-        reply
     }
 }

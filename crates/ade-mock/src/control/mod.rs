@@ -1,124 +1,23 @@
 //! Steering and inspecting a running mock.
 
-use std::collections::BTreeMap;
+mod link;
+mod records;
+
 use std::fmt::{self, Display};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Mutex;
 
-use crate::{Answer, Error, Script, transport};
+use self::link::Link;
+pub(crate) use self::link::Request;
+pub use self::records::{Call, Message, Process};
+use crate::{Answer, Error, Script};
 
 const POLL: Duration = Duration::from_millis(2);
-
-/// A call that a client made.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Call {
-    /// The action of a `personalChats.call`, else the method. `malformed` for any other line.
-    pub action: String,
-    /// The action's arguments or the method's parameters.
-    pub args: Value,
-}
-
-/// A message that reached the model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Message {
-    /// The session that it was sent to.
-    pub session_id: String,
-    /// Its text.
-    pub text: String,
-    /// Its attachments, as the client gave them.
-    pub attachments: Vec<Value>,
-    /// The session's instructions.
-    pub instructions: Option<String>,
-    /// Whether it took the place of the message before it, in a retry or an edit.
-    pub rerun: bool,
-}
-
-/// The process that a mock runs in.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Process {
-    /// Its id.
-    pub pid: u32,
-    /// The id of the child that a [stubborn](Script::stubborn) mock started.
-    pub grandchild: Option<u32>,
-    /// Its environment.
-    pub env: BTreeMap<String, String>,
-    /// How many clients are connected, not counting any [`Control`].
-    pub clients: usize,
-}
-
-// Arguments and variables may hold secrets.
-impl fmt::Debug for Call {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("action", &self.action).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Process {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Process").field("pid", &self.pid).finish_non_exhaustive()
-    }
-}
-
-/// The `mock/*` methods.
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "method", content = "params")]
-pub(crate) enum Request {
-    #[serde(rename = "mock/holds")]
-    Holds,
-    #[serde(rename = "mock/release")]
-    Release(Option<String>),
-    #[serde(rename = "mock/cut")]
-    Cut { mid_frame: bool },
-    #[serde(rename = "mock/refuse")]
-    Refuse(Option<Duration>),
-    #[serde(rename = "mock/accept")]
-    Accept,
-    #[serde(rename = "mock/read")]
-    Read(bool),
-    #[serde(rename = "mock/crash")]
-    Crash,
-    #[serde(rename = "mock/forget")]
-    Forget(String),
-    #[serde(rename = "mock/emit")]
-    Emit { session: String, event: String, stored: bool },
-    #[serde(rename = "mock/publish")]
-    Publish(String),
-    #[serde(rename = "mock/raw")]
-    Raw(Vec<u8>),
-    #[serde(rename = "mock/script")]
-    Script(Value),
-    #[serde(rename = "mock/answer")]
-    Answer(String, Answer),
-    #[serde(rename = "mock/provider")]
-    Provider(String, Value),
-    #[serde(rename = "mock/model")]
-    Model(String, String, Value),
-    #[serde(rename = "mock/seed")]
-    Seed(String, Vec<String>),
-    #[serde(rename = "mock/flush")]
-    Flush,
-    #[serde(rename = "mock/stored")]
-    Stored(String),
-    #[serde(rename = "mock/sessions")]
-    Sessions,
-    #[serde(rename = "mock/calls")]
-    Calls(Option<String>),
-    #[serde(rename = "mock/messages")]
-    Messages,
-    #[serde(rename = "mock/process")]
-    Process,
-}
 
 /// Steers and inspects a running mock, in-process or spawned.
 ///
@@ -340,52 +239,5 @@ impl Control {
         serde_json::from_value(reply["result"].take()).map_err(|error| Error::Refused {
             message: format!("its reply is not a mock's: {error}"),
         })
-    }
-
-    async fn exchange(&self, request: &Request) -> io::Result<Value> {
-        let mut slot = self.link.lock().await;
-        if let Some(link) = slot.as_mut().filter(|link| !link.writing) {
-            match link.exchange(request).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => {
-                    tracing::debug!(%error, "the mock is gone; looking for its successor")
-                }
-            }
-        }
-        *slot = None;
-        let stream = BufReader::new(transport::connect(&self.endpoint).await?);
-        slot.insert(Link { stream, line: Vec::new(), last_id: 0, writing: false })
-            .exchange(request)
-            .await
-    }
-}
-
-struct Link {
-    stream: BufReader<transport::Client>,
-    line: Vec<u8>,
-    last_id: u64,
-    /// Still true if a call was dropped with half its request written.
-    writing: bool,
-}
-
-impl Link {
-    async fn exchange(&mut self, request: &Request) -> io::Result<Value> {
-        self.last_id += 1;
-        let mut frame = serde_json::to_value(request)?;
-        frame["jsonrpc"] = "2.0".into();
-        frame["id"] = self.last_id.into();
-        self.writing = true;
-        self.stream.write_all(format!("{frame}\n").as_bytes()).await?;
-        self.writing = false;
-        loop {
-            if self.stream.read_until(b'\n', &mut self.line).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            let reply: Value = serde_json::from_slice(&std::mem::take(&mut self.line))?;
-            if reply["id"] == self.last_id || (reply["id"].is_null() && reply["error"].is_object())
-            {
-                return Ok(reply);
-            }
-        }
     }
 }
