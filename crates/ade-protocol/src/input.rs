@@ -101,6 +101,8 @@ records! {
         pub turn_id: Option<String>,
         /// What is asked. Claude's approvals carry a question too: go by `request_kind`.
         pub questions: Vec<Question>,
+        /// The answers on offer for the request as a whole.
+        pub options: Vec<QuestionOption>,
         /// Whether this client can answer it on this runtime.
         pub answerable: bool,
     }
@@ -118,6 +120,15 @@ impl Request {
     pub fn from_event(event: &ApprovalRequest, provider: &Provider) -> Self {
         let mut input = event.request().unwrap_or_default();
         input.item_id = Some(event.item_id.clone());
+        // Some providers put what is asked straight into the particulars.
+        let loose = |field: &str| event.detail.get(field).unwrap_or(&Value::Null);
+        input.title = input.title.or_else(|| loose("title").as_str().map(str::to_owned));
+        if input.questions.is_empty() {
+            input.questions = Vec::deserialize(loose("questions")).unwrap_or_default();
+        }
+        if input.options.is_empty() {
+            input.options = Vec::deserialize(loose("options")).unwrap_or_default();
+        }
         if let Some(kind) = &event.request_kind {
             input.kind = kind.clone();
         } else if input.kind.as_str().is_empty() {
@@ -153,6 +164,7 @@ impl Request {
             request_kind: input.kind,
             title: input.title,
             questions: input.questions,
+            options: input.options,
             answerable: true,
         }
     }

@@ -46,7 +46,7 @@ impl Halves {
 ///
 /// The first half is held back and the whole character opens the next delta. A half whose partner
 /// never comes becomes U+FFFD. Feeding it envelopes that are already mended changes nothing.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Stitcher {
     /// The held half, and the delta that ended with it.
     held: Option<(u16, Envelope)>,

@@ -3,9 +3,14 @@
 mod pending;
 mod queue;
 mod reply;
+mod rows;
 mod usage;
 
 pub use self::pending::PendingFold;
 pub use self::queue::{QueueFold, QueuedMessage};
 pub use self::reply::{Reply, ReplyFold};
+pub use self::rows::{
+    ReasoningRow, RequestRow, RequestState, Row, RowBody, RowChange, RowFold, TextRow, ToolKind,
+    ToolRow, UserRow,
+};
 pub use self::usage::{Usage, UsageFold};

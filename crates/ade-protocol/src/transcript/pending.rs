@@ -1,7 +1,8 @@
 //! The requests that still wait for an answer.
 
 use crate::Event;
-use crate::event::ApprovalRequest;
+use crate::event::{ApprovalRequest, Done, Status, TurnStatus};
+use crate::input::RequestKind;
 
 /// The requests that events show to be open. The runtime's own list is the authority: a plan
 /// approval can outlive its turn.
@@ -35,4 +36,20 @@ impl PendingFold {
     pub fn requests(&self) -> &[ApprovalRequest] {
         &self.open
     }
+}
+
+/// An event that names no turn may belong to any.
+pub(super) fn may_be_same_turn(one: Option<&str>, other: Option<&str>) -> bool {
+    one.is_none() || other.is_none() || one == other
+}
+
+/// Whether a request stays open past this end of its turn. Codex completes the turn that wrote a
+/// plan, and only then waits for the plan's approval.
+pub(super) fn outlives(kind: &RequestKind, ending: &Event) -> bool {
+    *kind == RequestKind::PlanApproval
+        && matches!(
+            ending,
+            Event::Done(Done { status: TurnStatus::Completed, .. })
+                | Event::Status(Status { turn_status: TurnStatus::Completed, .. })
+        )
 }

@@ -1,0 +1,138 @@
+//! Pairs what the agent does with its outcome.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::list::{Key, List, set};
+use super::{RowBody, ToolKind, ToolRow, id_of};
+use crate::event::{ItemStatus, ToolIdentity};
+use crate::{Envelope, Event};
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Tools {
+    rows_by_id: HashMap<String, Key>,
+}
+
+impl Tools {
+    pub(super) fn push(&mut self, list: &mut List, envelope: &Envelope) {
+        let Some((item, mut news)) = read(envelope.event()) else { return };
+        let turn_id = envelope.event().turn_id();
+        let id = match (news.kind, turn_id.unwrap_or_default()) {
+            _ if item.is_empty() => {
+                list.add(id_of(envelope), turn_id, RowBody::Tool(Box::new(news)));
+                return;
+            }
+            // The files of one edit share its id.
+            (ToolKind::FileChange, turn) => format!("file:{turn}:{item}:{}", news.name),
+            (ToolKind::Command, turn) => format!("command:{turn}:{item}"),
+            (ToolKind::WebSearch, turn) => format!("search:{turn}:{item}"),
+            (ToolKind::Call, turn) => format!("tool:{turn}:{item}"),
+        };
+        let Some(&key) = self.rows_by_id.get(&id) else {
+            let key = list.add(id.clone(), turn_id, RowBody::Tool(Box::new(news)));
+            self.rows_by_id.insert(id, key);
+            return;
+        };
+        if news.status == ItemStatus::Running && !news.text.is_empty() {
+            // A delta of output, whose other fields may be placeholders.
+            return list.append(key, &news.text);
+        }
+        list.edit(key, |body| {
+            let RowBody::Tool(row) = body else { return false };
+            let mut changed = set(&mut row.status, news.status);
+            if !is_placeholder(&news.name) || row.name.is_empty() {
+                let known_server = row.identity.as_ref().filter(|known| known.server.is_some());
+                news.identity = known_server.cloned().or(news.identity);
+                changed |= set(&mut row.name, news.name) | set(&mut row.identity, news.identity);
+            }
+            changed |= !is_empty(&news.args) && set(&mut row.args, news.args);
+            changed |= !news.text.is_empty() && set(&mut row.text, news.text);
+            changed |= !news.result.is_null() && set(&mut row.result, news.result);
+            let links = news.resource_links;
+            changed | (!links.is_empty() && set(&mut row.resource_links, links))
+        });
+    }
+}
+
+/// The item that `event` is about, and a row of what it alone says.
+fn read(event: &Event) -> Option<(&str, ToolRow)> {
+    let (logical_id, id, row) = match event {
+        Event::ToolCall(call) => {
+            let row = ToolRow {
+                args: call.args.clone(),
+                status: ItemStatus::Running,
+                ..named(&call.tool, &call.args, call.mcp.as_ref())
+            };
+            (&call.logical_item_id, &call.item_id, row)
+        }
+        Event::ToolResult(result) => {
+            let row = ToolRow {
+                result: result.result.clone(),
+                resource_links: result.resource_links.clone(),
+                status: result.status.clone().unwrap_or(ItemStatus::Completed),
+                ..named(&result.tool, &result.result, result.mcp.as_ref())
+            };
+            (&result.logical_item_id, &result.item_id, row)
+        }
+        Event::Command(command) => {
+            let result = (command.status != ItemStatus::Running).then(
+                || json!({ "exitCode": command.exit_code, "durationMs": command.duration_ms }),
+            );
+            let row = ToolRow {
+                kind: ToolKind::Command,
+                name: command.command.clone(),
+                args: json!({ "command": command.command, "cwd": command.cwd }),
+                text: command.output.clone(),
+                result: result.into(),
+                status: command.status.clone(),
+                ..ToolRow::default()
+            };
+            (&command.logical_item_id, &command.item_id, row)
+        }
+        Event::FileChange(change) => {
+            let row = ToolRow {
+                kind: ToolKind::FileChange,
+                name: change.path.clone(),
+                args: json!({ "path": change.path, "kind": change.kind }),
+                text: change.diff.clone(),
+                status: change.status.clone().unwrap_or(ItemStatus::Completed),
+                ..ToolRow::default()
+            };
+            (&change.logical_item_id, &change.item_id, row)
+        }
+        Event::WebSearch(search) => {
+            let row = ToolRow {
+                kind: ToolKind::WebSearch,
+                name: search.query.clone(),
+                args: json!({ "query": search.query }),
+                result: (!search.results.is_empty()).then(|| json!(search.results)).into(),
+                status: search.status.clone(),
+                ..ToolRow::default()
+            };
+            (&search.logical_item_id, &search.item_id, row)
+        }
+        _ => return None,
+    };
+    Some((logical_id.as_ref().filter(|id| !id.is_empty()).unwrap_or(id), row))
+}
+
+fn named(tool: &str, payload: &Value, mcp: Option<&ToolIdentity>) -> ToolRow {
+    let title = payload["title"].as_str().filter(|t| is_placeholder(tool) && !t.trim().is_empty());
+    let identity = match (mcp.filter(|mcp| !mcp.tool.is_empty()), title) {
+        (Some(mcp), _) => mcp.clone(),
+        // A title is prose, so a colon in it names no server.
+        (None, Some(title)) => ToolIdentity { server: None, tool: title.to_owned() },
+        (None, None) => ToolIdentity::parse(tool),
+    };
+    let name = title.unwrap_or(tool).to_owned();
+    ToolRow { name, identity: Some(identity), ..ToolRow::default() }
+}
+
+fn is_placeholder(name: &str) -> bool {
+    ["", "tool", "other"].iter().any(|word| name.trim().eq_ignore_ascii_case(word))
+}
+
+fn is_empty(args: &Value) -> bool {
+    args.is_null() || args.as_object().is_some_and(serde_json::Map::is_empty)
+}
