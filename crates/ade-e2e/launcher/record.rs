@@ -71,18 +71,38 @@ fn ended(events: &Events, status: &str) -> Result<()> {
     Ok(())
 }
 
+/// Completes a turn, giving every request in it this decision. Returns how many there were.
+async fn answered(
+    client: &mut RawClient,
+    session: &str,
+    message: &str,
+    decision: &str,
+) -> Result<usize> {
+    client.send(session, message).await?;
+    let mut count = 0;
+    loop {
+        let events = client.until(session, "approval_request").await?;
+        let Some(item) = events.last().get("itemId") else {
+            return ended(&events, "completed").map(|()| count);
+        };
+        count += 1;
+        let pending = client.call("pendingInputs", json!({"sessionId": session})).await?;
+        let mut answer = json!({"sessionId": session, "itemId": item, "decision": decision});
+        if events.last()["requestKind"] == "approval" {
+            client.call("approve", answer).await?;
+        } else {
+            let question = pending.pointer("/requests/0/questions/0/id").and_then(Value::as_str);
+            answer["answers"] = json!({question.context("no question is pending")?: "Blue"});
+            client.call("respondToInput", answer).await?;
+        }
+    }
+}
+
 async fn turn(lab: &Lab, client: &mut RawClient) -> Result<()> {
     let session = client.create(lab, json!({})).await?;
     for message in ["Count {{count 3 150}}", "Consider {{think}}", "Run {{shell echo hi}}"] {
-        client.send(&session, message).await?;
-        let mut events = client.until(&session, "approval_request").await?;
         // OpenCode asks before every command.
-        if let Some(item) = events.last().get("itemId") {
-            let answer = json!({"sessionId": session, "itemId": item, "decision": "accept"});
-            client.call("approve", answer).await?;
-            events = client.until(&session, "done").await?;
-        }
-        ended(&events, "completed")?;
+        answered(client, &session, message, "accept").await?;
     }
     client.call("getSummary", json!({"sessionId": session})).await.map(drop)
 }
@@ -91,23 +111,8 @@ async fn approval(lab: &Lab, client: &mut RawClient) -> Result<()> {
     let options = json!({"requestedCwd": lab.project(), "permissionPolicy": {"fallback": "ask"}});
     let session = client.create(lab, options).await?;
     let write = format!("{{{{escalate touch {}/note}}}}", lab.dir().display());
-    let answers = [
-        (&*write, "approve", json!({"decision": "decline"})),
-        (&*write, "approve", json!({"decision": "accept"})),
-        ("{{question}}", "respondToInput", json!({"decision": "accept"})),
-    ];
-    for (message, action, mut args) in answers {
-        client.send(&session, message).await?;
-        let asked = client.until(&session, "approval_request").await?;
-        let pending = client.call("pendingInputs", json!({"sessionId": session})).await?;
-        if action == "respondToInput" {
-            let question = pending.pointer("/requests/0/questions/0/id").and_then(Value::as_str);
-            args["answers"] = json!({question.context("no question is pending")?: "Blue"});
-        }
-        args["sessionId"] = session.as_str().into();
-        args["itemId"] = asked.last().get("itemId").context("nothing was asked")?.clone();
-        client.call(action, args).await?;
-        ended(&client.until(&session, "done").await?, "completed")?;
+    for (message, decision) in [(&*write, "decline"), (&write, "accept"), ("{{question}}", "accept")] {
+        ensure!(answered(client, &session, message, decision).await? > 0, "{message} asked nothing");
     }
     Ok(())
 }
