@@ -141,7 +141,10 @@ fn is_alive(pid: i32) -> bool {
 fn is_alive(pid: i32) -> bool {
     use sysinfo::{Pid, ProcessesToUpdate, System};
     let pid = Pid::from_u32(pid.unsigned_abs());
-    System::new().refresh_processes(ProcessesToUpdate::Some(&[pid]), true) > 0
+    // A parent that cannot be looked up is not known to be gone.
+    System::new().map_or(true, |mut system| {
+        system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true) > 0
+    })
 }
 
 /// From this call on, the signals no longer end the process by themselves.
