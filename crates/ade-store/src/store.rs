@@ -44,7 +44,7 @@ impl Store {
         };
         let records = store.threads.read()?;
         if records.names().any(|key| records.json(key).and_then(scrub_headers).is_some())
-            && let Err(error) = store.threads.edit().and_then(|edit| store.commit(edit))
+            && let Err(error) = store.edit().and_then(|edit| store.commit(edit))
         {
             tracing::warn!(%error, "could not remove old header values from the thread store");
         }
@@ -83,7 +83,7 @@ impl Store {
     ///
     /// A replaced record keeps its time of creation and the members that we do not know.
     pub fn insert(&self, key: &str, replacing: Option<&str>, mut record: Record) -> Result<Record> {
-        let mut edit = self.threads.edit()?;
+        let mut edit = self.edit()?;
         if let Some(standing) = Record::find(&edit.entries, key) {
             if replacing != Some(&standing.session_id) {
                 return Ok(standing);
@@ -100,7 +100,7 @@ impl Store {
     ///
     /// `change` runs under the lock, so it must not write to the store.
     pub fn update(&self, key: &str, change: impl FnOnce(&mut Record)) -> Result<Option<Record>> {
-        let mut edit = self.threads.edit()?;
+        let mut edit = self.edit()?;
         let now = time::now();
         let Some(before) = find(&edit.entries, key, Some(&now)) else { return Ok(None) };
         let mut record = before.clone();
@@ -110,7 +110,6 @@ impl Store {
             return Ok(Some(record));
         }
         let record = record.put(&mut edit.entries, key)?;
-        acquire(&self.touched).remove(key);
         self.commit(edit)?;
         Ok(Some(record))
     }
@@ -118,7 +117,7 @@ impl Store {
     /// Forgets `key`: its record, then its usage and its tool token. An absent key is no error, so
     /// a call that failed half way can be repeated.
     pub fn remove(&self, key: &str) -> Result<()> {
-        let mut edit = self.threads.edit()?;
+        let mut edit = self.edit()?;
         if edit.entries.remove(key) {
             self.commit(edit)?;
         }
@@ -137,7 +136,7 @@ impl Store {
         if acquire(&self.touched).is_empty() {
             return Ok(());
         }
-        self.commit(self.threads.edit()?)
+        self.commit(self.edit()?)
     }
 
     /// What `key` has spent. A damaged entry is an error, since a budget depends on it.
@@ -165,9 +164,14 @@ impl Store {
         self.grants.grant(key, port)
     }
 
-    /// Writes an edit, along with the work that was waiting for a write.
-    fn commit(&self, mut edit: Edit<'_>) -> Result<()> {
+    fn edit(&self) -> Result<Edit<'_>> {
+        let mut edit = self.threads.edit()?;
         edit.entries.rewrite_each(scrub_headers);
+        Ok(edit)
+    }
+
+    /// Writes an edit, along with the times that were waiting for a write.
+    fn commit(&self, mut edit: Edit<'_>) -> Result<()> {
         let touched = acquire(&self.touched).clone();
         for (key, at) in &touched {
             if let Some(record) = find(&edit.entries, key, Some(at)) {
