@@ -108,7 +108,12 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             let programs = workspace.build(&[LAUNCHER], &[])?;
             let mut sandbox = workspace.sandbox(&programs, "all")?;
             sandbox.arg("--writable").arg(workspace.root.join("fixtures"));
-            exec(sandbox.arg("--").arg(programs.get(LAUNCHER)?).args(["record", "fixtures", &filter]))
+            exec(
+                sandbox
+                    .arg("--")
+                    .arg(programs.get(LAUNCHER)?)
+                    .args(["record", "fixtures", &filter]),
+            )
         }
     }
 }

@@ -55,7 +55,10 @@ impl Workspace {
     /// What a scenario or a person may start in a lab, besides the real runtime.
     pub(crate) fn lab_binaries(&self) -> Vec<&'static str> {
         let has_chat = self.targets("ade-cli").any(|target| target["name"] == "ade-chat");
-        [LAUNCHER, "ade-demo", "ade-mock"].into_iter().chain(has_chat.then_some("ade-chat")).collect()
+        [LAUNCHER, "ade-demo", "ade-mock"]
+            .into_iter()
+            .chain(has_chat.then_some("ade-chat"))
+            .collect()
     }
 
     pub(crate) fn test(&self) -> Result<()> {

@@ -73,6 +73,8 @@ fn run(task: Task) -> Result<ExitCode> {
             publish.into_iter().fold(sandbox, Sandbox::publish).run(&command)
         }
         Task::ByHand { backend, command } => by_hand::run(backend, &command),
-        Task::Record { folder, filter } => record::run(&folder, &filter).map(|()| ExitCode::SUCCESS),
+        Task::Record { folder, filter } => {
+            record::run(&folder, &filter).map(|()| ExitCode::SUCCESS)
+        }
     }
 }

@@ -58,7 +58,9 @@ impl Recorder<'_> {
         if let Err(error) = outcome.context("it took too long").flatten() {
             let partial = lab.site().out().join(&name);
             fs::write(&partial, recording)?;
-            return Err(error.context(format!("could not record {name}; see {}", partial.display())));
+            return Err(
+                error.context(format!("could not record {name}; see {}", partial.display()))
+            );
         }
         fs::write(self.folder.join(&name), &recording)?;
         println!("{name}: {} frames", recording.lines().count());
@@ -111,8 +113,13 @@ async fn approval(lab: &Lab, client: &mut RawClient) -> Result<()> {
     let options = json!({"requestedCwd": lab.project(), "permissionPolicy": {"fallback": "ask"}});
     let session = client.create(lab, options).await?;
     let write = format!("{{{{escalate touch {}/note}}}}", lab.dir().display());
-    for (message, decision) in [(&*write, "decline"), (&write, "accept"), ("{{question}}", "accept")] {
-        ensure!(answered(client, &session, message, decision).await? > 0, "{message} asked nothing");
+    for (message, decision) in
+        [(&*write, "decline"), (&write, "accept"), ("{{question}}", "accept")]
+    {
+        ensure!(
+            answered(client, &session, message, decision).await? > 0,
+            "{message} asked nothing"
+        );
     }
     Ok(())
 }

@@ -101,8 +101,13 @@ impl RawClient {
         let socket = Socket::connect(path).await?;
         #[cfg(windows)]
         let socket = tokio::net::windows::named_pipe::ClientOptions::new().open(path)?;
+        Ok(Self::new(socket))
+    }
+
+    /// Takes over a connection on which nothing has been said.
+    pub fn new(socket: Socket) -> Self {
         let (socket, envelopes) = (BufReader::new(socket), VecDeque::new());
-        Ok(Self { socket, line: Vec::new(), last_id: 0, envelopes, recording: None })
+        Self { socket, line: Vec::new(), last_id: 0, envelopes, recording: None }
     }
 
     /// Keeps every frame from now on.

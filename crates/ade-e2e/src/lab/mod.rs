@@ -1,5 +1,6 @@
 //! One backend, prepared in a folder of its own for a client to start.
 
+mod codex;
 pub(crate) mod processes;
 mod real;
 mod steering;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use ade_mock::Script;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
+use tokio::process::Command;
 
 pub use self::processes::Process;
 use crate::install::Package;
@@ -71,7 +73,7 @@ impl Lab {
                 cache.find(package).with_context(|| format!("{package:?} is not installed"))
             };
             installed(Package::Agent(backend.agent))?;
-            real::set_up_agents(&cache, model.url(), &user_home, &home, &mut env).await?;
+            real::set_up_agents(&site, model.url(), &user_home, &home, &mut env).await?;
             installed(Package::Runtime)?.folder
         } else {
             let mock = site.target().join(format!("mocks/ade-{}", backend.runtime.name()));
@@ -145,6 +147,18 @@ impl Lab {
         &self.0.model
     }
 
+    /// A headless Chromium with a new profile in this lab, if the machine has one. It reaches
+    /// loopback directly, and its proxy for all else is the lab's server, which refuses it.
+    pub fn chromium(&self) -> Option<Command> {
+        let mut chromium = Command::new(self.site().chromium()?);
+        chromium.env_clear().envs(self.env()).kill_on_drop(true);
+        chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]);
+        chromium.args(["--disable-background-networking", "--disable-component-update"]);
+        chromium.arg("--disable-sync").arg(format!("--proxy-server={}", self.model().url()));
+        chromium.arg(format!("--user-data-dir={}", self.dir().join("chromium").display()));
+        Some(chromium)
+    }
+
     /// The running processes that have this lab's variables or name its folder.
     pub fn processes(&self) -> Result<Vec<Process>> {
         processes::of(self.dir())
@@ -193,7 +207,8 @@ impl Lab {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        for process in processes::of(self.folder.path()).into_iter().flatten().filter(Process::kill) {
+        for process in processes::of(self.folder.path()).into_iter().flatten().filter(Process::kill)
+        {
             eprintln!("The lab killed a process that was left: {}", process.command.join(" "));
         }
     }

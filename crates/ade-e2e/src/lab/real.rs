@@ -1,16 +1,13 @@
 //! Points the real runtime and each provider at the scripted model, and at nothing else.
 
 use std::path::Path;
-use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
 
-use super::{Env, write};
-use crate::Agent;
-use crate::install::{Cache, Package};
+use super::{Env, codex, write};
+use crate::install::Package;
+use crate::{Agent, Site};
 
 /// The variables that turn off each unasked use of the network, or send it to `sink` to be refused.
 pub(super) fn quiet_env(sink: &str) -> Env {
@@ -30,6 +27,7 @@ pub(super) fn quiet_env(sink: &str) -> Env {
         ("ADE_CURSOR_RELAY_API_BASE_URL", "/relay"),
         ("ADE_GITHUB_RELAY_API_BASE_URL", "/relay"),
         ("ADE_LINEAR_RELAY_API_BASE_URL", "/relay"),
+        ("ADE_POSTHOG_HOST", ""),
         ("ADE_PUSH_RELAY_URL", "/relay"),
         ("ADE_TUNNEL_RELAY_URL", "/relay"),
         ("npm_config_registry", "/npm/"),
@@ -41,13 +39,14 @@ pub(super) fn quiet_env(sink: &str) -> Env {
 
 /// Sets up every installed provider, so that a scenario can switch between them.
 pub(super) async fn set_up_agents(
-    cache: &Cache,
+    site: &Site,
     model: &str,
     user_home: &Path,
     ade_home: &Path,
     env: &mut Env,
 ) -> Result<()> {
-    let program = |agent| cache.find(Package::Agent(agent)).map(|installed| installed.program);
+    let program =
+        |agent| site.cache().find(Package::Agent(agent)).map(|installed| installed.program);
     if let Some(claude) = program(Agent::Claude) {
         env.insert("CLAUDE_CODE_EXECUTABLE_PATH".into(), claude.display().to_string());
         env.insert("ANTHROPIC_BASE_URL".into(), model.into());
@@ -55,12 +54,12 @@ pub(super) async fn set_up_agents(
     }
     if let Some(folder) = program(Agent::OpenCode).as_deref().and_then(Path::parent) {
         env.insert("PATH".into(), format!("{}:{}", folder.display(), env["PATH"]));
+        lighten_opencode(user_home, env)?;
     }
     write(&ade_home.join("personal-chats/state/.ade/local.yaml"), &local_providers(model))?;
     if let Some(codex) = program(Agent::Codex) {
         env.insert("CODEX_EXECUTABLE".into(), codex.display().to_string());
-        write(&user_home.join(".codex/config.toml"), &codex_config(model))?;
-        warm_codex(&codex, user_home, env).await.context("could not warm the Codex home")?;
+        codex::set_up(&codex, site.home(), user_home, model, env).await?;
     }
     Ok(())
 }
@@ -74,46 +73,14 @@ fn local_providers(model: &str) -> String {
     json!({"ai": {"localProviders": providers}}).to_string()
 }
 
-fn codex_config(model: &str) -> String {
-    format!(
-        r#"model_provider = "scripted"
-check_for_update_on_startup = false
-suppress_unstable_features_warning = true
-analytics.enabled = false
-features.plugins = false
-# Otherwise Codex asks questions in plan mode only.
-features.default_mode_request_user_input = true
-
-[model_providers.scripted]
-name = "scripted"
-base_url = "{model}/v1"
-wire_api = "responses"
-request_max_retries = 0
-stream_max_retries = 0
-"#
-    )
-}
-
-/// Two Codex servers that start together on a new home race to create its database, and one can
-/// die. So one starts alone first.
-async fn warm_codex(codex: &Path, user_home: &Path, env: &Env) -> Result<()> {
-    let mut server = Command::new(codex)
-        .arg("app-server")
-        .current_dir(user_home)
-        .env_clear()
-        .envs(env)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
-    let (mut input, output) = server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
-    let client = json!({"name": "lab", "version": "1"});
-    let hello = json!({"id": 1, "method": "initialize", "params": {"clientInfo": client}});
-    input.write_all(format!("{hello}\n").as_bytes()).await?;
-    let mut output = BufReader::new(output).lines();
-    output.next_line().await?.context("`codex app-server` ended without an answer")?;
-    drop(input);
-    server.wait().await?;
-    Ok(())
+/// Spares OpenCode the half of its start that the lab has no use for: reading its catalog of
+/// hosted models, and trying to install its plugin package.
+fn lighten_opencode(user_home: &Path, env: &mut Env) -> Result<()> {
+    let config = user_home.join(".config/opencode");
+    let installed = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
+    write(&config.join("package-lock.json"), &installed.to_string())?;
+    std::fs::create_dir(config.join("node_modules"))?;
+    let catalog = config.join("no-models.json");
+    env.insert("OPENCODE_MODELS_PATH".into(), catalog.display().to_string());
+    write(&catalog, "{}")
 }

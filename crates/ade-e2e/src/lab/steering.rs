@@ -40,7 +40,11 @@ impl Lab {
         }
         let add = |script: Script, (index, &reply): (usize, &&str)| {
             let reply = Cue::find(reply).map_or(Reply::text(reply), |_| Reply::new().cue(reply));
-            if index + 1 < replies.len() { script.once(text, reply) } else { script.on(text, reply) }
+            if index + 1 < replies.len() {
+                script.once(text, reply)
+            } else {
+                script.on(text, reply)
+            }
         };
         self.script(|script| replies.iter().enumerate().fold(script, add)).await
     }

@@ -19,15 +19,19 @@ const NOT_THE_USER: &[&str] = &[
 /// How the prompts begin with which the runtime or a provider asks on its own account.
 const SIDE_PROMPTS: &[&str] = &[
     "You write a short status line",
+    "You name the visible metadata",
     "This is a long-running coding thread",
+    "You title software development chat sessions",
     "Write a concise title",
+    "Write a final concise title",
     "Generate a title for this conversation",
     "[SUGGESTION MODE:",
 ];
 
 /// How the runtime begins when it puts the conversation so far in front of the message: after a
 /// switch of provider, and for OpenCode after a restart.
-const REPLAYS: &[&str] = &["Full prior transcript (verbatim replay", "System context (ADE continuity"];
+const REPLAYS: &[&str] =
+    &["Full prior transcript (verbatim replay", "System context (ADE continuity"];
 
 /// A request that the scripted model received.
 #[derive(Clone, Debug)]

@@ -1,9 +1,18 @@
 //! The end-to-end suite. `cargo xtask test-e2e` runs it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod launch;
 mod probe;
+mod release;
+mod sandbox;
 mod smoke;
 
 fn main() -> std::process::ExitCode {
-    ade_e2e::suite::main([smoke::scenarios(), probe::scenarios()])
+    ade_e2e::suite::main([
+        smoke::scenarios(),
+        probe::scenarios(),
+        launch::scenarios(),
+        release::scenarios(),
+        sandbox::scenarios(),
+    ])
 }
