@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 
+/// serde_json cannot read an object whose first name is one of its own markers.
+const RESERVED: &str = "$serde_json::private::";
+
 pub(crate) fn empty() -> Object {
     let mut document = Object::default();
     document.set("version", &VERSION.into());
@@ -24,6 +27,9 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Object> {
         let reason = match error.classify() {
             Category::Eof if text.trim().is_empty() => "it is empty".to_owned(),
             Category::Eof => format!("it is cut off at line {}", error.line()),
+            Category::Data if text.trim_start().starts_with('{') => {
+                format!("it has a name that starts with `{RESERVED}`")
+            }
             // This is the one kind of message that quotes the input.
             Category::Data => "it is not a JSON object".to_owned(),
             Category::Syntax | Category::Io => format!("it is not JSON ({error})"),
@@ -39,6 +45,18 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Object> {
     }
 }
 
-pub(crate) fn print(document: &Object) -> String {
-    document.print() + "\n"
+/// The text of a file. One that we could not read again would lock every key out, so it is refused.
+pub(crate) fn print(document: &Object) -> Result<String> {
+    let text = document.print() + "\n";
+    Object::parse(&text).map_err(|_| reserved_name())?;
+    Ok(text)
+}
+
+/// Refuses a reserved key wherever it would stand, since removing others can make it the first.
+pub(crate) fn check_key(key: &str) -> Result<()> {
+    if key.starts_with(RESERVED) { Err(reserved_name()) } else { Ok(()) }
+}
+
+fn reserved_name() -> Error {
+    Error::invalid(format!("a key or name that starts with `{RESERVED}` is reserved"))
 }

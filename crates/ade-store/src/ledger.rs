@@ -56,7 +56,7 @@ impl Ledger {
         document.set("sessionId", &entry.session_id.as_str().into());
         document.set("usage", &serde_json::to_value(&entry.usage).map_err(Error::invalid)?);
         disk::create_parent(&path).map_err(Error::io("create", &self.dir))?;
-        disk::replace(&path, &document::print(&document), &held).map(drop)
+        disk::replace(&path, &document::print(&document)?, &held).map(drop)
     }
 
     pub(crate) fn remove(&self, key: &str) -> Result<()> {

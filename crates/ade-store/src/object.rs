@@ -74,7 +74,14 @@ impl Object {
     }
 
     pub(crate) fn remove(&mut self, name: &str) -> bool {
-        self.members.shift_remove(name).is_some()
+        let removed = self.members.shift_remove(name).is_some();
+        // The next reader of the text will find the member that this one hid.
+        let is_named =
+            |it: &Member| json::from_str(&it.quoted_name).is_ok_and(|it: String| it == name);
+        if let Some(at) = self.shadowed.iter().rposition(is_named) {
+            self.members.insert(name.to_owned(), self.shadowed.remove(at));
+        }
+        removed
     }
 
     /// Makes the changes that lead from `before` to `after`, and leaves all else alone.

@@ -12,7 +12,7 @@ use crate::lock::acquire;
 use crate::object::Object;
 use crate::server::scrub_headers;
 use crate::table::{Edit, Table};
-use crate::{LedgerEntry, Record, Result, ToolAccess, time};
+use crate::{LedgerEntry, Record, Result, ToolAccess, document, time};
 
 /// The threads of one home. Any number of threads and processes may use a home at once.
 ///
@@ -83,6 +83,7 @@ impl Store {
     ///
     /// A replaced record keeps its time of creation and the members that we do not know.
     pub fn insert(&self, key: &str, replacing: Option<&str>, mut record: Record) -> Result<Record> {
+        document::check_key(key)?;
         let mut edit = self.edit()?;
         if let Some(standing) = Record::find(&edit.entries, key) {
             if replacing != Some(&standing.session_id) {
@@ -161,6 +162,7 @@ impl Store {
 
     /// The grant of `key`. If it has none, it gets `port` and a random token.
     pub fn grant_tool_access(&self, key: &str, port: u16) -> Result<ToolAccess> {
+        document::check_key(key)?;
         self.grants.grant(key, port)
     }
 

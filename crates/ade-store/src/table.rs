@@ -69,7 +69,7 @@ impl Table {
 impl Edit<'_> {
     pub(crate) fn commit(mut self) -> Result<()> {
         self.document.set_json(ENTRIES, self.entries.print());
-        let seen = disk::replace(&self.table.path, &document::print(&self.document), &self.held)?;
+        let seen = disk::replace(&self.table.path, &document::print(&self.document)?, &self.held)?;
         *acquire(&self.table.cache) = Some((seen, Arc::new(self.entries)));
         Ok(())
     }

@@ -11,7 +11,17 @@ use crate::{Record, StoredServer, time};
 impl Record {
     /// The record under `key`, if there is one that names a session.
     pub(crate) fn find(records: &Object, key: &str) -> Option<Self> {
-        Some(Self::read(&records.object(key)?)).filter(|record| !record.session_id.is_empty())
+        let stored = records.object(key)?;
+        let record = Self::read(&stored);
+        let has_policy = matches!(record.permissions, Some(Permissions::Policy(_)));
+        for (member, is_read) in
+            [("budget", record.budget.is_some()), ("permissionPolicy", has_policy)]
+        {
+            if !is_read && stored.json(member).is_some_and(|json| json != "null") {
+                tracing::warn!(key, member, "a stored limit cannot be read, and is ignored");
+            }
+        }
+        (!record.session_id.is_empty()).then_some(record)
     }
 
     pub(super) fn read(stored: &Object) -> Self {

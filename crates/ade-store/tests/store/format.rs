@@ -170,6 +170,18 @@ fn only_a_lone_surrogate_reads_as_the_replacement_character() {
 }
 
 #[test]
+fn removing_a_key_uncovers_the_one_that_differs_in_a_lone_surrogate() {
+    let site = Site::with(
+        r#"{"version":1,"threads":{"\ud83d":{"sessionId":"a"},"\ud83e":{"sessionId":"b"}}}"#,
+    );
+    let store = site.open();
+    store.remove("\u{fffd}").unwrap();
+    for store in [store, site.open()] {
+        assert_eq!(store.get("\u{fffd}").unwrap().unwrap().session_id, "a");
+    }
+}
+
+#[test]
 fn old_header_values_leave_the_file_when_it_is_opened() {
     let site = Site::with_record(json!({ "mcpServers": {
         "a": {

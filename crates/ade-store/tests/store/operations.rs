@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Barrier;
 use std::{fs, thread};
 
-use ade_protocol::config::Budget;
+use ade_protocol::config::{Budget, McpServer};
 
 use crate::{SAMPLE, Site, record, retitle};
 
@@ -147,6 +147,32 @@ fn a_record_that_would_not_read_back_is_refused() {
     let nan = store.update("plain", |record| record.budget = Some(Budget::cost_usd(f64::NAN)));
     assert!(nan.unwrap_err().to_string().contains("budget"));
     assert_eq!(site.text(), SAMPLE);
+}
+
+#[test]
+fn a_name_that_serde_json_reserves_cannot_make_the_file_unreadable() {
+    let name = "$serde_json::private::RawValue";
+    let site = Site::with(SAMPLE);
+    let store = site.open();
+    let server = McpServer::from(McpServer::stdio("c").env(name, "1"));
+    let mut with_server = record("s");
+    with_server.mcp_servers.insert("a".into(), (&server).into());
+    for error in [
+        store.insert(name, None, record("s")).unwrap_err(),
+        store.insert("k", None, with_server).unwrap_err(),
+        store.grant_tool_access(name, 4000).unwrap_err(),
+    ] {
+        assert!(!error.is_damaged() && error.to_string().contains("reserved"), "{error}");
+    }
+    assert_eq!(site.text(), SAMPLE);
+
+    // Without `headers`, the name would come first in its object.
+    let server = format!(r#"{{"headers":{{}},"{name}":"1"}}"#);
+    let site = Site::with(format!(
+        r#"{{"version":1,"threads":{{"k":{{"sessionId":"s","mcpServers":{{"a":{server}}}}}}}}}"#
+    ));
+    site.open();
+    assert_eq!(site.keys(), ["k"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ struct Running {
 }
 
 impl Running {
-    async fn is_signalled_and_dropped(mut self) {
+    async fn assert_given_up(mut self) {
         soon(self.finish.closed()).await;
         assert!(self.context.is_cancelled());
         soon(self.context.cancelled()).await;
@@ -52,7 +52,7 @@ async fn cancel_ends_the_running_calls_of_one_thread_only() {
     server.serve("main", "main-token", vec![echo_named("echo")], |_| false);
     assert!(!running.context.is_cancelled(), "new tools leave a running call alone");
     server.cancel("main");
-    running.is_signalled_and_dropped().await;
+    running.assert_given_up().await;
     assert_eq!(ours.await.unwrap_err(), "the call was cancelled");
     assert_eq!(main.call("echo", json!({ "text": "next" })).await.unwrap(), "main: next");
 
@@ -84,7 +84,7 @@ async fn removing_the_thread_cancels() {
     let (server, client) = serving(vec![tool]).await;
     let (reply, running) = (call(&client), soon(calls.recv()).await.unwrap());
     server.remove("main");
-    running.is_signalled_and_dropped().await;
+    running.assert_given_up().await;
     assert_eq!(reply.await.unwrap_err(), "the call was cancelled");
 }
 
@@ -95,7 +95,7 @@ async fn a_provider_that_hangs_up_cancels() {
     let connection = client.send(&frame("tools/call", json!({ "name": "slow" }))).await;
     let running = soon(calls.recv()).await.unwrap();
     drop(connection);
-    running.is_signalled_and_dropped().await;
+    running.assert_given_up().await;
 }
 
 #[tokio::test]
@@ -105,7 +105,7 @@ async fn dropping_the_server_cancels_hangs_up_and_frees_the_tools() {
     let mut connection = client.send(&frame("tools/call", json!({ "name": "slow" }))).await;
     let running = soon(calls.recv()).await.unwrap();
     drop(server);
-    running.is_signalled_and_dropped().await;
+    running.assert_given_up().await;
     soon(connection.read_to_end(&mut Vec::new())).await.unwrap();
     assert!(soon(calls.recv()).await.is_none());
 }
