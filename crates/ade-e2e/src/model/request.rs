@@ -14,6 +14,7 @@ const NOT_THE_USER: &[&str] = &[
     "# AGENTS.md instructions",
     "[Request interrupted by user",
     "[Image",
+    "[File attached:",
 ];
 
 /// How the prompts begin with which the runtime or a provider asks on its own account.
@@ -29,9 +30,12 @@ const SIDE_PROMPTS: &[&str] = &[
 ];
 
 /// How the runtime begins when it puts the conversation so far in front of the message: after a
-/// switch of provider, and for OpenCode after a restart.
+/// switch of provider, and for Codex and OpenCode after a restart.
 const REPLAYS: &[&str] =
     &["Full prior transcript (verbatim replay", "System context (ADE continuity"];
+
+/// What the runtime appends to a message with attachments, for OpenCode.
+const ATTACHMENT_LIST: &str = "\n\nAttached context:\n";
 
 /// A request that the scripted model received.
 #[derive(Clone, Debug)]
@@ -70,7 +74,12 @@ impl Request {
         for item in items(&body["input"]).iter().chain(items(&body["messages"])) {
             match (item["role"].as_str(), item.get("output")) {
                 (Some("user"), _) => {
-                    items(&item["content"]).iter().for_each(|part| request.hear(part))
+                    for (index, part) in items(&item["content"]).iter().enumerate() {
+                        // OpenCode puts attached files after the message, as unmarked text.
+                        if agent != Agent::OpenCode || index == 0 || part["type"] != "text" {
+                            request.hear(part);
+                        }
+                    }
                 }
                 (Some("tool"), _) => request.tool_output = Some(text(&item["content"])),
                 (None, Some(output)) => request.tool_output = Some(codex_output(&text(output))),
@@ -88,22 +97,27 @@ impl Request {
         }
     }
 
-    fn hear_text(&mut self, mut said: &str) {
+    fn hear_text(&mut self, said: &str) {
+        let mut said = said.split_once(ATTACHMENT_LIST).map_or(said, |(said, _)| said);
         if said.is_empty() || NOT_THE_USER.iter().any(|start| said.starts_with(start)) {
             return;
         }
-        if REPLAYS.iter().any(|start| said.starts_with(start))
-            && let Some((replay, message)) = said.rsplit_once("\n\n")
-        {
-            for earlier in replay.lines().filter_map(|line| line.strip_prefix("User: ")) {
-                // After a restart the runtime lists the conversation twice.
+        if REPLAYS.iter().any(|start| said.starts_with(start)) {
+            // Codex gets the replay as a part of its own.
+            let joined = said.rsplit_once("\n\n").filter(|_| self.agent != Agent::Codex);
+            let (replay, message) = joined.unwrap_or((said, ""));
+            let after_restart = replay.lines().filter_map(|line| line.strip_prefix("User: "));
+            let turns = replay.split("\n[user]\n").skip(1);
+            let after_switch = turns.filter_map(|turn| turn.split("\n[").next()).map(str::trim);
+            for earlier in after_switch.chain(after_restart) {
+                // The provider may know it already, and a replay may list it twice.
                 if !self.messages.iter().any(|known| known == earlier) {
                     self.messages.push(earlier.into());
                 }
             }
             said = message;
         }
-        self.messages.push(said.into());
+        self.messages.extend((!said.is_empty()).then(|| said.into()));
         self.tool_output = None;
     }
 

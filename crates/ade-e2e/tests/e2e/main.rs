@@ -2,17 +2,15 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod launch;
-mod probe;
 mod release;
 mod sandbox;
 mod smoke;
 
 fn main() -> std::process::ExitCode {
     ade_e2e::suite::main([
-        smoke::scenarios(),
-        probe::scenarios(),
-        launch::scenarios(),
         release::scenarios(),
+        launch::scenarios(),
         sandbox::scenarios(),
+        smoke::scenarios(),
     ])
 }
