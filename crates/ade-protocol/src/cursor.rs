@@ -29,6 +29,12 @@ impl Cursor {
         Self { sequence, stamp }
     }
 
+    /// The position of a reader that was here and has now read `next`. It keeps the later time, so
+    /// that it still covers what it has read when the runtime's clock is set back.
+    pub(crate) fn then(self, next: Self) -> Self {
+        Self { sequence: next.sequence, stamp: self.stamp.max(next.stamp) }
+    }
+
     /// Whether a reader that has reached this position has been past `other` already.
     pub fn covers(self, other: Self) -> bool {
         other.sequence <= self.sequence && other.stamp <= self.stamp

@@ -5,12 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::event::UnknownEvent;
+use crate::json::RawFields;
 use crate::stitch::Halves;
 use crate::{Cursor, Event, json};
 
@@ -22,28 +22,37 @@ use crate::{Cursor, Event, json};
 pub struct Envelope(Arc<Decoded>);
 
 struct Decoded {
-    fields: Fields<Event>,
+    fields: Fields,
     json: Box<RawValue>,
     halves: Halves,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound = "E: DeserializeOwned")]
-struct Fields<E> {
+#[serde(rename_all = "camelCase")]
+struct Fields {
     session_id: String,
     timestamp: String,
     #[serde(default, deserialize_with = "json::lenient")]
     sequence: Option<u64>,
-    event: E,
+    event: Event,
 }
 
 impl Envelope {
     /// Wraps an event that a client makes itself. It has no sequence, and is marked `synthetic`.
-    pub fn synthetic(session_id: &str, timestamp: &str, event: Event) -> Self {
-        let mut value = json!({ "sessionId": session_id, "timestamp": timestamp, "event": event });
-        value["event"]["synthetic"] = true.into();
+    pub fn synthetic(session_id: &str, timestamp: &str, mut event: Event) -> Self {
+        if let Event::Status(status) = &mut event {
+            status.synthetic = true;
+        }
+        // Only an attachment whose path is not UTF-8 has no JSON.
+        let mut payload =
+            serde_json::to_value(&event).unwrap_or_else(|_| json!({ "type": event.as_str() }));
+        payload["synthetic"] = true.into();
+        let value = json!({ "sessionId": session_id, "timestamp": timestamp, "event": payload });
+        // A `Value` always serializes.
+        let json = to_raw_value(&value).unwrap_or_default();
         let (session_id, timestamp) = (session_id.to_owned(), timestamp.to_owned());
-        Self::assemble(Fields { session_id, timestamp, sequence: None, event }, &value)
+        let fields = Fields { session_id, timestamp, sequence: None, event };
+        Self(Arc::new(Decoded { fields, json, halves: Halves::default() }))
     }
 
     /// The typed event.
@@ -77,11 +86,14 @@ impl Envelope {
     }
 
     pub(crate) fn from_raw(raw: &RawValue) -> serde_json::Result<Self> {
+        if !raw.get().starts_with('{') {
+            return Err(serde_json::Error::custom("expected an object"));
+        }
         let (json, halves) = match json::repair_surrogates(raw.get()) {
             Cow::Borrowed(_) => (raw.to_owned(), Halves::default()),
             Cow::Owned(repaired) => (RawValue::from_string(repaired)?, Halves::of(raw)),
         };
-        let fields = serde_json::from_str(json.get()).or_else(|_| untyped(json.get()))?;
+        let fields = serde_json::from_str(json.get()).or_else(|_| field_by_field(json.get()))?;
         Ok(Self(Arc::new(Decoded { fields, json, halves })))
     }
 
@@ -91,23 +103,34 @@ impl Envelope {
 
     /// A copy of this text or reasoning delta that carries `text` instead.
     pub(crate) fn with_text(&self, text: String) -> Self {
-        let Ok(mut value) = serde_json::from_str::<Value>(self.json()) else { return self.clone() };
-        value["event"]["text"] = text.into();
-        Fields::deserialize(&value).map_or_else(|_| self.clone(), |f| Self::assemble(f, &value))
-    }
-
-    fn assemble(fields: Fields<Event>, value: &Value) -> Self {
-        // A `Value` always serializes.
-        let json = serde_json::value::to_raw_value(value).unwrap_or_default();
-        Self(Arc::new(Decoded { fields, json, halves: Halves::default() }))
+        let rewrite = || {
+            let text = to_raw_value(&text)?;
+            let (outer, mut event) = raw_fields(self.json())?;
+            event.insert("text".to_owned(), &text);
+            let event = to_raw_value(&event)?;
+            let mut outer: RawFields = outer;
+            outer.insert("event".to_owned(), &event);
+            Self::from_raw(&to_raw_value(&outer)?)
+        };
+        // What was decoded once decodes again.
+        rewrite().unwrap_or_else(|_| self.clone())
     }
 }
 
-/// Keeps an event whose payload cannot be typed, such as one nested past serde_json's limit.
-fn untyped(json: &str) -> serde_json::Result<Fields<Event>> {
-    let Fields::<UnknownEvent> { session_id, timestamp, sequence, event } =
-        serde_json::from_str(json)?;
-    Ok(Fields { session_id, timestamp, sequence, event: Event::Unknown(event) })
+/// The fields of an envelope, and those of its event.
+fn raw_fields(json: &str) -> serde_json::Result<(RawFields<'_>, RawFields<'_>)> {
+    let mut outer: RawFields = serde_json::from_str(json)?;
+    let event = outer.remove("event").ok_or_else(|| serde_json::Error::missing_field("event"))?;
+    Ok((outer, serde_json::from_str(event.get())?))
+}
+
+/// The slow way, on which a field that serde_json refuses, such as one nested past its limit, costs
+/// the event that field alone.
+fn field_by_field(json: &str) -> serde_json::Result<Fields> {
+    let (outer, event) = raw_fields(json)?;
+    let mut envelope = json::readable_fields(outer);
+    envelope["event"] = json::readable_fields(event);
+    Fields::deserialize(envelope)
 }
 
 impl FromStr for Envelope {

@@ -1,6 +1,7 @@
 //! What one line from the runtime holds.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,8 +12,7 @@ use crate::{Envelope, ErrorCode, json};
 /// The longest line that either side accepts: 64 MiB.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
-/// One JSON-RPC message from the runtime.
-#[derive(Debug)]
+/// One JSON-RPC message from the runtime. `Debug` hides a result, which may echo header values.
 #[non_exhaustive]
 pub enum Frame<'a> {
     /// The answer to the call with this id.
@@ -21,6 +21,18 @@ pub enum Frame<'a> {
     Event(BufferedEvent),
     /// Anything else that is JSON: an unknown notification, or a reply that names no call.
     Other,
+}
+
+impl fmt::Debug for Frame<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Reply(id, outcome) => {
+                f.debug_tuple("Reply").field(id).field(&outcome.as_ref().map(|_| ..)).finish()
+            }
+            Self::Event(event) => f.debug_tuple("Event").field(event).finish(),
+            Self::Other => f.write_str("Other"),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -64,10 +76,15 @@ impl<'a> Frame<'a> {
     /// # Errors
     ///
     /// If the line is not JSON.
-    pub fn decode(line: &'a str, mut each: impl FnMut(Self)) -> serde_json::Result<()> {
+    pub fn decode(line: &'a str, each: impl FnMut(Self)) -> serde_json::Result<()> {
         if line.trim_start().starts_with('[') {
             let batch: Vec<&RawValue> = serde_json::from_str(line)?;
-            batch.into_iter().try_for_each(|item| Self::single(item.get()).map(&mut each))
+            let messages = batch.into_iter().map(RawValue::get).map(|item| {
+                let message = item.starts_with('{').then(|| Self::single(item).ok());
+                message.flatten().unwrap_or(Self::Other)
+            });
+            messages.for_each(each);
+            Ok(())
         } else {
             Self::single(line).map(each)
         }
@@ -107,6 +124,12 @@ pub struct BufferedEvent {
     pub envelope: Option<Envelope>,
 }
 
+impl BufferedEvent {
+    pub(crate) fn from_raw(raw: &RawValue) -> serde_json::Result<Self> {
+        serde_json::from_str::<Entry>(raw.get()).map(Self::from)
+    }
+}
+
 impl From<Entry<'_>> for BufferedEvent {
     fn from(entry: Entry<'_>) -> Self {
         let payload = entry.payload.filter(|_| entry.category == "runtime");
@@ -116,8 +139,7 @@ impl From<Entry<'_>> for BufferedEvent {
 
 impl<'de> Deserialize<'de> for BufferedEvent {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(from)?;
-        serde_json::from_str::<Entry>(raw.get()).map(Self::from).map_err(serde::de::Error::custom)
+        Self::from_raw(&Box::<RawValue>::deserialize(from)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -137,8 +159,10 @@ records! {
 
 impl RemoteError {
     fn from_raw(raw: &RawValue) -> Self {
-        json::from_str(raw.get())
-            .unwrap_or_else(|_| Self { message: raw.get().to_owned(), ..Self::default() })
+        let object = raw.get().starts_with('{').then(|| json::from_str(raw.get()).ok());
+        object
+            .flatten()
+            .unwrap_or_else(|| Self { message: raw.get().to_owned(), ..Self::default() })
     }
 
     /// The code that the refusal stands for. Older runtimes tell only by their wording.

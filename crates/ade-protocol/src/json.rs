@@ -4,10 +4,12 @@
 //! escape such as `\ud83d`, which serde_json rejects.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 pub(crate) const ESCAPE_LEN: usize = r"\u0000".len();
 
@@ -75,5 +77,28 @@ where
     D: Deserializer<'de>,
     T: DeserializeOwned + Default,
 {
-    Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
+    let value = Value::deserialize(from)?;
+    // serde would read a list as a record's fields in order. Only a record takes `{}` but not `true`.
+    let is_misread = value.as_array().is_some_and(|list| !list.is_empty())
+        && T::deserialize(Value::Object(Map::new())).is_ok()
+        && T::deserialize(Value::Bool(true)).is_err();
+    Ok(if is_misread { T::default() } else { T::deserialize(value).unwrap_or_default() })
+}
+
+/// Reads a list, less the items that `decode` refuses.
+pub(crate) fn readable_items<'de, D: Deserializer<'de>, T>(
+    from: D,
+    decode: impl Fn(&RawValue) -> serde_json::Result<T>,
+) -> Result<Vec<T>, D::Error> {
+    let items = Option::<Vec<Box<RawValue>>>::deserialize(from)?.unwrap_or_default();
+    Ok(items.iter().filter_map(|item| decode(item).ok()).collect())
+}
+
+/// An object's fields, each still as text, which has no limit on nesting or on a number's size.
+pub(crate) type RawFields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// An object less the fields that a `Value` cannot hold.
+pub(crate) fn readable_fields(fields: RawFields) -> Value {
+    let read = |(key, raw): (String, &RawValue)| Some((key, Value::deserialize(raw).ok()?));
+    Value::Object(fields.into_iter().filter_map(read).collect())
 }

@@ -194,17 +194,27 @@ impl Method for ProbeProviders {
 #[non_exhaustive]
 pub struct EventPage {
     /// The id of a new subscription.
+    #[serde(deserialize_with = "crate::json::lenient")]
     pub subscription_id: Option<String>,
     /// The entries. A subscription's answer has none.
+    #[serde(deserialize_with = "entries")]
     pub events: Vec<BufferedEvent>,
     /// The id to read on from.
+    #[serde(deserialize_with = "crate::json::lenient")]
     pub next_cursor: u64,
     /// Whether there are more entries already.
+    #[serde(deserialize_with = "crate::json::lenient")]
     pub has_more: bool,
     /// The buffer's identity. A new one means that the runtime has restarted.
+    #[serde(deserialize_with = "crate::json::lenient")]
     pub event_epoch: Option<String>,
     /// Whether entries after the cursor are no longer, or were never, in the buffer.
+    #[serde(deserialize_with = "crate::json::lenient")]
     pub gap: bool,
+}
+
+fn entries<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<BufferedEvent>, D::Error> {
+    crate::json::readable_items(from, BufferedEvent::from_raw)
 }
 
 records! {

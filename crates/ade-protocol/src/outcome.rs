@@ -1,7 +1,7 @@
 //! What actions answer with, and the choices that they echo.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::Value;
 
 use crate::Envelope;
 use crate::input::PendingInput;
@@ -139,30 +139,54 @@ records! {
 
 /// A run of stored events, oldest first: the newest ones, or a page before a byte offset.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(from = "WirePage")]
 #[non_exhaustive]
 pub struct StoredEvents {
     /// The events.
-    #[serde(deserialize_with = "envelopes")]
     pub events: Vec<Envelope>,
     /// Where the run begins in the transcript. The page before it ends there.
-    #[serde(alias = "tailStartOffset", deserialize_with = "crate::json::lenient")]
     pub start_offset: u64,
     /// Whether there are older events.
-    #[serde(alias = "hasOlderHistory", deserialize_with = "crate::json::lenient")]
     pub has_more: bool,
     /// `Some(false)` if the runtime has no such session.
-    #[serde(deserialize_with = "crate::json::lenient")]
     pub session_found: Option<bool>,
     /// Whether the transcript could not be read, as opposed to being empty.
-    #[serde(deserialize_with = "crate::json::lenient")]
     pub unavailable: bool,
 }
 
 /// A row that is no envelope is no event either, and must not hide those around it.
+/// The two history actions name the same things differently, and an answer may have both names.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WirePage {
+    #[serde(deserialize_with = "envelopes")]
+    events: Vec<Envelope>,
+    start_offset: Value,
+    tail_start_offset: Value,
+    has_more: Value,
+    has_older_history: Value,
+    session_found: Value,
+    unavailable: Value,
+}
+
+impl From<WirePage> for StoredEvents {
+    fn from(page: WirePage) -> Self {
+        Self {
+            events: page.events,
+            start_offset: page
+                .start_offset
+                .as_u64()
+                .or(page.tail_start_offset.as_u64())
+                .unwrap_or(0),
+            has_more: page.has_more == true || page.has_older_history == true,
+            session_found: page.session_found.as_bool(),
+            unavailable: page.unavailable == true,
+        }
+    }
+}
+
 fn envelopes<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Envelope>, D::Error> {
-    let rows = Option::<Vec<Box<RawValue>>>::deserialize(from)?.unwrap_or_default();
-    Ok(rows.iter().filter_map(|row| Envelope::from_raw(row).ok()).collect())
+    crate::json::readable_items(from, Envelope::from_raw)
 }
 
 open_enums! {

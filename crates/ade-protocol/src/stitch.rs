@@ -84,12 +84,19 @@ impl Stitcher {
     /// Returns the delta whose half was given up, if any, and `envelope` mended.
     fn step(&mut self, envelope: Envelope) -> (Option<Envelope>, Envelope) {
         let Some(text) = delta_text(&envelope) else {
-            let abandoned = self.held.take_if(|_| envelope.event().ends_turn());
+            let event = envelope.event();
+            let abandoned =
+                self.held.take_if(|_| event.ends_turn() || matches!(event, Event::Gap(_)));
             return (abandoned.map(|(_, delta)| delta), envelope);
         };
+        if text.is_empty() {
+            return (None, envelope);
+        }
         let Halves { leading_low, trailing_high } = envelope.halves();
         let (whole, abandoned) = match (self.held.take(), leading_low) {
-            (Some((high, _)), Some(low)) => {
+            (Some((high, first)), Some(low))
+                if first.event().as_str() == envelope.event().as_str() =>
+            {
                 (char::decode_utf16([high, low]).flatten().next(), None)
             }
             (held, _) => (None, held.map(|(_, delta)| delta)),

@@ -1,11 +1,11 @@
 //! The requests that still wait for an answer.
 
 use crate::Event;
+use crate::config::Provider;
 use crate::event::{ApprovalRequest, Done, Status, TurnStatus};
-use crate::input::RequestKind;
+use crate::input::{Request, RequestKind};
 
-/// The requests that events show to be open. The runtime's own list is the authority: a plan
-/// approval can outlive its turn.
+/// The requests that events show to be open. The runtime's own list is the authority.
 #[derive(Debug, Clone, Default)]
 pub struct PendingFold {
     open: Vec<ApprovalRequest>,
@@ -25,9 +25,13 @@ impl PendingFold {
                 let id = &resolved.item_id;
                 open.item_id != *id && open.logical_item_id.as_ref() != Some(id)
             }),
-            Event::Done(done) => self.open.retain(|open| {
-                open.turn_id.is_some() && done.turn_id.is_some() && open.turn_id != done.turn_id
-            }),
+            Event::Done(_) | Event::Status(Status { synthetic: true, .. }) if event.ends_turn() => {
+                self.open.retain(|open| {
+                    let kind = Request::from_event(open, &Provider::default()).request_kind;
+                    !may_be_same_turn(open.turn_id.as_deref(), event.turn_id())
+                        || outlives(&kind, event)
+                });
+            }
             _ => {}
         }
     }

@@ -99,7 +99,7 @@ impl UsageFold {
             if self.position().covers(cursor) {
                 return None;
             }
-            self.position = Some(cursor);
+            self.position = Some(self.position().then(cursor));
         }
         let spent = self.spent(envelope.event())?;
         self.total.add(&spent);

@@ -1,0 +1,17 @@
+//! The crate as its users see it.
+//!
+//! Run these again with `--features serde_json/arbitrary_precision`, which any crate in a host's
+//! build may turn on.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
+
+mod actions;
+mod decoding;
+mod folds;
+mod framing;
+mod properties;
+mod rows;
+mod rows_of_requests;
+mod stitching;
+mod support;
+mod usage;
