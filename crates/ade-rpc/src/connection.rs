@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use jsonrpsee::core::middleware::RpcServiceBuilder;
 use jsonrpsee::core::traits::ToRpcParams;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::{Calls, Outcome};
@@ -23,6 +24,9 @@ use crate::{Error, reader};
 
 /// jsonrpsee has one time limit for all calls. It is set out of reach, and each has its own.
 const OUT_OF_REACH: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How long reading goes on after a failed write, if the other side does not hang up.
+const LAST_READS: Duration = Duration::from_secs(5);
 
 /// Room for what a request holds besides its parameters.
 const REQUEST_OVERHEAD: usize = 256;
@@ -49,21 +53,30 @@ impl Connection {
         let calls = Arc::new(calls);
         let closing = CancellationToken::new();
         let (end, ended) = watch::channel(None);
+        let (failure, failed_write) = oneshot::channel();
 
         tokio::spawn({
             let (calls, closing) = (calls.clone(), closing.clone());
             async move {
-                let reading = reader::read(read_half, &calls, on_event);
-                let cause = closing.run_until_cancelled(reading).await;
-                end.send_replace(Some(cause.unwrap_or(Error::Closed(None))));
-                closing.cancel();
+                // Also when `on_event` panics, or calls would wait for a reader that is gone.
+                let _close = closing.drop_guard_ref();
+                let cause = tokio::select! {
+                    cause = reader::read(read_half, &calls, on_event) => cause,
+                    cause = give_up_after(failed_write) => cause,
+                    () = closing.cancelled() => Error::Closed(None),
+                };
+                end.send_replace(Some(cause));
             }
         });
 
         let noted = calls.clone();
         let note_id = move |next| NoteId { next, calls: noted.clone() };
-        let writer =
-            Writer { socket: Box::pin(write_half), calls: calls.clone(), closing: closing.clone() };
+        let writer = Writer {
+            socket: Box::pin(write_half),
+            calls: calls.clone(),
+            closing: closing.clone(),
+            failure: Some(failure),
+        };
         let client = ClientBuilder::new()
             .request_timeout(OUT_OF_REACH)
             .set_rpc_middleware(RpcServiceBuilder::new().layer_fn(note_id))
@@ -124,6 +137,12 @@ impl Connection {
         let cause = ended.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
         cause.unwrap_or(Error::Closed(None))
     }
+}
+
+async fn give_up_after(failed_write: oneshot::Receiver<io::Error>) -> Error {
+    let Ok(error) = failed_write.await else { return Error::Closed(None) };
+    tokio::time::sleep(LAST_READS).await;
+    Error::Closed(Some(Arc::new(error)))
 }
 
 impl Drop for Connection {

@@ -1,5 +1,6 @@
 //! Reads the socket: events go to the owner at once, replies to their calls.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ade_protocol::frame::{BufferedEvent, Frame, MAX_FRAME_BYTES};
@@ -39,8 +40,20 @@ fn dispatch(line: &[u8], calls: &Calls, on_event: &mut impl FnMut(BufferedEvent)
         Frame::Reply(id, outcome) => calls.answer(id, outcome.map(|json| json.get().to_owned())),
         _ => tracing::debug!("ignoring a message that is neither an event nor a reply"),
     };
-    let is_json = str::from_utf8(line).is_ok_and(|line| Frame::decode(line, each).is_ok());
-    if !is_json && !line.trim_ascii().is_empty() {
+    let line = readable(line);
+    if Frame::decode(&line, each).is_err() && !line.trim_ascii().is_empty() {
         tracing::warn!(bytes = line.len(), "ignoring a line from the runtime that is not JSON");
     }
+}
+
+/// Mends what would cost the whole line: a byte that is not UTF-8, and a key that serde_json keeps
+/// for itself, which a model or a tool is free to write. Such a key gets a `_` in front.
+fn readable(line: &[u8]) -> Cow<'_, str> {
+    const RESERVED: &str = r#"{"$serde_json::private::"#;
+    // Strict first, since that is much the faster check.
+    let text = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
+    if text.contains(RESERVED) {
+        return text.replace(RESERVED, r#"{"_$serde_json::private::"#).into();
+    }
+    text
 }

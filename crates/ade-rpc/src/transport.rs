@@ -9,7 +9,7 @@ use jsonrpsee::core::client::{ReceivedMessage, TransportReceiverT, TransportSend
 use jsonrpsee::core::middleware::{Batch, Notification, Request, RpcServiceT};
 use serde::Deserialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
@@ -24,6 +24,8 @@ pub(crate) struct Writer {
     pub(crate) socket: Pin<Box<dyn AsyncWrite + Send>>,
     pub(crate) calls: Arc<Calls>,
     pub(crate) closing: CancellationToken,
+    /// Tells the reader of a failed write. `None` after one, since half a line may have gone out.
+    pub(crate) failure: Option<oneshot::Sender<io::Error>>,
 }
 
 impl TransportSenderT for Writer {
@@ -35,16 +37,18 @@ impl TransportSenderT for Writer {
             id: u64,
         }
 
-        if !self.calls.may_write(serde_json::from_str::<Numbered>(&request)?.id) {
+        let id = serde_json::from_str::<Numbered>(&request)?.id;
+        if !self.calls.may_write(id) || self.failure.is_none() {
             return Ok(());
         }
         request.push('\n');
         let write = self.closing.run_until_cancelled(self.socket.write_all(request.as_bytes()));
-        let written = write.await.unwrap_or_else(|| Err(io::ErrorKind::NotConnected.into()));
-        written.inspect_err(|error| {
+        // The reader ends the connection, once it has handed on what the runtime had already sent.
+        if let Err(error) = write.await.ok_or(io::ErrorKind::NotConnected)? {
             tracing::debug!(%error, "cannot write to the runtime");
-            self.closing.cancel();
-        })
+            self.failure.take().and_then(|reader| reader.send(error).ok());
+        }
+        Ok(())
     }
 }
 
