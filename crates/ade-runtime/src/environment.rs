@@ -8,6 +8,7 @@ use ade_paths::Home;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
+use crate::resolve::platform::OS;
 use crate::{Binary, Error, Result};
 
 const ROOT: &str = "ADE_RUNTIME_ROOT";
@@ -212,9 +213,13 @@ impl fmt::Debug for Environment {
     }
 }
 
-/// Windows compares names without case.
 fn key(name: impl AsRef<OsStr>) -> OsString {
-    if cfg!(windows) { name.as_ref().to_ascii_uppercase() } else { name.as_ref().to_owned() }
+    key_on(OS, name.as_ref())
+}
+
+/// Windows compares names without case.
+fn key_on(os: &str, name: &OsStr) -> OsString {
+    if os == "win32" { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
 /// A host that was itself started from ADE must not hand its identity on to this runtime.
@@ -237,4 +242,17 @@ fn check(name: &OsStr, value: &OsStr) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_windows_ignores_the_case_of_a_name() {
+        let passes = |os, name: &str| inheritable(&key_on(os, name.as_ref()));
+        assert!(!passes("win32", "Ade_Home") && passes("win32", "ade_runtime_root"));
+        assert!(passes("darwin", "Ade_Home") && !passes("darwin", "ADE_HOME"));
+        assert_eq!(key_on("win32", "Path".as_ref()), key_on("win32", "PATH".as_ref()));
+    }
 }

@@ -41,12 +41,25 @@ pub(super) struct Shared {
     pub(super) stdout: Tail,
     pub(super) stderr: Tail,
     pub(super) progress: watch::Sender<Progress>,
+    tree: Mutex<Tree>,
     /// Cleared by the first request, and before the pid is given up.
     may_terminate: Mutex<bool>,
 }
 
 impl Shared {
-    pub(super) fn terminate(&self) {
+    /// Asks the child and all that it started to end, for a host that may exit before the keeper
+    /// gets to the stragglers. The runtime leaves OpenCode's servers running.
+    pub(super) fn terminate_tree(&self) {
+        let mut allowed = self.may_terminate();
+        if std::mem::take(&mut *allowed) {
+            let mut others = self.tree().scan();
+            others.retain(|&pid| pid != self.pid);
+            signal(&[self.pid], Signal::Terminate);
+            signal(&others, Signal::Terminate);
+        }
+    }
+
+    fn terminate(&self) {
         let mut allowed = self.may_terminate();
         if std::mem::take(&mut *allowed) {
             signal(&[self.pid], Signal::Terminate);
@@ -58,6 +71,10 @@ impl Shared {
         drop(self.progress.subscribe().wait_for(state).await);
     }
 
+    fn tree(&self) -> MutexGuard<'_, Tree> {
+        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn may_terminate(&self) -> MutexGuard<'_, bool> {
         self.may_terminate.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -65,7 +82,6 @@ impl Shared {
 
 pub(super) struct Keeper {
     shared: Arc<Shared>,
-    tree: Tree,
     inbox: Receiver<Message>,
 }
 
@@ -81,10 +97,11 @@ impl Keeper {
             stdout: Tail::default(),
             stderr: Tail::default(),
             progress: watch::Sender::default(),
+            tree: Mutex::new(tree),
             may_terminate: Mutex::new(true),
         });
         let (sender, inbox) = mpsc::channel();
-        let keeper = Self { shared: shared.clone(), tree, inbox };
+        let keeper = Self { shared: shared.clone(), inbox };
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let (child, exits) = (Unwatched(Some(child)), sender.clone());
 
@@ -95,7 +112,7 @@ impl Keeper {
         Ok((shared, sender))
     }
 
-    fn run(mut self, afterwards: impl FnOnce(u32)) {
+    fn run(self, afterwards: impl FnOnce(u32)) {
         let ended = match self.inbox.recv() {
             Ok(Message::Exited(child, exit)) => Some((child, exit)),
             Ok(Message::Stop { grace }) => self.stop(grace),
@@ -104,13 +121,14 @@ impl Keeper {
         let (child, exit) = ended.unzip();
         *self.shared.may_terminate() = false;
 
-        let stragglers = self.tree.scan();
+        let stragglers = self.shared.tree().scan();
         signal(&stragglers, Signal::Terminate);
         self.shared.stderr.wait_closed(OUTPUT_LIMIT);
         self.shared.stdout.wait_closed(OUTPUT_LIMIT);
         self.shared.progress.send_modify(|now| now.exit = Some(exit.unwrap_or_default()));
-        if !stragglers.is_empty() && !self.tree.ends_within(STRAGGLER_GRACE) {
-            self.tree.kill();
+        let mut tree = self.shared.tree();
+        if !stragglers.is_empty() && !tree.ends_within(STRAGGLER_GRACE) {
+            tree.kill();
         }
         if let Some(child) = child {
             reap(child);
@@ -119,12 +137,12 @@ impl Keeper {
         self.shared.progress.send_modify(|now| now.finished = true);
     }
 
-    fn stop(&mut self, grace: Duration) -> Option<(Child, Exit)> {
+    fn stop(&self, grace: Duration) -> Option<(Child, Exit)> {
         // Members without the marker can only be found while their parents live.
-        self.tree.scan();
+        self.shared.tree().scan();
         self.shared.terminate();
         self.exit_within(grace).or_else(|| {
-            let mut running = self.tree.scan();
+            let mut running = self.shared.tree().scan();
             running.push(self.shared.pid);
             signal(&running, Signal::Kill);
             self.exit_within(KILLED_LIMIT)

@@ -76,10 +76,10 @@ impl Process {
         self.tell(Message::Stop { grace });
     }
 
-    /// Like [`stop`](Self::stop), but the request is out before this returns, in case the host
-    /// is about to exit.
+    /// Like [`stop`](Self::stop), but the whole tree has been asked before this returns, in case
+    /// the host is about to exit.
     pub(crate) fn stop_now(&self, grace: Duration) {
-        self.shared.terminate();
+        self.shared.terminate_tree();
         self.stop(grace);
     }
 

@@ -96,8 +96,8 @@ impl Child {
         self.process.finished().await;
     }
 
-    /// Signals the runtime before it returns, and leaves the rest of [`stop`](Self::stop) to a
-    /// background thread. Dropping the child does the same.
+    /// Signals the runtime and all that it started before it returns, and leaves the rest of
+    /// [`stop`](Self::stop) to a background thread. Dropping the child does the same.
     pub fn signal_stop(&self) {
         self.disown();
         self.process.stop_now(self.grace());

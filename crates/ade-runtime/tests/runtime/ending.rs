@@ -43,6 +43,16 @@ async fn a_drop_outside_any_async_runtime_does_the_same() {
 }
 
 #[tokio::test]
+async fn a_host_that_drops_and_exits_at_once_leaves_no_provider() {
+    let lab = Lab::new();
+    lab.runtime("").await;
+    let mut host = lab.host(&[("HOST_DROPS_AND_EXITS", "1")]);
+    let (runtime, provider) = (host.owned_pid(), host.report().parse().unwrap());
+    drop(host);
+    wait_until("both have ended", || !is_running(runtime) && !is_running(provider));
+}
+
+#[tokio::test]
 async fn a_stop_whose_future_is_dropped_still_finishes() {
     let lab = Lab::new();
     let (_stream, child) = lab.spawn(&lab.runtime("").await).await;

@@ -38,6 +38,7 @@ fn serve(mut connection: &UnixStream) -> io::Result<()> {
         let reply = match request?.as_str() {
             "pid" => process::id(),
             "provider" => provider(Command::new("/bin/sh").process_group(0)),
+            "willing-provider" => willing_provider(),
             "unmarked-provider" => provider(Command::new("/bin/sh").process_group(0).env_clear()),
             "unmarked-helper" => provider(Command::new("/bin/sh").env_clear()),
             "flood" => {
@@ -65,6 +66,12 @@ fn provider(shell: &mut Command) -> u32 {
     child.id()
 }
 
+/// Starts a process that ends on SIGTERM, and that this runtime would leave behind.
+#[allow(clippy::zombie_processes, reason = "it has to outlive its parent")]
+fn willing_provider() -> u32 {
+    Command::new("/bin/sleep").arg("120").process_group(0).spawn().unwrap().id()
+}
+
 /// An application that reports on stderr what it got, and leaves when its input closes.
 #[tokio::main(flavor = "current_thread")]
 async fn host(home: &Home) -> ade_runtime::Result<()> {
@@ -82,6 +89,11 @@ async fn host(home: &Home) -> ade_runtime::Result<()> {
     let pid = ask(&mut runtime.stream, "pid").await;
     let role = if runtime.child.is_some() { "owns" } else { "adopted" };
     eprintln!("{role} {pid} {}", binary.source.as_str());
+    if env::var_os("HOST_DROPS_AND_EXITS").is_some() {
+        eprintln!("{}", ask(&mut runtime.stream, "willing-provider").await);
+        drop(runtime);
+        process::exit(0);
+    }
     io::stdin().lines().for_each(drop);
     if let Some(child) = runtime.child {
         child.stop().await;
