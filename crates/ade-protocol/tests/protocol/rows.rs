@@ -71,6 +71,18 @@ fn only_the_agents_own_next_step_cuts_a_reply() {
 }
 
 #[test]
+fn a_reply_stays_whole_when_a_steer_changes_its_message_id() {
+    let part = |words, id, item| with(text(words), json!({ "messageId": id, "itemId": item }));
+    let chat = Chat::of([
+        part("a", "m", "i"),
+        steer("x", "accepted"),
+        part("b", "n", "i"),
+        part("c", "o", "j"),
+    ]);
+    assert_eq!(chat.lines(), ["text ab", "user x (accepted)", "text c"]);
+}
+
+#[test]
 fn a_gap_has_a_row_and_cuts_the_text() {
     let mut chat = Chat::of([text("a")]);
     let gap = Envelope::synthetic("s", "now", event(json!({ "type": "gap", "missed": 3 })));

@@ -30,6 +30,13 @@ struct OpenMessage {
 impl OpenMessage {
     fn continues_with(&self, delta: &Text) -> bool {
         match (&self.message_id, &delta.message_id) {
+            // After a steer the runtime gives the rest of a message a new id. The provider's stays.
+            _ if self.turn_id.is_some()
+                && self.item_id.is_some()
+                && (&self.turn_id, &self.item_id) == (&delta.turn_id, &delta.item_id) =>
+            {
+                true
+            }
             (Some(open), Some(next)) => open == next,
             _ if self.is_overtaken || self.turn_id != delta.turn_id => false,
             _ if self.turn_id.is_none() => {
@@ -96,7 +103,8 @@ impl Prose {
                 OpenMessage { key, message_id: None, item_id: None, turn_id, is_overtaken: false }
             }
         };
-        if let (None, Some(id)) = (&open.message_id, &delta.message_id) {
+        if let Some(id) = delta.message_id.as_ref().filter(|_| open.message_id != delta.message_id)
+        {
             self.rows_by_message.entry(id.clone()).or_default().push(open.key);
             open.message_id = Some(id.clone());
         }
