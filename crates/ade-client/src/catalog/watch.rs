@@ -1,0 +1,46 @@
+//! Change streams. The runtime pushes nothing of this, so each one polls for as long as it exists.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::client::Shared;
+use crate::feed::{Feed, Item};
+use crate::{Result, Subscription};
+
+/// Yields each result of `read` that `is_news` beside the one before.
+pub(super) fn changes<T, F>(
+    shared: &Arc<Shared>,
+    scope: &'static str,
+    read: fn(Arc<Shared>) -> F,
+    is_news: fn(Option<&T>, &T) -> bool,
+) -> Subscription<T>
+where
+    T: Item + Send + Sync + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let mut feed = Feed::default();
+    let stop = CancellationToken::new();
+    let subscription = feed.subscribe(|_| true).stopping(stop.clone().drop_guard());
+    let polling = shared.clone();
+    shared.spawn(stop.run_until_cancelled_owned(async move {
+        let mut last = None;
+        loop {
+            let refreshed = polling.catalog.refreshed.notified();
+            match read(polling.clone()).await {
+                Ok(now) => {
+                    if is_news(last.as_ref(), &now) {
+                        feed.publish(&now);
+                    }
+                    last = Some(now);
+                }
+                Err(error) => polling.report(scope, &error),
+            }
+            tokio::select! {
+                () = refreshed => {}
+                () = tokio::time::sleep(polling.settings.poll_interval) => {}
+            }
+        }
+    }));
+    subscription
+}

@@ -1,0 +1,229 @@
+//! Setting a client up and starting it.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_paths::Home;
+use ade_protocol::config::{Headers, Instructions};
+use ade_runtime::{DownloadProgress, Endpoint, Environment, Logins, PackagedRuntime, Resolver};
+use ade_store::Store;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::source::Source;
+use super::{Ade, AutoRestart, Keeper, Shared, UsageLimitPolicy, supervisor};
+use crate::threads::check_instructions;
+use crate::util::blocking;
+use crate::{Error, Result};
+
+type HeaderSource = Arc<dyn Fn(String, String) -> BoxFuture<'static, Headers> + Send + Sync>;
+
+/// The choices that hold for a client's whole life.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) instructions: Option<Instructions>,
+    pub(crate) mcp_headers: Option<HeaderSource>,
+    pub(crate) poll_interval: Duration,
+    pub(super) auto_restart: AutoRestart,
+    pub(super) require_compatible_runtime: bool,
+    pub(super) on_usage_limit: UsageLimitPolicy,
+}
+
+/// Sets a client up. [`Ade::builder`] makes one.
+///
+/// The runtime is the first of: a pinned one, an installed `@ade-dev/runtime-*` package, an
+/// earlier download in the home, `ade` on `PATH`, and a new download.
+#[derive(Clone)]
+#[must_use]
+pub struct AdeBuilder {
+    home: PathBuf,
+    attach: Option<PathBuf>,
+    resolver: Resolver,
+    environment: Environment,
+    settings: Settings,
+}
+
+/// Declares setters that hand their arguments to one of the builder's parts.
+macro_rules! forward {
+    ($part:ident: $($(#[$doc:meta])* $name:ident => $to:ident($($arg:ident: $type:ty),*);)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $($arg: $type),*) -> Self {
+            self.$part = self.$part.$to($($arg),*);
+            self
+        }
+    )*};
+}
+
+impl AdeBuilder {
+    pub(super) fn new(home: PathBuf) -> Self {
+        let settings = Settings {
+            instructions: None,
+            mcp_headers: None,
+            poll_interval: Duration::from_secs(30),
+            auto_restart: false.into(),
+            require_compatible_runtime: false,
+            on_usage_limit: UsageLimitPolicy::Wait,
+        };
+        let (resolver, environment) = (Resolver::new(), Environment::new());
+        Self { home, attach: None, resolver, environment, settings }
+    }
+
+    forward! { resolver:
+        /// Pins a binary, or a folder with the npm package's layout. Nothing else is tried.
+        runtime => runtime(path: impl Into<PathBuf>);
+        /// The native tree of a pinned binary. It defaults to the parent of its node modules.
+        runtime_root => runtime_root(dir: impl Into<PathBuf>);
+        /// The modules of a pinned binary. They default to `node_modules` in its root.
+        runtime_node_modules => runtime_node_modules(dir: impl Into<PathBuf>);
+        /// Pins what [`resolve_packaged_runtime`](ade_runtime::resolve_packaged_runtime) found.
+        /// `None` changes nothing, so a development build goes on looking.
+        packaged => packaged(runtime: impl Into<Option<PackagedRuntime>>);
+        /// Where the search for an installed package starts. By default: the current directory,
+        /// then the executable's.
+        search_from => search_from(dir: impl Into<PathBuf>);
+        /// Whether the runtime may be downloaded; it may by default. `false` also stops the runtime
+        /// from fetching providers, unless [`provider_downloads`](Self::provider_downloads) is set.
+        allow_download => allow_download(allow: bool);
+        /// Which release is downloaded: `latest`, the default, or a tag such as `v1.2.82`.
+        channel => channel(channel: impl Into<String>);
+        /// A mirror that serves `latest/download/<asset>` and `download/<tag>/<asset>`.
+        release_url => release_url(url: impl Into<String>);
+        /// How long a download may wait for a connection or its next bytes. 30 s by default.
+        download_stall_limit => download_stall_limit(limit: Duration);
+        /// Is told how a download advances. It must not block.
+        on_download_progress
+            => on_download_progress(report: impl Fn(DownloadProgress) + Send + Sync + 'static);
+    }
+
+    forward! { environment:
+        /// Sets a variable for the runtime and its providers. They inherit the host's variables,
+        /// except those that begin with `ADE_`.
+        env => set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>);
+        /// Keeps one of the host's variables from the runtime.
+        env_remove => remove(name: impl AsRef<OsStr>);
+        /// Keeps all of the host's variables from the runtime. What [`env`](Self::env) sets stays.
+        env_clear => clear();
+        /// Whether the runtime may fetch provider programs into `~/.ade/tools`.
+        provider_downloads => provider_downloads(allow: bool);
+        /// Whether the runtime may send product analytics. It may by default.
+        analytics => analytics(allow: bool);
+        /// Whether the runtime may register with its vendor's relay. It may by default.
+        relay => relay(allow: bool);
+        /// Whose provider sign-ins are used. By default, the machine user's own.
+        logins => logins(logins: Logins);
+    }
+
+    /// Sets several variables, as [`env`](Self::env) does.
+    pub fn envs(
+        self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        variables.into_iter().fold(self, |builder, (name, value)| builder.env(name, value))
+    }
+
+    /// Connects to the runtime that listens on this socket or pipe, and never starts or stops one.
+    pub fn attach(mut self, endpoint: impl Into<PathBuf>) -> Self {
+        self.attach = Some(endpoint.into());
+        self
+    }
+
+    /// The instructions of each new thread that is given none of its own.
+    pub fn instructions(mut self, instructions: impl Into<Instructions>) -> Self {
+        self.settings.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Supplies the headers of a thread's MCP server, given the key and the server's name.
+    ///
+    /// Header values are never stored, so this is asked at every create, resume and restart, for
+    /// each server that was not given values in that call. It has 30 s; an empty map means none.
+    pub fn mcp_headers<F>(
+        mut self,
+        supply: impl Fn(String, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Headers> + Send + 'static,
+    {
+        self.settings.mcp_headers = Some(Arc::new(move |key, server| supply(key, server).boxed()));
+        self
+    }
+
+    /// Whether, and how, a lost connection or runtime is brought back. Off by default.
+    pub fn auto_restart(mut self, policy: impl Into<AutoRestart>) -> Self {
+        self.settings.auto_restart = policy.into();
+        self
+    }
+
+    /// Whether a runtime outside the supported range is an error. By default it is a warning.
+    pub fn require_compatible_runtime(mut self, require: bool) -> Self {
+        self.settings.require_compatible_runtime = require;
+        self
+    }
+
+    /// What is done when a provider's usage limit stops a turn.
+    pub fn on_usage_limit(mut self, policy: UsageLimitPolicy) -> Self {
+        self.settings.on_usage_limit = policy;
+        self
+    }
+
+    /// How often a stream of provider or model changes asks the runtime. 30 s by default.
+    pub fn catalog_poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll_interval = interval;
+        self
+    }
+
+    /// Starts the runtime, or adopts the one that already serves this home, and connects.
+    ///
+    /// It needs a tokio runtime with I/O and time enabled, on which the client then lives.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option`; `binary_not_found`, `runtime_unavailable`, `download_failed` or
+    /// `checksum_mismatch` when there is no runtime to run; `spawn_failed`, `connect_failed` or
+    /// `handshake_failed` when it does not come up; `runtime_incompatible`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future cancels a download, and ends any process that it started.
+    pub async fn start(self) -> Result<Ade> {
+        let Self { home, attach, resolver, environment, settings } = self;
+        let tokio = tokio::runtime::Handle::try_current().map_err(|cause| {
+            Error::invalid("the client needs a tokio runtime; start it in one").caused_by(cause)
+        })?;
+        settings.instructions.as_ref().map(check_instructions).transpose()?;
+        let (home, store) = blocking(move || {
+            let home = Home::new(home)?;
+            home.create()?;
+            let store = Store::open(&home).map_err(Error::store)?;
+            Ok((home, store))
+        })
+        .await?;
+        let source = match attach {
+            Some(endpoint) => Source::Attached(Endpoint::at(endpoint)),
+            None => {
+                let binary = resolver.resolve(&home, &environment).await.map_err(Error::runtime)?;
+                Source::Own { binary, environment }
+            }
+        };
+        let ade = Ade(Arc::new_cyclic(|keeper| {
+            Keeper(Arc::new(Shared::new(home, store, source, settings, keeper.clone(), tokio)))
+        }));
+        supervisor::start(ade.shared()).await?;
+        Ok(ade)
+    }
+}
+
+impl fmt::Debug for AdeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdeBuilder")
+            .field("home", &self.home)
+            .field("attach", &self.attach)
+            .field("resolver", &self.resolver)
+            .field("environment", &self.environment)
+            .field("auto_restart", &self.settings.auto_restart)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,80 @@
+//! What the client does by itself when something goes wrong.
+
+use std::time::Duration;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// How the client recovers when the runtime or the connection is lost. `true` converts into the
+/// default, and `false` into no recovery.
+///
+/// A cut connection is made again at once, and running turns go on. A runtime that has ended is
+/// started again, and its turns fail. Attempts count as a row until the runtime has completed a
+/// turn or run for a minute, so one that crashes after every start is given up on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct AutoRestart {
+    pub(super) max_attempts: u32,
+    backoff: Duration,
+}
+
+impl Default for AutoRestart {
+    fn default() -> Self {
+        Self { max_attempts: 5, backoff: Duration::from_secs(1) }
+    }
+}
+
+impl AutoRestart {
+    /// Five attempts, the first after one second.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many starts in a row are tried, at least one.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: attempts.max(1), ..self }
+    }
+
+    /// The wait before the first attempt. It doubles with each further one, up to a minute.
+    pub fn backoff(self, backoff: Duration) -> Self {
+        Self { backoff, ..self }
+    }
+
+    pub(super) fn is_on(self) -> bool {
+        self.max_attempts > 0
+    }
+
+    pub(super) fn wait_before(self, attempt: u32) -> Duration {
+        let doubled = self.backoff.saturating_mul(2_u32.saturating_pow(attempt.saturating_sub(1)));
+        doubled.min(LONGEST_BACKOFF.max(self.backoff))
+    }
+}
+
+impl From<bool> for AutoRestart {
+    fn from(on: bool) -> Self {
+        if on { Self::new() } else { Self { max_attempts: 0, ..Self::new() } }
+    }
+}
+
+/// What the client does when a provider's usage limit stops a turn. It always emits
+/// [`ClientEvent::UsageLimit`](crate::ClientEvent::UsageLimit).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UsageLimitPolicy {
+    /// Nothing more. The runtime goes on by itself when the limit is lifted.
+    #[default]
+    Wait,
+    /// Calls [`Thread::continue_on_alternate`](crate::Thread::continue_on_alternate), once for each
+    /// stopped turn, if the runtime names another account.
+    Failover,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_doubles_up_to_a_minute() {
+        let waits = [1, 2, 3, 7, u32::MAX].map(|n| AutoRestart::new().wait_before(n).as_secs());
+        assert_eq!(waits, [1, 2, 4, 60, 60]);
+    }
+}

@@ -1,0 +1,56 @@
+//! Where a connection comes from: a runtime that is started, adopted or attached to.
+
+use std::sync::Arc;
+
+use ade_protocol::ErrorCode;
+use ade_runtime::{Acquired, Binary, Endpoint, Environment, acquire};
+
+use super::{Link, Shared};
+use crate::util::lock;
+use crate::{Error, Result};
+
+/// How often an adopted runtime may turn out to be leaving with its owner.
+const ADOPTIONS: usize = 3;
+
+pub(super) enum Source {
+    Own { binary: Binary, environment: Environment },
+    Attached(Endpoint),
+}
+
+/// Connects to whatever listens at `endpoint`.
+pub(super) async fn connect(shared: &Arc<Shared>, endpoint: &Endpoint) -> Result<Arc<Link>> {
+    let stream = endpoint.connect().await.map_err(Error::runtime)?;
+    Link::open(shared, stream, endpoint.clone()).await
+}
+
+/// Connects to the home's runtime, which is started if none runs.
+pub(super) async fn launch(shared: &Arc<Shared>) -> Result<Arc<Link>> {
+    let (binary, environment) = match &shared.source {
+        Source::Own { binary, environment } => (binary, environment),
+        Source::Attached(endpoint) => return connect(shared, endpoint).await,
+    };
+    let mut adoptions = 1..ADOPTIONS;
+    loop {
+        let Acquired { stream, child, endpoint, .. } =
+            acquire(&shared.home, binary, environment).await.map_err(Error::runtime)?;
+        let adopted = child.is_none();
+        *lock(&shared.child) = child.map(Arc::new);
+        let error = match Link::open(shared, stream, endpoint).await {
+            Ok(link) => return Ok(link),
+            Err(error) => error,
+        };
+        stop_child(shared).await;
+        if !(adopted && error.code() == ErrorCode::HandshakeFailed && adoptions.next().is_some()) {
+            return Err(error);
+        }
+    }
+}
+
+/// Ends the runtime, if this client started it, and waits until all its processes are gone.
+pub(super) async fn stop_child(shared: &Shared) {
+    let child = lock(&shared.child).clone();
+    if let Some(child) = child {
+        child.stop().await;
+        lock(&shared.child).take();
+    }
+}

@@ -1,0 +1,211 @@
+//! Brings a thread up to date from its transcript: when it is opened, when the runtime's buffer no
+//! longer has what was missed, and when the runtime has restarted.
+
+use std::sync::Arc;
+
+use ade_protocol::{Cursor, Envelope, ErrorCode};
+
+use super::state::{Due, State, unfinished};
+use super::{Conversation, Reader};
+use crate::client::Link;
+use crate::feed::{MAX_BACKLOG_EVENTS, gap};
+use crate::{Error, OpenOptions, Origin, Result};
+
+/// How often catching up may be cut off or overtaken before the caller is told.
+const ROUNDS: usize = 20;
+
+/// Why events may be missing. A later case includes the earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lapse {
+    /// Turns go on, but some of their events were not delivered.
+    Gap,
+    /// The runtime is a new one. It runs no old turn and has no header values.
+    Restart,
+    /// The thread was not open, so nobody waits for the events.
+    Closed,
+}
+
+pub(super) struct Behind {
+    lapse: Lapse,
+    /// Live events, which wait for the stored ones before them.
+    held: Vec<Envelope>,
+    /// Set when more was missed after reading began.
+    is_overtaken: bool,
+}
+
+impl Behind {
+    pub(super) fn hold(&mut self, envelope: Envelope) {
+        if self.held.len() >= MAX_BACKLOG_EVENTS {
+            self.held.clear();
+            self.is_overtaken = true;
+        }
+        self.held.push(envelope);
+    }
+}
+
+impl State {
+    pub(super) fn fall_behind(&mut self, lapse: Lapse) {
+        let lapse = self.behind.as_ref().map_or(lapse, |behind| behind.lapse.max(lapse));
+        self.behind = Some(Behind { lapse, held: Vec::new(), is_overtaken: true });
+    }
+
+    /// Takes stored events. `false` once they have reached the held ones, which are not shortened.
+    fn take_stored(&mut self, page: Vec<Envelope>, delivers: bool) -> bool {
+        let Some(behind) = self.behind.as_ref().filter(|behind| !behind.is_overtaken) else {
+            return false;
+        };
+        let first_held = behind.held.iter().find_map(Envelope::cursor);
+        for envelope in page {
+            let at = envelope.cursor();
+            if at.zip(first_held).is_some_and(|(at, held)| at.covers(held)) {
+                return false;
+            }
+            if delivers && at.is_none_or(|at| !self.delivered.covers(at)) {
+                self.deliver(envelope);
+            } else {
+                self.usage.push(&envelope);
+            }
+        }
+        true
+    }
+
+    /// Lets the held events go, unless more has been missed in the meantime.
+    fn release(&mut self, was_running: bool) -> bool {
+        let Some(behind) = self.behind.take_if(|behind| !behind.is_overtaken) else { return false };
+        if behind.lapse > Lapse::Gap && !was_running {
+            self.gate.abandon_shown();
+            self.queue = Default::default();
+            self.end_abandoned(unfinished);
+        }
+        self.due.push(Due::SaveUsage);
+        self.delivered = self.usage.position();
+        self.caught_up = self.delivered;
+        self.check_budget(None);
+        behind.held.into_iter().for_each(|envelope| self.receive(envelope));
+        true
+    }
+}
+
+impl Conversation {
+    /// Holds live events from now on, until somebody has caught up.
+    pub(crate) fn fall_behind(self: &Arc<Self>, lapse: Lapse) {
+        self.change(|state| {
+            if lapse == Lapse::Restart && state.gate.is_busy() {
+                let message = "the runtime has restarted, and the turn ended with the old one";
+                state.lose_runtime(&Error::new(ErrorCode::TransportClosed, message));
+            }
+            state.fall_behind(lapse);
+        });
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.state().behind.is_some()
+    }
+
+    /// The connection, once the thread is bound to its session and has missed nothing.
+    pub(crate) async fn ready(self: &Arc<Self>) -> Result<Arc<Link>> {
+        self.check_open()?;
+        let link = self.shared.link().await?;
+        if !self.is_behind() {
+            return Ok(link);
+        }
+        self.catch_up_in_task().await?;
+        self.shared.link().await
+    }
+
+    /// Boxed, since catching up makes calls that wait for [`ready`](Self::ready) in their turn.
+    fn catch_up_in_task(self: &Arc<Self>) -> futures_util::future::BoxFuture<'_, Result<Origin>> {
+        let this = self.clone();
+        Box::pin(self.shared.uninterrupted(async move {
+            let _key = this.shared.registry.lock(&this.key).await;
+            let options = this.state().may_recreate.then(OpenOptions::new);
+            this.catch_up(options.as_ref()).await
+        }))
+    }
+
+    /// For when there is no caller. A thread that cannot catch up must not keep a turn waiting.
+    pub(crate) async fn catch_up_or_report(self: &Arc<Self>) {
+        if let Err(error) = self.ready().await {
+            self.shared.report("rebind", &error);
+            if !error.is_cut() {
+                self.change(|state| state.fail_turns(&error));
+            }
+        }
+    }
+
+    /// The caller holds the key's lock. With `options`, a lost session is created again.
+    pub(crate) async fn catch_up(self: &Arc<Self>, options: Option<&OpenOptions>) -> Result<Origin> {
+        let mut origin = Origin::Resumed;
+        for _ in 0..ROUNDS {
+            self.check_open()?;
+            self.shared.link().await?;
+            let Some(lapse) = self.begin_round() else { return Ok(origin) };
+            match self.round(lapse, options, &mut origin).await {
+                Err(error) if !error.is_cut() => return Err(error),
+                Ok(true) => {
+                    self.attend_pending();
+                    return Ok(origin);
+                }
+                _ => {}
+            }
+        }
+        Err(Error::still_restarting())
+    }
+
+    fn begin_round(&self) -> Option<Lapse> {
+        let mut state = self.state();
+        let behind = state.behind.as_mut()?;
+        behind.is_overtaken = false;
+        let lapse = behind.lapse;
+        if let Some(whole) = state.whole_usage.take() {
+            state.usage = whole;
+        }
+        Some(lapse)
+    }
+
+    async fn round(
+        self: &Arc<Self>,
+        lapse: Lapse,
+        options: Option<&OpenOptions>,
+        origin: &mut Origin,
+    ) -> Result<bool> {
+        let is_running = self.bind(lapse, options, origin).await?.is_running();
+        let after = {
+            let state = self.state();
+            // A turn that began before the thread was opened is followed from its start.
+            let follows_turn = lapse == Lapse::Closed && is_running;
+            if follows_turn { state.delivered } else { state.usage.position() }
+        };
+        let delivers = lapse != Lapse::Closed || is_running;
+        if let Err(error) = self.read_missed(after, delivers, lapse == Lapse::Closed).await {
+            if error.is_cut() {
+                return Err(error);
+            }
+            self.shared.report("getEventHistory", &error);
+            self.change(|state| {
+                state.whole_usage = Some(state.usage.clone());
+                state.announce(gap(None));
+            });
+        }
+        Ok(self.change(|state| state.release(is_running)))
+    }
+
+    async fn read_missed(self: &Arc<Self>, after: Cursor, delivers: bool, is_past: bool) -> Result<()> {
+        let mut reader = Reader::open(&self.shared, &self.session_id(), after).await?;
+        while let Some(mut page) = reader.next_page().await? {
+            page.retain(|envelope| !reader.has_seen(envelope));
+            let goes_on = self.change(|state| {
+                let goes_on = state.take_stored(page, delivers);
+                if is_past {
+                    state.due.clear();
+                    state.is_over_budget = false;
+                }
+                goes_on
+            });
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

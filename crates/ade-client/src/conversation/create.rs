@@ -1,0 +1,112 @@
+//! Creates a session from a record, for a new key and for one whose session was lost alike.
+
+use ade_protocol::action::Create;
+use ade_protocol::config::{Fallback, McpServers, PermissionPolicy, Permissions, Provider};
+use ade_protocol::session::SessionSummary;
+use ade_protocol::{ErrorCode, action};
+use ade_store::Record;
+use semver::Version;
+
+use super::TOOL_SERVER;
+use super::servers::{recorded, stored_form};
+use crate::client::Shared;
+use crate::util::not_empty;
+use crate::{Capabilities, Error, OpenOptions, Result};
+
+pub(super) const ATTACHMENT_ROOTS_SINCE: Version = Version::new(1, 2, 82);
+
+/// A session that is in the store.
+pub(super) struct Created {
+    pub(super) record: Record,
+    /// The session's summary and servers; `None` if another process's session came first.
+    pub(super) ours: Option<(SessionSummary, McpServers)>,
+}
+
+impl Shared {
+    /// Creates the session of `record`, which names the lost one or none, and stores the result.
+    pub(super) async fn create(
+        &self,
+        key: &str,
+        mut record: Record,
+        options: &OpenOptions,
+        earlier: &McpServers,
+    ) -> Result<Created> {
+        let lost = not_empty(Some(record.session_id.clone()));
+        options.fill(&mut record, self.settings.instructions.as_ref());
+        #[cfg(feature = "tools")]
+        if !options.tools.is_empty() {
+            self.add_tool_server(key, &mut record).await?;
+        }
+        let mut servers = recorded(&record);
+        let given = options.refresh_mcp_servers.as_ref();
+        servers.extend(given.or(lost.is_none().then_some(&options.mcp_servers)).cloned().unwrap_or_default());
+        let servers =
+            self.with_headers(key, &record, servers, &[earlier, &options.mcp_servers]).await?;
+        let has_tools = servers.contains_key(TOOL_SERVER) && self.tool_token(key).await?.is_some();
+        let create = arguments(&record, servers, has_tools);
+
+        let link = self.link().await?;
+        if !create.mcp_servers.is_empty() && link.flag(|chats| chats.mcp_servers) == Some(false) {
+            return Err(link.unsupported("cannot give MCP servers to a thread"));
+        }
+        if !create.attachment_roots.is_empty() {
+            link.ignores("attachment_roots", &ATTACHMENT_ROOTS_SINCE);
+        }
+        let summary = link.call(None, &create).await?;
+        if summary.session_id.is_empty() {
+            let message = "the runtime created a thread but gave no id; check its version";
+            return Err(Error::new(ErrorCode::ProtocolError, message));
+        }
+
+        record.session_id = summary.session_id.clone();
+        record.model_id = not_empty(summary.model_id.clone()).or(record.model_id);
+        record.title = not_empty(summary.title.clone()).or(record.title);
+        record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
+        record.requested_mcp = Some(create.strict_mcp_config.is_some());
+        // Names stay for a server that got no values this time.
+        let stored = stored_form(&create.mcp_servers).into_iter();
+        record.mcp_servers.extend(stored.filter(|(_, server)| !server.header_names().is_empty()));
+        let its_key = key.to_owned();
+        let stored = self.store(move |store| store.insert(&its_key, lost.as_deref(), record)).await;
+        match stored {
+            Ok(record) if record.session_id == summary.session_id => {
+                Capabilities::of(&summary, &record).warn_of_shortfalls(key, &record);
+                Ok(Created { record, ours: Some((summary, create.mcp_servers)) })
+            }
+            other => {
+                // No key leads to this session, so nobody could ever delete it.
+                if let Err(error) = link.call(Some(&summary.session_id), &action::Delete::new()).await {
+                    self.report("delete", &error);
+                }
+                other.map(|record| Created { record, ours: None })
+            }
+        }
+    }
+}
+
+fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
+    let model = record.model_id.as_ref().unwrap_or(&record.model);
+    let text = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
+    let mut create = Create::new(record.provider.clone(), model);
+    create.model_id = (record.provider == Provider::OpenCode).then(|| model.clone());
+    create.title = record.title.clone();
+    create.reasoning_effort = record.reasoning_effort.clone();
+    create.instructions = record.instructions.clone();
+    create.requested_cwd = record.cwd.as_ref().map(text);
+    create.attachment_roots = record.attachment_roots.iter().flatten().map(text).collect();
+    create.setting_sources = record.setting_sources.clone();
+    let asks_about_mcp = !servers.is_empty() || record.load_user_mcp_servers.is_some();
+    create.strict_mcp_config = asks_about_mcp.then(|| record.load_user_mcp_servers != Some(true));
+    create.mcp_servers = servers;
+
+    let permissions = record.permissions.clone().unwrap_or_default();
+    create.set_permissions(&match permissions {
+        Permissions::Policy(policy) if has_tools => policy.auto_approve_mcp_server(TOOL_SERVER).into(),
+        // Claude runs an MCP tool only under a policy. This one allows nothing else that it did not.
+        Permissions::Default if has_tools && record.provider == Provider::Claude => {
+            PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server(TOOL_SERVER).into()
+        }
+        permissions => permissions,
+    });
+    create
+}

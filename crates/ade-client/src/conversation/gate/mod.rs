@@ -1,0 +1,307 @@
+//! Tells whose turn an event belongs to, and when a message or an interrupt may go out.
+//!
+//! The runtime gives a sender no turn id, and loses messages that arrive at the wrong moment. All
+//! that is known about those moments is here. The gate is pure: it has no clock and does no I/O.
+
+use std::collections::VecDeque;
+
+use ade_protocol::Event;
+use ade_protocol::event::{DeliveryState, TurnStatus, UserMessage};
+
+/// The member of a message's `metadata` by which its sender knows the echo.
+pub(super) const CLAIM_FIELD: &str = "adeSdkClaim";
+/// How many ended turns are remembered, so that their late events are not taken for a new turn's.
+const REMEMBERED_TURNS: usize = 16;
+
+/// The gate's own name for a turn, which has one before the runtime gives it an id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TurnNumber(u64);
+
+/// How to know the echo of a message of ours.
+#[derive(Debug)]
+pub(super) enum Claim {
+    /// By its token, or by its text where the runtime leaves the token out.
+    Message { token: String, text: String },
+    /// A rerun repeats an old message, and takes no token.
+    Rerun,
+}
+
+impl Claim {
+    fn fits(&self, echo: &UserMessage) -> bool {
+        match (self, echo.metadata[CLAIM_FIELD].as_str()) {
+            (Self::Rerun, _) => true,
+            (Self::Message { token, .. }, Some(echoed)) => token == echoed,
+            (Self::Message { text, .. }, None) => text.trim() == echo.text.trim(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// Our message is on its way.
+    Written,
+    /// The runtime has echoed the message. Codex ignores an interrupt until the next stage.
+    Announced,
+    /// The provider has started, and has named the turn.
+    Started,
+    /// The closing status has come, and `done` is next.
+    Closing,
+}
+
+#[derive(Debug)]
+struct Open {
+    number: TurnNumber,
+    id: Option<String>,
+    stage: Stage,
+    /// Set until our message is echoed.
+    claim: Option<Claim>,
+}
+
+impl Open {
+    /// Claude sends the text left over from an interrupted turn as a turn of its own.
+    fn is_leftover(&self) -> bool {
+        self.id.as_ref().is_some_and(|id| id.starts_with("claude-idle-"))
+    }
+}
+
+/// Whether something may go out now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Moment {
+    /// No turn runs.
+    Idle,
+    /// A turn runs, and can be steered or interrupted.
+    Running(TurnNumber),
+    /// A turn is about to start. A second message would be refused, and a steer could be lost.
+    Starting,
+    /// It will be one of the others in a moment. What is sent now could be lost.
+    Unsettled,
+}
+
+/// A call that keeps others from going out while it is under way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    /// A message is being written, and may yet begin a turn.
+    Message,
+    /// The turn is being interrupted, or the thread reconfigured.
+    Pause,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Gate {
+    open: Vec<Open>,
+    ended: VecDeque<String>,
+    turns: u64,
+    /// A turn has ended, and a queued message is about to begin the next.
+    handover: bool,
+    messages: usize,
+    pauses: usize,
+}
+
+impl Gate {
+    /// Takes the next event, and returns its turn. `is_queued` says whether messages now wait.
+    pub(super) fn observe(&mut self, event: &Event, is_queued: bool) -> Option<TurnNumber> {
+        let id = event.turn_id();
+        if let Event::SystemNotice(notice) = event
+            && notice.steer_id.is_some()
+            && notice.message.to_lowercase().contains("cancelled")
+        {
+            self.handover &= is_queued;
+        }
+        if id.is_some_and(|id| self.ended.iter().any(|ended| ended == id)) {
+            return None;
+        }
+        let index = match (event, id) {
+            (Event::UserMessage(echo), _) => self.echo(echo)?,
+            (Event::Status(status), Some(id)) if status.turn_status == TurnStatus::Started => {
+                self.start(id)
+            }
+            (_, Some(id)) => self.named(id).or_else(|| self.fail_unnamed(event, id))?,
+            (_, None) => self.current()?,
+        };
+        let turn = &mut self.open[index];
+        let (number, has_started) = (turn.number, turn.stage >= Stage::Started);
+        if let Event::Done(_) = event {
+            self.close(index);
+            self.handover |= has_started && is_queued && self.current().is_none();
+        } else if has_started && event.ends_turn() {
+            turn.stage = Stage::Closing;
+        }
+        Some(number)
+    }
+
+    fn echo(&mut self, echo: &UserMessage) -> Option<usize> {
+        let ours = self.find(|turn| turn.claim.as_ref().is_some_and(|claim| claim.fits(echo)));
+        let named = echo.turn_id.as_deref().and_then(|id| self.named(id));
+        let begins_turn = echo.steer_id.is_none()
+            || matches!(echo.delivery_state, None | Some(DeliveryState::Delivered));
+        if !begins_turn {
+            // A steer of ours that met somebody else's turn begins none.
+            if let Some(index) = ours {
+                self.open.remove(index);
+            }
+            return echo.turn_id.as_deref().and_then(|id| self.named(id));
+        }
+        self.handover = false;
+        let index = ours.or(named).unwrap_or_else(|| self.push(None));
+        let stage = named.map_or(Stage::Announced, |named| self.open[named].stage);
+        let turn = &mut self.open[index];
+        (turn.claim, turn.id) = (None, echo.turn_id.clone());
+        turn.stage = stage.max(Stage::Announced);
+        // If the start came before the echo, the turn has been open twice.
+        let number = turn.number;
+        self.open.retain(|turn| turn.number == number || turn.id.is_none() || turn.id != echo.turn_id);
+        self.find(|turn| turn.number == number)
+    }
+
+    fn start(&mut self, id: &str) -> usize {
+        // Codex echoes without an id, and starts the oldest of those.
+        let index = self.named(id).or_else(|| self.unnamed().next()).unwrap_or_else(|| self.push(None));
+        let turn = &mut self.open[index];
+        (turn.id, turn.stage) = (Some(id.to_owned()), Stage::Started);
+        let number = turn.number;
+        if !turn.is_leftover() {
+            self.handover = false;
+            // One turn runs at a time, so any other has ended without a word.
+            while let Some(old) = self.find(|t| t.stage >= Stage::Started && t.number != number) {
+                self.close(old);
+            }
+        }
+        self.find(|turn| turn.number == number).unwrap_or(index)
+    }
+
+    /// A message that is refused, or fails before it starts, does so under a turn id of its own.
+    fn fail_unnamed(&mut self, event: &Event, id: &str) -> Option<usize> {
+        let is_refusal = match event {
+            Event::Error(error) => is_busy_refusal(&error.message),
+            Event::Status(status) if status.turn_status == TurnStatus::Failed => false,
+            Event::Done(done) if done.status == TurnStatus::Failed => false,
+            _ => return None,
+        };
+        let echoed = if is_refusal { self.unnamed().last() } else { self.unnamed().next() };
+        let index = echoed.or_else(|| self.find(|t| t.stage == Stage::Written && t.id.is_none()))?;
+        self.open[index].id = Some(id.to_owned());
+        Some(index)
+    }
+
+    fn find(&self, wanted: impl Fn(&Open) -> bool) -> Option<usize> {
+        self.open.iter().position(wanted)
+    }
+
+    fn named(&self, id: &str) -> Option<usize> {
+        self.find(|turn| turn.id.as_deref() == Some(id))
+    }
+
+    fn unnamed(&self) -> impl Iterator<Item = usize> {
+        let is_unnamed = |turn: &Open| turn.stage == Stage::Announced && turn.id.is_none();
+        (0..self.open.len()).filter(move |&index| is_unnamed(&self.open[index]))
+    }
+
+    fn current(&self) -> Option<usize> {
+        self.find(|turn| turn.stage >= Stage::Started && !turn.is_leftover())
+            .or_else(|| self.find(|turn| turn.stage == Stage::Announced))
+    }
+
+    fn push(&mut self, claim: Option<Claim>) -> usize {
+        self.turns += 1;
+        let number = TurnNumber(self.turns);
+        self.open.push(Open { number, id: None, stage: Stage::Written, claim });
+        self.open.len() - 1
+    }
+
+    fn close(&mut self, index: usize) {
+        self.ended.extend(self.open.remove(index).id);
+        if self.ended.len() > REMEMBERED_TURNS {
+            self.ended.pop_front();
+        }
+    }
+
+    /// Registers a message before it is written, since its events come before the reply.
+    pub(super) fn claim(&mut self, claim: Claim) -> TurnNumber {
+        let index = self.push(Some(claim));
+        self.open[index].number
+    }
+
+    /// Gives a turn up: its message never arrived, or it will get no `done`.
+    pub(super) fn abandon(&mut self, number: TurnNumber) {
+        if let Some(index) = self.find(|turn| turn.number == number) {
+            self.close(index);
+        }
+    }
+
+    /// Gives up every turn that the runtime has shown. Messages still on their way stay.
+    pub(super) fn abandon_shown(&mut self) {
+        self.handover = false;
+        while let Some(index) = self.find(|turn| turn.stage > Stage::Written) {
+            self.close(index);
+        }
+    }
+
+    pub(super) fn abandon_all(&mut self) {
+        self.abandon_shown();
+        self.open.clear();
+    }
+
+    /// Stops waiting for what turns out not to be coming: a queued turn, or a leftover's end.
+    pub(super) fn stop_expecting(&mut self) {
+        self.handover = false;
+        self.open.retain(|turn| !turn.is_leftover());
+    }
+
+    pub(super) fn hold(&mut self, hold: Hold) -> &mut usize {
+        match hold {
+            Hold::Message => &mut self.messages,
+            Hold::Pause => &mut self.pauses,
+        }
+    }
+
+    pub(super) fn is_open(&self, number: TurnNumber) -> bool {
+        self.find(|turn| turn.number == number).is_some()
+    }
+
+    /// Whether the runtime has shown that it got this turn's message.
+    pub(super) fn has_arrived(&self, number: TurnNumber) -> bool {
+        self.find(|turn| turn.number == number && turn.stage == Stage::Written).is_none()
+    }
+
+    /// The turn that runs, or is about to.
+    pub(super) fn current_turn(&self) -> Option<TurnNumber> {
+        let index = self.current().or_else(|| self.find(|turn| turn.stage == Stage::Written))?;
+        Some(self.open[index].number)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.handover || !self.open.is_empty()
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        self.messages > 0
+    }
+
+    /// The state of the turns alone, which is what an interrupt goes by.
+    pub(super) fn moment(&self) -> Moment {
+        match self.current().map(|index| &self.open[index]) {
+            Some(turn) if turn.stage == Stage::Started => Moment::Running(turn.number),
+            Some(turn) if turn.stage == Stage::Announced => Moment::Starting,
+            None if self.find(|turn| turn.stage == Stage::Written).is_some() => Moment::Starting,
+            None if !self.is_busy() => Moment::Idle,
+            _ => Moment::Unsettled,
+        }
+    }
+
+    /// The same for a message, which also has to wait for our own calls.
+    pub(super) fn moment_for_message(&self) -> Moment {
+        match self.moment() {
+            _ if self.pauses > 0 => Moment::Unsettled,
+            Moment::Idle if self.is_writing() => Moment::Unsettled,
+            moment => moment,
+        }
+    }
+}
+
+/// Whether an error is the runtime's way to refuse a message because a turn runs.
+pub(super) fn is_busy_refusal(message: &str) -> bool {
+    message.to_lowercase().contains("already active")
+}
+
+#[cfg(test)]
+mod tests;

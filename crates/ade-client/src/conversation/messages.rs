@@ -1,0 +1,240 @@
+//! Sends a message at a moment when the runtime will not lose it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_protocol::ErrorCode;
+use ade_protocol::action::{Action, RerunLastTurn, SendMessage, Steer};
+use ade_protocol::outcome::{Rollback, SteerReceipt, Verdict};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::gate::{CLAIM_FIELD, Claim, Hold, Moment};
+use super::state::State;
+use super::{Conversation, Held, Lapse, Placed, Slot};
+use crate::{Error, ErrorKind, Result, Subscription};
+
+/// The longest that a message waits for its moment.
+const SETTLE_LIMIT: Duration = Duration::from_secs(60);
+/// How long a message whose call was cut off gets to show that it arrived.
+const ECHO_WAIT: Duration = Duration::from_secs(2);
+
+/// A turn, with its events from the first.
+pub(crate) struct Begun {
+    pub(crate) slot: Arc<Slot>,
+    pub(crate) events: Subscription<Placed>,
+    /// How much of its text came before `events`.
+    pub(crate) text_before: usize,
+}
+
+impl Begun {
+    fn of(slot: Arc<Slot>) -> Self {
+        let (events, text_before) = slot.subscribe();
+        Self { slot, events, text_before }
+    }
+}
+
+/// Marks a message so that its echo can be told from another client's.
+fn mark(text: &str, metadata: &mut Value) -> Claim {
+    let token = format!("{:016x}", RandomState::new().hash_one(()));
+    *metadata = json!({ CLAIM_FIELD: token });
+    Claim::Message { token, text: text.to_owned() }
+}
+
+impl Conversation {
+    pub(crate) async fn send(self: &Arc<Self>, mut send: SendMessage) -> Result<Begun> {
+        let claim = mark(&send.text, &mut send.metadata);
+        Ok(self.begin(claim, send).await?.0)
+    }
+
+    pub(crate) async fn rerun(self: &Arc<Self>, rerun: RerunLastTurn) -> Result<(Begun, Rollback)> {
+        let (begun, rollback) = self.begin(Claim::Rerun, rerun).await?;
+        let rollback = rollback.flatten().ok_or_else(|| {
+            let message = "the runtime did not say what it rolled back; read the history again";
+            Error::new(ErrorCode::ProtocolError, message)
+        })?;
+        Ok((begun, rollback))
+    }
+
+    /// Calls an action that begins a turn. Its answer is missing if only events show that it did.
+    async fn begin<A>(self: &Arc<Self>, claim: Claim, action: A) -> Result<(Begun, Option<A::Output>)>
+    where
+        A: Action<Output: Send> + 'static,
+    {
+        let mut claim = Some(claim);
+        let (begun, held) = self
+            .admit(|state| match state.gate.moment_for_message() {
+                Moment::Idle => {
+                    let turn = state.gate.claim(claim.take()?);
+                    Some(Ok(Begun::of(state.slot(turn))))
+                }
+                Moment::Starting | Moment::Running(_) => Some(Err(Error::turn_in_flight())),
+                Moment::Unsettled => None,
+            })
+            .await?;
+        let (this, slot) = (self.clone(), begun.slot.clone());
+        let written = async move {
+            let _held = held;
+            match this.write(&action).await {
+                Ok(answer) => Ok(Some(answer)),
+                Err(error) => this.settle_failure(&slot, error).await.map(|()| None),
+            }
+        };
+        let answer = self.shared.uninterrupted(written).await?;
+        match begun.slot.ended.is_cancelled().then(|| begun.slot.outcome()) {
+            Some(Err(refusal)) if refusal.code() == ErrorCode::TurnInFlight => Err(refusal),
+            _ => Ok((begun, answer)),
+        }
+    }
+
+    pub(crate) async fn steer(self: &Arc<Self>, mut steer: Steer) -> Result<SteerReceipt> {
+        let mut claim = Some(mark(&steer.text, &mut steer.metadata));
+        let (slot, held) = self
+            .admit(|state| match state.gate.moment_for_message() {
+                Moment::Idle => {
+                    let turn = state.gate.claim(claim.take()?);
+                    Some(Ok(Some(state.slot(turn))))
+                }
+                Moment::Running(_) => Some(Ok(None)),
+                Moment::Starting | Moment::Unsettled => None,
+            })
+            .await?;
+        let this = self.clone();
+        let written = async move {
+            let _held = held;
+            match slot {
+                Some(slot) => this.steer_idle(&steer, &slot).await,
+                None => this.write(&steer).await,
+            }
+        };
+        let receipt = self.shared.uninterrupted(written).await?;
+        match receipt.reason.as_deref() {
+            None => Ok(receipt),
+            Some("queue_full") => {
+                let message = "the thread's queue is full, so the message was not taken; wait for \
+                               the turn to end, or cancel a queued message";
+                Err(Error::refused(message).of_kind(ErrorKind::QueueFull))
+            }
+            Some(reason) => Err(Error::refused(format!("the runtime refused the steer: {reason}"))),
+        }
+    }
+
+    /// Some providers answer such a steer only when its turn has ended, so its echo serves too.
+    async fn steer_idle(self: &Arc<Self>, steer: &Steer, slot: &Slot) -> Result<SteerReceipt> {
+        let echoed = |steer_id| {
+            let mut receipt = SteerReceipt::default();
+            receipt.steer_id = steer_id;
+            receipt
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = self.write(steer) => answer,
+            Ok(steer_id) = self.until(|_| slot.steer_id()) => Ok(echoed(steer_id)),
+        };
+        match answer {
+            Ok(receipt) if receipt.queued || receipt.reason.is_some() => {
+                self.withdraw(slot, &Error::turn_in_flight());
+                Ok(receipt)
+            }
+            Ok(receipt) => Ok(receipt),
+            Err(error) => {
+                self.settle_failure(slot, error).await?;
+                Ok(echoed(slot.steer_id().unwrap_or_default()))
+            }
+        }
+    }
+
+    /// Calls an action that has the runtime begin a turn by itself, or refuses in its answer.
+    pub(crate) async fn begin_by<A>(self: &Arc<Self>, action: &A) -> Result<Verdict>
+    where
+        A: Action<Output = Verdict>,
+    {
+        self.check_may_spend().await?;
+        Error::from_verdict(A::NAME, self.call_listed(action).await?)
+    }
+
+    /// Refuses a new turn while the client shuts down, or the budget does not allow one.
+    pub(crate) async fn check_may_spend(self: &Arc<Self>) -> Result<()> {
+        let must_recount = {
+            let state = self.state();
+            state.record.budget.is_some() && state.whole_usage.is_some()
+        };
+        if must_recount {
+            self.fall_behind(Lapse::Gap);
+        }
+        self.ready().await?;
+        self.refusal(&self.state()).map_or(Ok(()), Err)
+    }
+
+    fn refusal(&self, state: &State) -> Option<Error> {
+        if self.shared.draining.is_cancelled() {
+            let message = "the client is shutting down, so the message was not sent";
+            return Some(Error::new(ErrorCode::Disposed, message));
+        }
+        state.budget_refusal()
+    }
+
+    /// Waits until `decide` lets a message go or refuses it.
+    async fn admit<T>(
+        self: &Arc<Self>,
+        mut decide: impl FnMut(&mut State) -> Option<Result<T>>,
+    ) -> Result<(T, Held)> {
+        let admission = async {
+            loop {
+                self.check_may_spend().await?;
+                let decided = self.until(|state| {
+                    if state.behind.is_some() {
+                        return Some(None);
+                    }
+                    let decision = self.refusal(state).map(Err).or_else(|| decide(state))?;
+                    Some(Some(decision.map(|go| (go, Held::new(self, state, Hold::Message)))))
+                });
+                if let Some(decision) = decided.await? {
+                    return decision;
+                }
+            }
+        };
+        timeout(SETTLE_LIMIT, admission).await.unwrap_or_else(|_| {
+            Err(if self.is_busy() { Error::turn_in_flight() } else { Error::still_restarting() })
+        })
+    }
+
+    /// Writes on the connection that the gate's decision was made for, never on a later one.
+    async fn write<A: Action>(self: &Arc<Self>, action: &A) -> Result<A::Output> {
+        let link = self.shared.link_now().ok_or_else(Error::still_restarting)?;
+        link.call(Some(&self.session_id()), action).await.map_err(|error| self.explain(error))
+    }
+
+    /// Finds out whether a message whose call failed has arrived all the same. It is never sent
+    /// again, since the model could then get it twice.
+    async fn settle_failure(self: &Arc<Self>, slot: &Slot, error: Error) -> Result<()> {
+        let has_arrived = |state: &mut State| state.gate.has_arrived(slot.number).then_some(());
+        if error.is_cut() && self.ready().await.is_ok() {
+            let _ = timeout(ECHO_WAIT, self.until(has_arrived)).await;
+        }
+        let is_in_doubt = error.is_cut() || error.code() == ErrorCode::RpcTimeout;
+        if is_in_doubt && slot.has_events() {
+            return Ok(());
+        }
+        self.withdraw(slot, &error);
+        Err(error)
+    }
+
+    fn withdraw(self: &Arc<Self>, slot: &Slot, why: &Error) {
+        self.change(|state| {
+            state.gate.abandon(slot.number);
+            state.end_abandoned(|| why.clone());
+        });
+    }
+
+    /// The turn that runs, or is about to, once that is settled.
+    pub(crate) async fn current_turn(self: &Arc<Self>) -> Result<Option<Begun>> {
+        self.ready().await?;
+        let found = self.until(|state| match state.gate.current_turn() {
+            Some(turn) => Some(Some(Begun::of(state.slot(turn)))),
+            None => (!state.gate.is_busy()).then_some(None),
+        });
+        timeout(SETTLE_LIMIT, found).await.unwrap_or(Ok(None))
+    }
+}

@@ -1,0 +1,76 @@
+//! Changes to a thread that exists.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ade_protocol::Event;
+use ade_protocol::action::{GetSummary, UpdateSession};
+use ade_protocol::config::{Budget, McpServers};
+
+use super::create::ATTACHMENT_ROOTS_SINCE;
+use super::gate::Hold;
+use super::{Conversation, Held};
+use crate::{Error, ErrorKind, Result};
+
+impl Conversation {
+    pub(crate) async fn set_budget(self: &Arc<Self>, budget: Option<Budget>) -> Result<()> {
+        self.check_open()?;
+        self.amend(move |record| record.budget = budget).await?;
+        self.change(|state| state.check_budget(None));
+        Ok(())
+    }
+
+    pub(super) async fn replace_attachment_roots(self: &Arc<Self>, roots: &[PathBuf]) -> Result<()> {
+        if self.state().record.attachment_roots.as_deref().unwrap_or_default() == roots {
+            return Ok(());
+        }
+        let link = self.shared.link().await?;
+        if !link.ignores("refresh_attachment_roots", &ATTACHMENT_ROOTS_SINCE) {
+            let mut update = UpdateSession::new();
+            update.attachment_roots = Some(roots.iter().map(|r| r.to_string_lossy().into()).collect());
+            link.call(Some(&self.session_id()), &update).await?;
+        }
+        let roots = roots.to_vec();
+        self.amend(move |record| record.attachment_roots = Some(roots.clone())).await
+    }
+
+    pub(crate) async fn update_servers(self: Arc<Self>, servers: McpServers) -> Result<()> {
+        self.ready().await?;
+        let _key = self.shared.registry.lock(&self.key).await;
+        self.replace_servers(servers).await
+    }
+
+    /// A change that can restart the provider is refused during a turn, unless it is forced.
+    pub(crate) async fn update(self: Arc<Self>, update: UpdateSession, force: bool) -> Result<()> {
+        self.ready().await?;
+        let switches_model = update.model_id.is_some();
+        let disturbs =
+            switches_model || update.fast_mode.is_some() || !update.reasoning_effort.is_unchanged();
+        let _held = disturbs.then(|| Held::new(&self, &mut self.state(), Hold::Pause));
+        if disturbs && !force && (self.is_busy() || self.read(&GetSummary::new()).await?.is_running()) {
+            return Err(Error::turn_in_flight());
+        }
+        let (stored, turn) = {
+            let state = self.state();
+            (state.record.clone(), state.gate.current_turn())
+        };
+        self.call(&update).await?;
+        if let Some(turn) = turn.filter(|_| switches_model) {
+            let message = "the turn was ended by a forced switch of model; send the message again";
+            self.change(|state| {
+                state.gate.abandon(turn);
+                state.end_abandoned(|| Error::refused(message).of_kind(ErrorKind::FailedTurn));
+            });
+        }
+        // On 1.2.77 the update's own answer lacks the title and the reports.
+        self.take_summary(&self.read(&GetSummary::new()).await?);
+        if switches_model {
+            self.change(|state| state.announce(Event::CapabilitiesChanged(state.capabilities.event())));
+        }
+        self.store_summary(&stored).await?;
+        match update.reasoning_effort.change().map(Option::<&String>::cloned) {
+            Some(effort) => self.amend(move |r| r.reasoning_effort = effort.clone()).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Where one turn's events and its outcome are kept for whoever holds the turn.
+
+use std::sync::Mutex;
+
+use ade_protocol::event::{Text, TurnStatus};
+use ade_protocol::transcript::{Reply, ReplyFold, Usage};
+use ade_protocol::{Envelope, ErrorCode, Event};
+use tokio_util::sync::CancellationToken;
+
+use super::gate::{TurnNumber, is_busy_refusal};
+use crate::feed::{Feed, Item};
+use crate::util::lock;
+use crate::{Error, ErrorKind, Result, Subscription};
+
+/// A turn's event, with how much of the turn's text came before it.
+#[derive(Clone)]
+pub(crate) struct Placed {
+    pub(crate) envelope: Envelope,
+    pub(crate) text_before: usize,
+}
+
+impl Item for Placed {
+    fn bytes(&self) -> usize {
+        self.envelope.bytes()
+    }
+
+    fn gap_before(&self, missed: u64) -> Option<Self> {
+        Some(Self { envelope: self.envelope.gap_before(missed)?, text_before: 0 })
+    }
+}
+
+pub(crate) struct Slot {
+    pub(crate) number: TurnNumber,
+    /// Fires when the turn ends.
+    pub(crate) ended: CancellationToken,
+    /// Fires when the turn asks for something and the thread has no handler.
+    pub(crate) unattended: CancellationToken,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    fold: ReplyFold,
+    feed: Feed<Placed>,
+    turn_id: Option<String>,
+    steer_id: Option<String>,
+    has_events: bool,
+    cut_short: Option<Error>,
+}
+
+impl Slot {
+    pub(super) fn new(number: TurnNumber) -> Self {
+        let (ended, unattended) = (CancellationToken::new(), CancellationToken::new());
+        Self { number, ended, unattended, progress: Mutex::default() }
+    }
+
+    pub(super) fn push(&self, envelope: &Envelope, spent: Option<&Usage>) {
+        let mut progress = lock(&self.progress);
+        let text_before = progress.fold.streamed().len();
+        progress.fold.push(envelope.event(), spent);
+        progress.has_events |= envelope.sequence().is_some();
+        if progress.turn_id.is_none() {
+            progress.turn_id = envelope.event().turn_id().map(str::to_owned);
+        }
+        if let Event::UserMessage(echo) = envelope.event() {
+            progress.steer_id = progress.steer_id.take().or_else(|| echo.steer_id.clone());
+        }
+        progress.feed.publish(&Placed { envelope: envelope.clone(), text_before });
+    }
+
+    /// Ends the turn: on its `done`, or without one for the reason given.
+    pub(super) fn end(&self, cut_short: Option<&Error>) {
+        let mut progress = lock(&self.progress);
+        progress.cut_short = cut_short.cloned();
+        progress.feed.end();
+        self.ended.cancel();
+    }
+
+    /// The events from now on, and how much text came before them.
+    pub(crate) fn subscribe(&self) -> (Subscription<Placed>, usize) {
+        let mut progress = lock(&self.progress);
+        (progress.feed.subscribe(|_| true), progress.fold.streamed().len())
+    }
+
+    /// A stretch of the text as one delta, for a reader that has missed it.
+    pub(crate) fn text(&self, range: std::ops::Range<usize>) -> Event {
+        let mut delta = Text::default();
+        delta.text = lock(&self.progress).fold.streamed().get(range).unwrap_or_default().into();
+        Event::Text(delta)
+    }
+
+    /// Whether the runtime has shown any sign of the turn.
+    pub(super) fn has_events(&self) -> bool {
+        lock(&self.progress).has_events
+    }
+
+    pub(crate) fn turn_id(&self) -> Option<String> {
+        lock(&self.progress).turn_id.clone()
+    }
+
+    /// The id of the steer that began the turn.
+    pub(super) fn steer_id(&self) -> Option<String> {
+        lock(&self.progress).steer_id.clone()
+    }
+
+    pub(crate) fn outcome(&self) -> Result<Reply> {
+        let progress = lock(&self.progress);
+        let reply = progress.fold.reply();
+        match &progress.cut_short {
+            Some(error) => Err(error.clone().with_reply(reply)),
+            None if reply.status == TurnStatus::Failed => Err(failure(&reply).with_reply(reply)),
+            None => Ok(reply),
+        }
+    }
+}
+
+fn failure(reply: &Reply) -> Error {
+    // Claude reports some failures as the reply's text, with no error event.
+    let cause = reply.error.as_ref().map_or(reply.text.as_str(), |error| &error.message).trim();
+    if reply.error.is_some() && is_busy_refusal(cause) {
+        return Error::turn_in_flight();
+    }
+    let cause = match cause.char_indices().nth(500) {
+        Some((end, _)) if reply.error.is_none() => &cause[..end],
+        _ if cause.is_empty() => "the provider gave no reason",
+        _ => cause,
+    };
+    let program = reply.error.as_ref().and_then(|error| error.error_info.as_ref()?.agent_cli.clone());
+    let remedy = match program {
+        Some(program) if program.category.as_str() == "missing" => {
+            format!("install {} with `{}`", program.display_name, program.install_command)
+        }
+        Some(program) => format!("sign in with `{}`", program.auth_command),
+        None => "fix that, or send the message again".to_owned(),
+    };
+    let message = format!("the turn failed: {}; {remedy}", cause.trim_end_matches('.'));
+    Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::FailedTurn)
+}

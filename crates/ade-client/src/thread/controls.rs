@@ -1,0 +1,103 @@
+//! The rarer controls of a thread: tasks, commands, stuck turns and usage limits.
+
+use ade_protocol::action::{
+    ContinueOnAlternate, RecoverTurn, ResolveUnprocessed, ResumeUsageLimitNow, SlashCommands,
+    StopTask,
+};
+use ade_protocol::outcome::{
+    Recovery, RecoveryAction, SlashCommand, UnprocessedAction, UnprocessedResolution,
+};
+use ade_protocol::{ErrorCode, Event};
+
+use crate::util::not_blank;
+use crate::{Error, Result, Thread};
+
+/// How far back a turn's id is looked for. Nearly every event has it.
+const RECENT_EVENTS: usize = 200;
+
+impl Thread {
+    /// Stops the background task that [`Event::SubagentStarted`] named. Only Claude has them.
+    ///
+    /// # Errors
+    ///
+    /// `rpc_error` if it was not stopped.
+    pub async fn stop_task(&self, task_id: &str) -> Result<()> {
+        let stop = StopTask::new(not_blank("the task's id", task_id)?);
+        let outcome = self.conversation.call_listed(&stop).await?;
+        let why = outcome.reason.as_deref().unwrap_or("it is not running");
+        match outcome.stopped {
+            true => Ok(()),
+            false => Err(Error::refused(format!("the task {task_id:?} was not stopped: {why}"))),
+        }
+    }
+
+    /// The commands that the provider understands at the start of a message.
+    ///
+    /// # Errors
+    ///
+    /// `unsupported` on runtime 1.2.77.
+    pub async fn slash_commands(&self) -> Result<Vec<SlashCommand>> {
+        self.conversation.call_listed(&SlashCommands::new(self.model().provider)).await
+    }
+
+    /// Tries to get a stuck turn going, as [`Event::TurnHealth`] suggests. Without an id it is the
+    /// newest turn. Runtime 1.2.77 does this only for a running Codex turn.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option` if the thread has had no turn.
+    pub async fn recover(&self, action: RecoveryAction, turn_id: Option<&str>) -> Result<Recovery> {
+        let turn_id = match turn_id {
+            Some(turn_id) => not_blank("the turn's id", turn_id)?.to_owned(),
+            None => {
+                let recent = self.history_page(None, RECENT_EVENTS).await?.events;
+                let newest = recent.iter().map(|one| one.event()).filter_map(Event::turn_id).next_back();
+                newest.ok_or_else(|| Error::invalid("the thread has no turn to recover"))?.to_owned()
+            }
+        };
+        self.conversation.call_listed(&RecoverTurn::new(turn_id, action)).await
+    }
+
+    /// Runs or dismisses a steer that its turn ended without taking.
+    ///
+    /// # Errors
+    ///
+    /// To run it: `turn_in_flight`, or [`Budget`](crate::ErrorKind::Budget).
+    pub async fn resolve_unprocessed(
+        &self,
+        steer_id: &str,
+        action: UnprocessedAction,
+    ) -> Result<UnprocessedResolution> {
+        let resolve = ResolveUnprocessed::new(not_blank("the steer's id", steer_id)?, action);
+        if resolve.action == UnprocessedAction::RunNext {
+            self.conversation.check_may_spend().await?;
+            if self.conversation.is_busy() {
+                return Err(Error::turn_in_flight());
+            }
+        }
+        self.conversation.call_listed(&resolve).await
+    }
+
+    /// Goes on with the turn that a provider's usage limit stopped, without waiting for its end.
+    /// Returns the new turn's id, if the runtime gives it.
+    ///
+    /// # Errors
+    ///
+    /// `rpc_error` with the runtime's reason, such as `no_live_usage_limit`.
+    pub async fn resume_now(&self) -> Result<Option<String>> {
+        Ok(self.conversation.begin_by(&ResumeUsageLimitNow::new()).await?.turn_id)
+    }
+
+    /// Goes on under another account after a usage limit, and returns the id of the session that
+    /// the runtime makes for it. That session has no key, and on runtime 1.2.77 none of this
+    /// thread's policy, instructions, directory or servers. This thread stays where it is.
+    ///
+    /// # Errors
+    ///
+    /// `rpc_error` with the runtime's reason, such as `no_alternate_account`.
+    pub async fn continue_on_alternate(&self) -> Result<String> {
+        self.conversation.begin_by(&ContinueOnAlternate::new()).await?.session_id.ok_or_else(|| {
+            Error::new(ErrorCode::ProtocolError, "the runtime did not name the new session")
+        })
+    }
+}

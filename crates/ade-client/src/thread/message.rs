@@ -1,0 +1,190 @@
+//! What the user says.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ade_paths::relative_to;
+use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
+use ade_protocol::config::{Attachment, AttachmentType};
+use ade_protocol::event::Patch;
+use semver::Version;
+
+use crate::conversation::Conversation;
+use crate::util::blocking;
+use crate::{Error, Result};
+
+/// The longest message, in bytes of JSON. The runtime cannot read a longer event back from its
+/// transcript. Codex has a lower limit of its own, 1,048,576 characters.
+pub const MAX_MESSAGE_BYTES: usize = 1_900_000;
+
+/// The first runtime that heeds `hydrate`, and takes an absolute path inside the working directory.
+const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
+
+/// A message: text, attachments, or both. A string converts into one.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[must_use]
+pub struct Message {
+    pub(super) text: String,
+    display_text: Option<String>,
+    attachments: Option<Vec<Attachment>>,
+    reasoning_effort: Patch<String>,
+}
+
+impl Message {
+    /// A message with this text, which may be empty if a file is attached.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// What the transcript shows in place of the text that the model gets.
+    pub fn display_text(self, text: impl Into<String>) -> Self {
+        Self { display_text: Some(text.into()), ..self }
+    }
+
+    /// Adds a file by its path, which is relative to the thread's working directory, or absolute
+    /// and inside that or an attachment root. An image goes to the model as an image.
+    pub fn attach(mut self, file: impl Into<Attachment>) -> Self {
+        self.attachments.get_or_insert_default().push(file.into());
+        self
+    }
+
+    /// Sets all the files. For [`edit_last`](crate::Thread::edit_last), none removes the old ones.
+    pub fn attachments(self, files: impl IntoIterator<Item = Attachment>) -> Self {
+        Self { attachments: Some(files.into_iter().collect()), ..self }
+    }
+
+    /// The reasoning effort from this message on. `None` is the model's default.
+    pub fn reasoning_effort<'a>(self, effort: impl Into<Option<&'a str>>) -> Self {
+        Self { reasoning_effort: patch(effort.into()), ..self }
+    }
+
+    /// Keeps showing the present text when more is added for the model.
+    pub(super) fn with_hidden_suffix(mut self, suffix: &str) -> Self {
+        self.display_text.get_or_insert_with(|| self.text.clone());
+        self.text.push_str(suffix);
+        self
+    }
+
+    /// The message as this thread's runtime will take it.
+    pub(super) async fn checked(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
+        let has_files = self.attachments.as_ref().is_some_and(|files| !files.is_empty());
+        if self.text.trim().is_empty() && !has_files {
+            return Err(Error::invalid("the message is empty; give it text or an attachment"));
+        }
+        self.check_size()?;
+        let Some(mut files) = self.attachments.take_if(|_| has_files) else { return Ok(self) };
+
+        let link = conversation.ready().await?;
+        if files.iter().any(|file| file.hydrate == Some(false)) {
+            link.ignores("hydrate", &ATTACHMENTS_REWORKED);
+        }
+        let home = &conversation.shared.home;
+        let record = conversation.state().record.clone();
+        let places = Places {
+            cwd: record.cwd.unwrap_or_else(|| home.workspaces_dir()),
+            roots: record.attachment_roots.into_iter().flatten().chain([home.state_dir()]).collect(),
+            needs_relative: link.predates(&ATTACHMENTS_REWORKED),
+        };
+        let prepare = move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
+        Ok(Self { attachments: Some(blocking(prepare).await?), ..self })
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let parts = (&self.text, &self.display_text, &self.attachments);
+        let bytes = match self.text.len() > MAX_MESSAGE_BYTES {
+            true => self.text.len(),
+            false => (serde_json::to_vec(&parts))
+                .map_err(|_| Error::invalid("an attachment's path is not UTF-8; rename the file"))?
+                .len(),
+        };
+        if bytes > MAX_MESSAGE_BYTES {
+            return Err(Error::invalid(format!(
+                "the message has {bytes} bytes and the limit is {MAX_MESSAGE_BYTES}; attach the \
+                 text as a file"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_send(self) -> SendMessage {
+        let mut send = SendMessage::new(self.text);
+        send.display_text = self.display_text;
+        send.attachments = self.attachments.unwrap_or_default();
+        send.reasoning_effort = self.reasoning_effort;
+        send
+    }
+
+    pub(super) fn into_steer(self) -> Steer {
+        let mut steer = Steer::new(self.text);
+        steer.display_text = self.display_text;
+        steer.attachments = self.attachments.unwrap_or_default();
+        steer.reasoning_effort = self.reasoning_effort;
+        steer
+    }
+
+    pub(super) fn into_rerun(self) -> RerunLastTurn {
+        let mut rerun = RerunLastTurn::new();
+        rerun.text = Some(self.text);
+        rerun.display_text = self.display_text;
+        rerun.attachments = self.attachments;
+        rerun
+    }
+}
+
+/// A blank value clears, as none does.
+pub(super) fn patch(value: Option<&str>) -> Patch<String> {
+    let value = value.map(str::trim).filter(|value| !value.is_empty());
+    value.map_or(Patch::Cleared, |value| Patch::Set(value.to_owned()))
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&String> for Message {
+    fn from(text: &String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+/// Where a thread's attachments may lie.
+struct Places {
+    cwd: PathBuf,
+    roots: Vec<PathBuf>,
+    needs_relative: bool,
+}
+
+impl Places {
+    fn prepare(&self, file: &mut Attachment) -> Result<()> {
+        if file.path.as_os_str().is_empty() {
+            return Err(Error::invalid("an attachment's path is empty; name a file"));
+        }
+        let kind = AttachmentType::infer(&file.path, file.mime_type.as_deref());
+        if *file.kind.get_or_insert(kind) == AttachmentType::ImageUrl {
+            return Ok(());
+        }
+        let absolute = self.cwd.join(&file.path);
+        let in_cwd = relative_to(&absolute, &self.cwd);
+        // Other paths are the runtime's to refuse. Looking would tell a sender which files exist.
+        let is_in = |root: &PathBuf| relative_to(&absolute, root).is_some();
+        if (in_cwd.is_some() || self.roots.iter().any(is_in)) && !absolute.exists() {
+            return Err(missing(&absolute));
+        }
+        if let Some(relative) = in_cwd.filter(|_| self.needs_relative && file.path.is_absolute()) {
+            file.path = relative;
+        }
+        Ok(())
+    }
+}
+
+fn missing(path: &Path) -> Error {
+    Error::invalid(format!("the attachment {} does not exist; check its path", path.display()))
+}

@@ -1,0 +1,166 @@
+//! A thread's model and other settings.
+
+use ade_protocol::action::UpdateSession;
+use ade_protocol::config::{Budget, McpServers, Provider};
+use ade_protocol::session::McpCapability;
+use serde::Serialize;
+
+use super::message::patch;
+use crate::client::Shared;
+use crate::threads::check_budget;
+use crate::util::not_blank;
+use crate::{Error, Result, Thread};
+
+/// The model that a thread runs on, as the runtime has resolved it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ModelSelection {
+    /// The catalog's id, or `model` again if the catalog does not have it.
+    pub model_id: String,
+    /// The provider.
+    pub provider: Provider,
+    /// The provider's own name for the model.
+    pub model: String,
+    /// Its name for people, if the catalog has it.
+    pub display_name: Option<String>,
+}
+
+impl ModelSelection {
+    pub(crate) fn new(shared: &Shared, provider: &Provider, model: &str, id: Option<String>) -> Self {
+        let model_id = id.unwrap_or_else(|| model.to_owned());
+        let names = &shared.catalog;
+        let display_name = names.display_name(&model_id).or_else(|| names.display_name(model));
+        Self { model_id, provider: provider.clone(), model: model.to_owned(), display_name }
+    }
+}
+
+/// The argument of [`Thread::set_model`]. A model's id converts into one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct ModelChange {
+    model_id: String,
+    force: bool,
+}
+
+impl ModelChange {
+    /// A switch to the model with this id in the catalog, on any provider.
+    pub fn new(model_id: impl Into<String>) -> Self {
+        Self { model_id: model_id.into(), force: false }
+    }
+
+    /// With `true`, switches during a turn too, which ends that turn.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+}
+
+impl<T: AsRef<str>> From<T> for ModelChange {
+    fn from(model_id: T) -> Self {
+        Self::new(model_id.as_ref())
+    }
+}
+
+/// The argument of [`Thread::update`].
+#[derive(Debug, Clone, PartialEq)]
+#[must_use]
+pub struct Update {
+    session: UpdateSession,
+    force: bool,
+}
+
+impl Default for Update {
+    fn default() -> Self {
+        Self { session: UpdateSession::new(), force: false }
+    }
+}
+
+impl Update {
+    /// No change yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A title that the runtime will not replace. `None` gives the naming back to the runtime.
+    pub fn title<'a>(mut self, title: impl Into<Option<&'a str>>) -> Self {
+        self.session.title = patch(title.into());
+        self
+    }
+
+    /// The reasoning effort. `None` is the model's default.
+    pub fn reasoning_effort<'a>(mut self, effort: impl Into<Option<&'a str>>) -> Self {
+        self.session.reasoning_effort = patch(effort.into());
+        self
+    }
+
+    /// Whether the provider's fast mode is on.
+    pub fn fast_mode(mut self, on: bool) -> Self {
+        self.session.fast_mode = Some(on);
+        self
+    }
+
+    /// With `true`, changes the effort or fast mode during a turn too, which may end that turn.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+}
+
+impl Thread {
+    /// The model that the thread runs on.
+    pub fn model(&self) -> ModelSelection {
+        let state = self.conversation.state();
+        let (provider, id) = (state.record.provider.clone(), state.record.model_id.clone());
+        let model = state.model.clone();
+        drop(state);
+        ModelSelection::new(self.ade.shared(), &provider, &model, id)
+    }
+
+    /// Moves the conversation to another model, of any provider. Read
+    /// [`capabilities`](Self::capabilities) afterwards: the new provider may keep less.
+    ///
+    /// # Errors
+    ///
+    /// `turn_in_flight`, unless the change is [forced](ModelChange::force).
+    pub async fn set_model(&self, change: impl Into<ModelChange>) -> Result<ModelSelection> {
+        let ModelChange { model_id, force } = change.into();
+        let mut session = UpdateSession::new();
+        session.model_id = Some(not_blank("the model's id", &model_id)?.to_owned());
+        self.update(Update { session, force }).await?;
+        Ok(self.model())
+    }
+
+    /// Changes the title, the reasoning effort or fast mode. A rename works at any time.
+    ///
+    /// # Errors
+    ///
+    /// `turn_in_flight` for the other two, unless they are [forced](Update::force);
+    /// `invalid_option` if there is nothing to change.
+    pub async fn update(&self, update: Update) -> Result<()> {
+        if update.session == UpdateSession::new() {
+            return Err(Error::invalid("the update is empty; set a title, an effort or fast mode"));
+        }
+        let updating = self.conversation.clone().update(update.session, update.force);
+        self.ade.shared().uninterrupted(updating).await
+    }
+
+    /// Replaces the thread's MCP servers from the next turn on. Its tools stay.
+    ///
+    /// # Errors
+    ///
+    /// `unsupported` before runtime 1.2.81; `turn_in_flight`.
+    pub async fn update_mcp_servers(&self, servers: McpServers) -> Result<Option<McpCapability>> {
+        self.ade.shared().uninterrupted(self.conversation.clone().update_servers(servers)).await?;
+        Ok(self.capabilities().mcp)
+    }
+
+    /// Sets, raises or, with `None`, clears the budget. What has been spent still counts.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option` for a limit that is negative or not finite.
+    pub async fn set_budget(&self, budget: impl Into<Option<Budget>>) -> Result<()> {
+        let (budget, conversation) = (budget.into(), self.conversation.clone());
+        budget.as_ref().map(check_budget).transpose()?;
+        self.ade.shared().uninterrupted(async move { conversation.set_budget(budget).await }).await
+    }
+}

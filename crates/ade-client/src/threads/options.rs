@@ -1,0 +1,178 @@
+//! The options of [`Threads::open`](crate::Threads::open).
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_protocol::config::{
+    Budget, Instructions, McpServer, McpServers, Permissions, Provider, SettingSources,
+};
+use ade_protocol::input::{Request, Response};
+use futures_util::FutureExt;
+
+use crate::Thread;
+use crate::conversation::Handler;
+
+/// How a thread is created, and what serves it while it is open.
+///
+/// Most options count only when the key is new. They are stored with it, and a later `open` that
+/// gives another value logs a warning with the option's name. The exceptions say so: the tools,
+/// the request handler, the budget and the two `refresh_` options.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct OpenOptions {
+    pub(super) model: Option<(Provider, String)>,
+    pub(super) title: Option<String>,
+    pub(super) reasoning_effort: Option<String>,
+    pub(super) instructions: Option<Instructions>,
+    pub(super) cwd: Option<PathBuf>,
+    pub(super) attachment_roots: Option<Vec<PathBuf>>,
+    pub(super) setting_sources: Option<SettingSources>,
+    pub(super) permissions: Option<Permissions>,
+    pub(super) load_user_mcp_servers: Option<bool>,
+    pub(crate) mcp_servers: McpServers,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) refresh_mcp_servers: Option<McpServers>,
+    pub(crate) refresh_attachment_roots: Option<Vec<PathBuf>>,
+    pub(crate) on_request: Option<Handler>,
+    pub(crate) request_timeout: Option<Duration>,
+    #[cfg(feature = "tools")]
+    pub(crate) tools: Vec<ade_tools::Tool>,
+}
+
+impl OpenOptions {
+    /// No options, which is enough for a key that exists.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The provider and its model, by the catalog's id or the provider's own name. A new key needs
+    /// this. An id that begins with `opencode/` runs on OpenCode, whatever its group in the catalog.
+    pub fn model(self, provider: Provider, model: impl Into<String>) -> Self {
+        Self { model: Some((provider, model.into())), ..self }
+    }
+
+    /// A title, which the runtime will then not replace with one of its own.
+    pub fn title(self, title: impl Into<String>) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// One of the model's [`reasoning_efforts`](crate::Model::reasoning_efforts).
+    pub fn reasoning_effort(self, effort: impl Into<String>) -> Self {
+        Self { reasoning_effort: Some(effort.into()), ..self }
+    }
+
+    /// System instructions, in place of the client's default. A string follows the runtime's own.
+    pub fn instructions(self, instructions: impl Into<Instructions>) -> Self {
+        Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// The absolute path of the directory that the provider runs in. It is not a sandbox.
+    pub fn cwd(self, dir: impl Into<PathBuf>) -> Self {
+        Self { cwd: Some(dir.into()), ..self }
+    }
+
+    /// Further directories that attachments may lie in, 32 at most. Needs runtime 1.2.82.
+    pub fn attachment_roots(self, dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Self {
+        Self { attachment_roots: Some(paths(dirs)), ..self }
+    }
+
+    /// Which of the provider's configuration files are loaded. By default, none.
+    pub fn setting_sources(self, sources: SettingSources) -> Self {
+        Self { setting_sources: Some(sources), ..self }
+    }
+
+    /// What the agent may do without asking: a preset, or a policy.
+    pub fn permissions(self, permissions: impl Into<Permissions>) -> Self {
+        Self { permissions: Some(permissions.into()), ..self }
+    }
+
+    /// Adds an MCP server. The values of its headers are never stored.
+    pub fn mcp_server(mut self, name: impl Into<String>, server: impl Into<McpServer>) -> Self {
+        self.mcp_servers.insert(name.into(), server.into());
+        self
+    }
+
+    /// Whether the machine user's own MCP servers are loaded too. By default they are kept out.
+    pub fn load_user_mcp_servers(self, load: bool) -> Self {
+        Self { load_user_mcp_servers: Some(load), ..self }
+    }
+
+    /// A limit on what the thread spends in all. An existing thread takes it only if it has none;
+    /// [`Thread::set_budget`] changes one.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
+    /// are the same as those in use cost no call. Before runtime 1.2.81 it only logs a warning.
+    pub fn refresh_mcp_servers(self, servers: McpServers) -> Self {
+        Self { refresh_mcp_servers: Some(servers), ..self }
+    }
+
+    /// Replaces the thread's attachment roots. An empty list clears them.
+    pub fn refresh_attachment_roots(
+        self,
+        dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
+    ) -> Self {
+        Self { refresh_attachment_roots: Some(paths(dirs)), ..self }
+    }
+
+    /// Adds a Rust function that the agent can call without asking, as `mcp:host:<name>`.
+    ///
+    /// Tools are not stored: give them at every start. Those of one `open` replace the earlier
+    /// ones. On runtime 1.2.77, a thread can have tools only if it was created with some.
+    #[cfg(feature = "tools")]
+    pub fn tool(mut self, tool: ade_tools::Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Decides the agent's approvals and questions, in place of an earlier handler.
+    ///
+    /// It runs in a task of its own, also for requests that were open before. It returns a
+    /// [`Decision`](ade_protocol::input::Decision) or a [`Response`], or `None` to leave the
+    /// request to [`Thread::approve`] or [`Thread::respond`]. It is dropped if the request is
+    /// settled first, and a panic in it rejects the request.
+    ///
+    /// Use the thread that it is given: one that it captured would keep the runtime alive for good.
+    pub fn on_request<F>(self, decide: impl Fn(Thread, Request) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: Into<Option<Response>>> + Send + 'static,
+    {
+        let decide = move |thread, request| decide(thread, request).map(Into::into).boxed();
+        Self { on_request: Some(Handler(Arc::new(decide))), ..self }
+    }
+
+    /// Rejects any request that is still open after `limit`, whoever was to answer it. It is not
+    /// stored, unlike a policy's `approval_timeout`, and it covers questions too.
+    pub fn request_timeout(self, limit: Duration) -> Self {
+        Self { request_timeout: Some(limit), ..self }
+    }
+
+    pub(crate) fn attends_requests(&self) -> bool {
+        #[cfg(feature = "tools")]
+        if !self.tools.is_empty() {
+            return true;
+        }
+        self.on_request.is_some() || self.request_timeout.is_some()
+    }
+}
+
+fn paths(dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Vec<PathBuf> {
+    dirs.into_iter().map(|dir| dir.as_ref().to_owned()).collect()
+}
+
+impl fmt::Debug for OpenOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenOptions")
+            .field("model", &self.model)
+            .field("title", &self.title)
+            .field("cwd", &self.cwd)
+            .field("permissions", &self.permissions)
+            .field("mcp_servers", &self.mcp_servers)
+            .field("budget", &self.budget)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,82 @@
+//! How options and a stored record combine. The record comes first.
+
+use ade_protocol::config::Instructions;
+use ade_store::Record;
+
+use crate::conversation::TOOL_SERVER;
+use crate::{Error, OpenOptions, Result};
+
+impl OpenOptions {
+    /// The beginnings of a new key's record.
+    pub(crate) fn draft(&self, key: &str) -> Result<Record> {
+        let Some((provider, model)) = &self.model else {
+            return Err(Error::invalid(format!(
+                "the key {key:?} is new, so it needs a provider and a model"
+            )));
+        };
+        Ok(Record::new("", provider.clone(), model))
+    }
+
+    /// Gives `record` what it lacks, and what the `refresh_` options replace.
+    pub(crate) fn fill(&self, record: &mut Record, default_instructions: Option<&Instructions>) {
+        fn or<T: Clone>(stored: &mut Option<T>, given: &Option<T>) {
+            *stored = stored.take().or_else(|| given.clone());
+        }
+        if let Some((provider, model)) = &self.model
+            && (record.provider.as_str().is_empty() || record.model.is_empty())
+        {
+            (record.provider, record.model) = (provider.clone(), model.clone());
+        }
+        or(&mut record.title, &self.title);
+        or(&mut record.reasoning_effort, &self.reasoning_effort);
+        or(&mut record.instructions, &self.instructions);
+        or(&mut record.instructions, &default_instructions.cloned());
+        or(&mut record.cwd, &self.cwd);
+        or(&mut record.attachment_roots, &self.attachment_roots);
+        or(&mut record.setting_sources, &self.setting_sources);
+        or(&mut record.permissions, &self.permissions);
+        or(&mut record.permissions, &Some(Default::default()));
+        or(&mut record.load_user_mcp_servers, &self.load_user_mcp_servers);
+        or(&mut record.budget, &self.budget);
+        if self.refresh_attachment_roots.is_some() {
+            record.attachment_roots = self.refresh_attachment_roots.clone();
+        }
+        let lacks_servers = record.mcp_servers.is_empty() && record.requested_mcp.is_none();
+        let servers = self.refresh_mcp_servers.as_ref().or(lacks_servers.then_some(&self.mcp_servers));
+        if let Some(servers) = servers {
+            record.mcp_servers.retain(|name, _| name == TOOL_SERVER);
+            record.mcp_servers.extend(servers.iter().map(|(name, one)| (name.clone(), one.into())));
+        }
+    }
+
+    /// Logs the name of each option that differs from the record, and so has no effect.
+    pub(crate) fn warn_of_ignored(&self, key: &str, record: &Record) {
+        fn differs<T: PartialEq>(given: &Option<T>, stored: &Option<T>) -> bool {
+            given.is_some() && given != stored
+        }
+        let model = self.model.as_ref();
+        let is_its_model = |id: &String| *id == record.model || record.model_id.as_ref() == Some(id);
+        let stored_servers = record.mcp_servers.iter().filter(|(name, _)| *name != TOOL_SERVER);
+        let given_servers = self.mcp_servers.iter().map(|(name, server)| (name, server.into()));
+        let same_servers = (stored_servers.map(|(name, server)| (name, server.to_server())))
+            .eq(given_servers.map(|(name, server): (_, ade_store::StoredServer)| (name, server.to_server())));
+        let stored_roots = Some(record.attachment_roots.clone().unwrap_or_default());
+        let options = [
+            ("provider", model.is_some_and(|(provider, _)| *provider != record.provider)),
+            ("model", model.is_some_and(|(_, id)| !is_its_model(id))),
+            ("title", differs(&self.title, &record.title)),
+            ("reasoning_effort", differs(&self.reasoning_effort, &record.reasoning_effort)),
+            ("instructions", differs(&self.instructions, &record.instructions)),
+            ("cwd", differs(&self.cwd, &record.cwd)),
+            ("attachment_roots", differs(&self.attachment_roots, &stored_roots)),
+            ("setting_sources", differs(&self.setting_sources, &record.setting_sources)),
+            ("permissions", differs(&self.permissions, &record.permissions)),
+            ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),
+            ("load_user_mcp_servers", differs(&self.load_user_mcp_servers, &record.load_user_mcp_servers)),
+            ("budget", record.budget.is_some() && differs(&self.budget, &record.budget)),
+        ];
+        for (option, _) in options.into_iter().filter(|(_, is_ignored)| *is_ignored) {
+            tracing::warn!(key, "`{option}` is ignored: the thread exists, and keeps its own");
+        }
+    }
+}

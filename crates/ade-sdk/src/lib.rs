@@ -1,0 +1,56 @@
+//! Durable, named agent conversations over Claude, Codex and OpenCode, on the ADE runtime.
+//!
+//! ```no_run
+//! use ade_sdk::{Ade, Event, OpenOptions, Provider};
+//!
+//! # async fn example() -> ade_sdk::Result<()> {
+//! let ade = Ade::builder("./.ade").auto_restart(true).start().await?;
+//! let options = OpenOptions::new().model(Provider::Codex, "openai/gpt-5.5");
+//! let thread = ade.threads().open("support", options).await?;
+//!
+//! let mut turn = thread.send("Where is order 7?").await?;
+//! while let Some(envelope) = turn.next().await {
+//!     if let Event::Text(delta) = envelope.event() {
+//!         print!("{}", delta.text);
+//!     }
+//! }
+//! let reply = turn.finish().await?;
+//! println!("\n({} tokens)", reply.usage.total_tokens);
+//! ade.dispose().await
+//! # }
+//! ```
+//!
+//! [`Ade`] owns the runtime, [`Threads`] finds a conversation by its key, a [`Thread`] takes
+//! messages, and a [`Turn`] streams the answer to one. Every failure is an [`Error`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `download` (default) | Fetching the runtime when none is installed |
+//! | `tools` | `Tool`: Rust functions that the agent can call |
+//! | `bridge` | `bridge`: a dispatcher through which an untrusted view drives the client |
+
+pub use ade_client::*;
+pub use ade_paths::{
+    AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
+    check_attachment_root, filter_attachment_roots,
+};
+pub use ade_protocol::config::{
+    Attachment, AttachmentType, Budget, Fallback, Headers, Instructions, InstructionsMode,
+    McpServer, McpServers, PermissionPolicy, Permissions, Provider, RemoteServer, SettingSources,
+    StdioServer,
+};
+pub use ade_protocol::event::TurnStatus;
+pub use ade_protocol::input::{Decision, Request, Response};
+pub use ade_protocol::outcome::StopMode;
+pub use ade_protocol::transcript::{Reply, Usage};
+pub use ade_protocol::{
+    Cursor, Envelope, ErrorCode, Event, ParseCursorError, Stitcher, UnknownValue, event, input,
+    jsonl, outcome, session, transcript,
+};
+pub use ade_runtime::{
+    Compatibility, DownloadProgress, Exit, Logins, PackagedOptions, PackagedRuntime, RuntimeSource,
+    SUPPORTED_RUNTIME_RANGE, Signature,
+};
+#[cfg(feature = "tools")]
+pub use ade_tools::{Tool, ToolContext};
+pub use schemars;
