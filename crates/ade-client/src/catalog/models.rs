@@ -111,7 +111,9 @@ impl Models {
             self.0.shared(),
             "models.onChange",
             |shared| async move { read(&shared, CatalogMode::RefreshStale).await },
-            |last, now| last.is_some_and(|last| last.iter().map(essence).ne(now.iter().map(essence))),
+            |last, now| {
+                last.is_some_and(|last| last.iter().map(essence).ne(now.iter().map(essence)))
+            },
         )
     }
 }
@@ -119,7 +121,9 @@ impl Models {
 async fn read(shared: &Shared, mode: CatalogMode) -> Result<Vec<Model>> {
     let catalog = shared.read_catalog(mode).await?;
     let groups = catalog.groups.iter();
-    Ok(groups.flat_map(|group| group.models().map(|model| Model::new(group, model.clone()))).collect())
+    Ok(groups
+        .flat_map(|group| group.models().map(|model| Model::new(group, model.clone())))
+        .collect())
 }
 
 type Preference = Arc<dyn Fn(&Model) -> f64 + Send + Sync>;

@@ -76,7 +76,8 @@ impl Link {
 
     async fn shake_hands(&self) -> Result<Handshake> {
         let token = self.child.as_ref().map(|child| child.host_token().expose_secret());
-        let handshake = self.request(&Initialize::new("ade-sdk", std::process::id(), token)).await?;
+        let handshake =
+            self.request(&Initialize::new("ade-sdk", std::process::id(), token)).await?;
         self.request(&Initialized::default()).await?;
         Ok(handshake)
     }
@@ -175,7 +176,8 @@ impl Link {
 
     /// Whether the runtime is older than `release`. A development build is not.
     pub(crate) fn predates(&self, release: &Version) -> bool {
-        let version = self.version().map(|text| Version::parse(text.trim().trim_start_matches('v')));
+        let version =
+            self.version().map(|text| Version::parse(text.trim().trim_start_matches('v')));
         version.and_then(Result::ok).is_some_and(|version| {
             let version = Version::new(version.major, version.minor, version.patch);
             version != Version::new(0, 0, 0) && version < *release

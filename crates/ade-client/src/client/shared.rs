@@ -224,7 +224,11 @@ impl Shared {
         if recent.len() == RECENT_ERRORS {
             recent.pop_front();
         }
-        recent.push_back(RecentError { at: now(), scope: scope.into(), message: error.to_string() });
+        recent.push_back(RecentError {
+            at: now(),
+            scope: scope.into(),
+            message: error.to_string(),
+        });
     }
 
     /// Ends every call, turn and stream, and sets the supervisor to wind up.

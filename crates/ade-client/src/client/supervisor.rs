@@ -127,7 +127,9 @@ impl Supervisor {
         let mut retries = 0..self.shared.settings.auto_restart.max_attempts.min(20);
         loop {
             match source::connect(&self.shared, &old.endpoint).await {
-                Err(cut) if cut.code() == ErrorCode::HandshakeFailed && retries.next().is_some() => {
+                Err(cut)
+                    if cut.code() == ErrorCode::HandshakeFailed && retries.next().is_some() =>
+                {
                     sleep(RECONNECT_SPACING).await;
                 }
                 outcome => return outcome,
@@ -141,7 +143,8 @@ impl Supervisor {
         let restarts = shared.settings.auto_restart.is_on();
         if !restarts {
             let message = format!("{cause}; start a new client, or turn `auto_restart` on");
-            shared.set_reach(Reach::Down(Error::new(cause.code(), message).caused_by(cause.clone())));
+            shared
+                .set_reach(Reach::Down(Error::new(cause.code(), message).caused_by(cause.clone())));
         }
         shared.registry.all().iter().for_each(|conversation| conversation.lose_runtime(&cause));
         if let Some(child) = child {
@@ -214,11 +217,12 @@ impl Supervisor {
     async fn save_all(&self) -> Result<()> {
         let shared = &self.shared;
         shared.close(&Error::disposed());
-        let transcripts = timeout(FLUSH_LIMIT, self.flush_transcripts()).await.unwrap_or_else(|_| {
-            let message = "the runtime did not write its transcripts out in time; the newest \
+        let transcripts =
+            timeout(FLUSH_LIMIT, self.flush_transcripts()).await.unwrap_or_else(|_| {
+                let message = "the runtime did not write its transcripts out in time; the newest \
                            events may be missing from them";
-            Err(Error::new(ErrorCode::RpcTimeout, message))
-        });
+                Err(Error::new(ErrorCode::RpcTimeout, message))
+            });
         let mut outcomes = vec![transcripts];
         for conversation in shared.registry.all() {
             outcomes.push(conversation.save_usage().await);

@@ -51,7 +51,8 @@ impl Shared {
             let status = limit.cloned().map(Box::new);
             self.emit(ClientEvent::UsageLimit { key, session_id, provider, status });
         }
-        if let Some(conversation) = key.filter(|_| fails_over).and_then(|key| self.registry.get(key))
+        if let Some(conversation) =
+            key.filter(|_| fails_over).and_then(|key| self.registry.get(key))
         {
             let shared = self.clone();
             self.spawn(async move {

@@ -57,7 +57,9 @@ impl Conversation {
                 let draft = options.draft(key)?;
                 let Created { record, ours } =
                     shared.create(key, draft, options, &McpServers::new()).await?;
-                let Some((summary, servers)) = ours else { return Self::resume(shared, key, record, Some(options)).await };
+                let Some((summary, servers)) = ours else {
+                    return Self::resume(shared, key, record, Some(options)).await;
+                };
                 let this = Self::new(shared, key, record, UsageFold::default());
                 this.state().servers = Some(servers);
                 this.take_summary(&summary);
@@ -80,12 +82,15 @@ impl Conversation {
         let its_key = key.to_owned();
         let entry = shared.store(move |store| store.usage(&its_key)).await?;
         let saved = entry.as_ref().map(|entry| entry.usage.clone());
-        let usage = entry.map_or_else(UsageFold::default, |LedgerEntry { session_id, mut usage, .. }| {
-            if session_id != record.session_id {
-                usage.begin_session();
-            }
-            usage
-        });
+        let usage = entry.map_or_else(
+            UsageFold::default,
+            |LedgerEntry { session_id, mut usage, .. }| {
+                if session_id != record.session_id {
+                    usage.begin_session();
+                }
+                usage
+            },
+        );
         let this = Self::new(shared, key, record, usage);
         *this.saved.lock().await = saved;
         this.fall_behind(Lapse::Closed);
@@ -142,7 +147,10 @@ impl Conversation {
         mut record: Record,
         options: &OpenOptions,
     ) -> Result<Option<SessionSummary>> {
-        tracing::warn!(key = self.key, "the runtime has lost this thread; creating it again, empty");
+        tracing::warn!(
+            key = self.key,
+            "the runtime has lost this thread; creating it again, empty"
+        );
         // Sent as a title, the runtime's placeholder would keep it from naming the thread.
         let placeholder = format!("{} chat", record.provider);
         record.title.take_if(|title| title.to_lowercase() == placeholder);
@@ -197,7 +205,8 @@ impl Conversation {
 
     /// Stores the title and the model, if they are no longer those of `stored`.
     pub(super) async fn store_summary(self: &Arc<Self>, stored: &Record) -> Result<()> {
-        let part = |r: &Record| (r.title.clone(), r.provider.clone(), r.model.clone(), r.model_id.clone());
+        let part =
+            |r: &Record| (r.title.clone(), r.provider.clone(), r.model.clone(), r.model_id.clone());
         let now = part(&self.state().record);
         if now == part(stored) {
             return Ok(());

@@ -134,7 +134,10 @@ impl Conversation {
     }
 
     /// The caller holds the key's lock. With `options`, a lost session is created again.
-    pub(crate) async fn catch_up(self: &Arc<Self>, options: Option<&OpenOptions>) -> Result<Origin> {
+    pub(crate) async fn catch_up(
+        self: &Arc<Self>,
+        options: Option<&OpenOptions>,
+    ) -> Result<Origin> {
         let mut origin = Origin::Resumed;
         for _ in 0..ROUNDS {
             self.check_open()?;
@@ -190,7 +193,12 @@ impl Conversation {
         Ok(self.change(|state| state.release(is_running)))
     }
 
-    async fn read_missed(self: &Arc<Self>, after: Cursor, delivers: bool, is_past: bool) -> Result<()> {
+    async fn read_missed(
+        self: &Arc<Self>,
+        after: Cursor,
+        delivers: bool,
+        is_past: bool,
+    ) -> Result<()> {
         let mut reader = Reader::open(&self.shared, &self.session_id(), after).await?;
         while let Some(mut page) = reader.next_page().await? {
             page.retain(|envelope| !reader.has_seen(envelope));

@@ -39,7 +39,9 @@ impl Shared {
         }
         let mut servers = recorded(&record);
         let given = options.refresh_mcp_servers.as_ref();
-        servers.extend(given.or(lost.is_none().then_some(&options.mcp_servers)).cloned().unwrap_or_default());
+        servers.extend(
+            given.or(lost.is_none().then_some(&options.mcp_servers)).cloned().unwrap_or_default(),
+        );
         let servers =
             self.with_headers(key, &record, servers, &[earlier, &options.mcp_servers]).await?;
         let has_tools = servers.contains_key(TOOL_SERVER) && self.tool_token(key).await?.is_some();
@@ -75,7 +77,9 @@ impl Shared {
             }
             other => {
                 // No key leads to this session, so nobody could ever delete it.
-                if let Err(error) = link.call(Some(&summary.session_id), &action::Delete::new()).await {
+                if let Err(error) =
+                    link.call(Some(&summary.session_id), &action::Delete::new()).await
+                {
                     self.report("delete", &error);
                 }
                 other.map(|record| Created { record, ours: None })
@@ -101,7 +105,9 @@ fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
 
     let permissions = record.permissions.clone().unwrap_or_default();
     create.set_permissions(&match permissions {
-        Permissions::Policy(policy) if has_tools => policy.auto_approve_mcp_server(TOOL_SERVER).into(),
+        Permissions::Policy(policy) if has_tools => {
+            policy.auto_approve_mcp_server(TOOL_SERVER).into()
+        }
         // Claude runs an MCP tool only under a policy. This one allows nothing else that it did not.
         Permissions::Default if has_tools && record.provider == Provider::Claude => {
             PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server(TOOL_SERVER).into()

@@ -100,7 +100,11 @@ enum Part {
 }
 
 impl Reader {
-    pub(crate) async fn open(shared: &Arc<Shared>, session_id: &str, after: Cursor) -> Result<Self> {
+    pub(crate) async fn open(
+        shared: &Arc<Shared>,
+        session_id: &str,
+        after: Cursor,
+    ) -> Result<Self> {
         let pages = Pages { shared: shared.clone(), session_id: session_id.to_owned() };
         let mut reader = Self { pages, after, rest: Vec::new() };
         // This also makes the runtime write out the events that it still holds.

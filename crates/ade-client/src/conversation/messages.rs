@@ -58,7 +58,11 @@ impl Conversation {
     }
 
     /// Calls an action that begins a turn. Its answer is missing if only events show that it did.
-    async fn begin<A>(self: &Arc<Self>, claim: Claim, action: A) -> Result<(Begun, Option<A::Output>)>
+    async fn begin<A>(
+        self: &Arc<Self>,
+        claim: Claim,
+        action: A,
+    ) -> Result<(Begun, Option<A::Output>)>
     where
         A: Action<Output: Send> + 'static,
     {

@@ -89,7 +89,8 @@ impl Conversation {
         let mut state = self.state();
         let result = change(&mut state);
         let due = std::mem::take(&mut state.due);
-        let needs_watching = state.gate.is_busy() && !std::mem::replace(&mut state.is_watched, true);
+        let needs_watching =
+            state.gate.is_busy() && !std::mem::replace(&mut state.is_watched, true);
         drop(state);
         self.changed.notify_waiters();
         if needs_watching {

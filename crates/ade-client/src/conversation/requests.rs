@@ -143,7 +143,9 @@ impl Conversation {
         };
         match request.request_kind.is_question() {
             true if !takes_questions => {
-                return Err(Error::invalid(format!("{id:?} is a question; answer it with `respond`")));
+                return Err(Error::invalid(format!(
+                    "{id:?} is a question; answer it with `respond`"
+                )));
             }
             true => self.call_listed(&RespondToInput::new(&request.item_id, response)).await?,
             false => self.call(&Approve::new(&request.item_id, response)).await?,
@@ -180,10 +182,11 @@ impl Conversation {
         if state.requests.is_settled(&request) || state.closed.is_some() {
             return;
         }
-        let attended = state.requests.attended.entry(request.item_id.clone()).or_insert_with(|| {
-            let settled = CancellationToken::new();
-            Attended { request: request.clone(), settled, is_being_decided: false }
-        });
+        let attended =
+            state.requests.attended.entry(request.item_id.clone()).or_insert_with(|| {
+                let settled = CancellationToken::new();
+                Attended { request: request.clone(), settled, is_being_decided: false }
+            });
         if std::mem::replace(&mut attended.is_being_decided, true) {
             return;
         }

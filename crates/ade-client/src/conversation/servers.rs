@@ -53,8 +53,13 @@ impl Shared {
             }
             let names = record.mcp_servers.get(name).map_or(&[][..], StoredServer::header_names);
             if wanted.is_empty() && !names.is_empty() {
-                tracing::warn!(key, server = name, ?names, "no values for these MCP headers; give \
-                    them with `refresh_mcp_servers` or the `mcp_headers` callback");
+                tracing::warn!(
+                    key,
+                    server = name,
+                    ?names,
+                    "no values for these MCP headers; give \
+                    them with `refresh_mcp_servers` or the `mcp_headers` callback"
+                );
             }
         }
         Ok(servers)
@@ -68,7 +73,9 @@ impl Shared {
         }
         let Some(supply) = &self.settings.mcp_headers else { return Ok(Headers::new()) };
         tokio::time::timeout(HEADER_WAIT, supply(key.into(), server.into())).await.map_err(|_| {
-            Error::invalid(format!("the `mcp_headers` callback gave no answer for {server:?} in 30 s"))
+            Error::invalid(format!(
+                "the `mcp_headers` callback gave no answer for {server:?} in 30 s"
+            ))
         })
     }
 
@@ -97,8 +104,10 @@ impl Conversation {
             return Ok(());
         }
         let bare = recorded(&record);
-        let servers =
-            self.shared.with_headers(&self.key, &record, bare.clone(), &[&earlier, offered]).await?;
+        let servers = self
+            .shared
+            .with_headers(&self.key, &record, bare.clone(), &[&earlier, offered])
+            .await?;
         if servers == bare { Ok(()) } else { self.push_servers(&link, servers).await }
     }
 
@@ -125,9 +134,15 @@ impl Conversation {
     }
 
     /// This restarts the provider's process.
-    pub(super) async fn push_servers(self: &Arc<Self>, link: &Link, servers: McpServers) -> Result<()> {
+    pub(super) async fn push_servers(
+        self: &Arc<Self>,
+        link: &Link,
+        servers: McpServers,
+    ) -> Result<()> {
         if !can_replace_servers(link) {
-            return Err(link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81"));
+            return Err(
+                link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81")
+            );
         }
         let mut update = UpdateSession::new();
         update.mcp_servers = Some(servers);

@@ -20,14 +20,18 @@ impl Conversation {
         Ok(())
     }
 
-    pub(super) async fn replace_attachment_roots(self: &Arc<Self>, roots: &[PathBuf]) -> Result<()> {
+    pub(super) async fn replace_attachment_roots(
+        self: &Arc<Self>,
+        roots: &[PathBuf],
+    ) -> Result<()> {
         if self.state().record.attachment_roots.as_deref().unwrap_or_default() == roots {
             return Ok(());
         }
         let link = self.shared.link().await?;
         if !link.ignores("refresh_attachment_roots", &ATTACHMENT_ROOTS_SINCE) {
             let mut update = UpdateSession::new();
-            update.attachment_roots = Some(roots.iter().map(|r| r.to_string_lossy().into()).collect());
+            update.attachment_roots =
+                Some(roots.iter().map(|r| r.to_string_lossy().into()).collect());
             link.call(Some(&self.session_id()), &update).await?;
         }
         let roots = roots.to_vec();
@@ -47,7 +51,10 @@ impl Conversation {
         let disturbs =
             switches_model || update.fast_mode.is_some() || !update.reasoning_effort.is_unchanged();
         let _held = disturbs.then(|| Held::new(&self, &mut self.state(), Hold::Pause));
-        if disturbs && !force && (self.is_busy() || self.read(&GetSummary::new()).await?.is_running()) {
+        if disturbs
+            && !force
+            && (self.is_busy() || self.read(&GetSummary::new()).await?.is_running())
+        {
             return Err(Error::turn_in_flight());
         }
         let (stored, turn) = {
@@ -65,7 +72,9 @@ impl Conversation {
         // On 1.2.77 the update's own answer lacks the title and the reports.
         self.take_summary(&self.read(&GetSummary::new()).await?);
         if switches_model {
-            self.change(|state| state.announce(Event::CapabilitiesChanged(state.capabilities.event())));
+            self.change(|state| {
+                state.announce(Event::CapabilitiesChanged(state.capabilities.event()))
+            });
         }
         self.store_summary(&stored).await?;
         match update.reasoning_effort.change().map(Option::<&String>::cloned) {

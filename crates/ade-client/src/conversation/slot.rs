@@ -125,7 +125,8 @@ fn failure(reply: &Reply) -> Error {
         _ if cause.is_empty() => "the provider gave no reason",
         _ => cause,
     };
-    let program = reply.error.as_ref().and_then(|error| error.error_info.as_ref()?.agent_cli.clone());
+    let program =
+        reply.error.as_ref().and_then(|error| error.error_info.as_ref()?.agent_cli.clone());
     let remedy = match program {
         Some(program) if program.category.as_str() == "missing" => {
             format!("install {} with `{}`", program.display_name, program.install_command)

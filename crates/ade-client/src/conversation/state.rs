@@ -217,7 +217,10 @@ impl State {
         let error = if budget.is_exhausted_by(&usage) {
             let limits = [
                 budget.max_tokens.map(|max| format!("{} of {max} tokens", usage.total_tokens)),
-                budget.max_cost_usd.zip(usage.cost_usd).map(|(max, cost)| format!("${cost} of ${max}")),
+                budget
+                    .max_cost_usd
+                    .zip(usage.cost_usd)
+                    .map(|(max, cost)| format!("${cost} of ${max}")),
             ];
             let spent = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
             Error::invalid(format!(

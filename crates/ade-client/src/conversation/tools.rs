@@ -49,7 +49,8 @@ impl Shared {
             Some(server) => server,
             None => {
                 let server = ToolServer::bind(port.unwrap_or(0)).await;
-                let server = Arc::new(server.map_err(|e| Error::wrap(ErrorCode::ConnectFailed, e))?);
+                let server =
+                    Arc::new(server.map_err(|e| Error::wrap(ErrorCode::ConnectFailed, e))?);
                 lock(&self.tool_servers.bound).push(server.clone());
                 server
             }
@@ -98,7 +99,8 @@ impl Conversation {
         if is_first {
             let earlier = self.state().servers.clone().unwrap_or_default();
             let servers = recorded(&record);
-            let servers = self.shared.with_headers(&self.key, &record, servers, &[&earlier]).await?;
+            let servers =
+                self.shared.with_headers(&self.key, &record, servers, &[&earlier]).await?;
             self.push_servers(&link, servers.clone()).await?;
             let stored = stored_form(&servers);
             self.amend(move |record| {

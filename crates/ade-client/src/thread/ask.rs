@@ -39,7 +39,8 @@ impl Thread {
         let mut message = message.into().checked(&self.conversation).await?;
         let mut tries = 1..TRIES;
         loop {
-            let mut turn = self.send(message.with_hidden_suffix(&format)).await?.interrupt_on_drop();
+            let mut turn =
+                self.send(message.with_hidden_suffix(&format)).await?.interrupt_on_drop();
             if turn.waits_for_input().await {
                 turn.interrupt().await?;
                 let message = "the agent asked for an approval or an answer, so its turn was \
@@ -48,7 +49,8 @@ impl Thread {
             }
             let reply = turn.finish().await?;
             if reply.status != TurnStatus::Completed {
-                let error = Error::refused("the turn was interrupted before it answered; ask again");
+                let error =
+                    Error::refused("the turn was interrupted before it answered; ask again");
                 return Err(error.of_kind(ErrorKind::FailedTurn).with_reply(reply));
             }
             let mismatch = match read_answer(&reply.text) {
@@ -97,7 +99,8 @@ fn bracketed(mut text: &str) -> Vec<&str> {
     for _ in 0..STARTS {
         let Some(start) = text.find(['{', '[']) else { break };
         text = &text[start..];
-        let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+        let mut values =
+            serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
         let end = match values.next() {
             Some(Ok(_)) => {
                 found.push(&text[..values.byte_offset()]);

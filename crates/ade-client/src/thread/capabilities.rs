@@ -45,7 +45,9 @@ impl Capabilities {
             setting_sources: (summary.setting_sources_capability.clone())
                 .filter(|report| record.setting_sources.is_some() && report.level.is_known()),
         };
-        all.take_mcp(summary.mcp_capability.clone().filter(|_| record.requested_mcp != Some(false)));
+        all.take_mcp(
+            summary.mcp_capability.clone().filter(|_| record.requested_mcp != Some(false)),
+        );
         if let Some(report) = &mut all.permissions {
             report.residual = not_empty(report.residual.take());
         }
@@ -92,26 +94,50 @@ impl Capabilities {
         if (host_servers().next().is_some() || record.load_user_mcp_servers == Some(false))
             && mcp.is_none_or(|mcp| mcp.level == Enforcement::Unsupported || mcp.residual.is_some())
         {
-            warn("mcp_servers", mcp.map(|r| r.level.as_str()), mcp.and_then(|r| r.residual.as_ref()));
+            warn(
+                "mcp_servers",
+                mcp.map(|r| r.level.as_str()),
+                mcp.and_then(|r| r.residual.as_ref()),
+            );
         }
         let report = self.instructions.as_ref();
         if record.instructions.is_some() && report.is_none_or(|r| r.level != Application::Applied) {
-            warn("instructions", report.map(|r| r.level.as_str()), report.and_then(|r| r.detail.as_ref()));
+            warn(
+                "instructions",
+                report.map(|r| r.level.as_str()),
+                report.and_then(|r| r.detail.as_ref()),
+            );
         }
         let report = self.setting_sources.as_ref();
-        if record.setting_sources.is_some() && report.is_none_or(|r| r.level == Application::Ignored) {
-            warn("setting_sources", report.map(|r| r.level.as_str()), report.and_then(|r| r.detail.as_ref()));
+        if record.setting_sources.is_some()
+            && report.is_none_or(|r| r.level == Application::Ignored)
+        {
+            warn(
+                "setting_sources",
+                report.map(|r| r.level.as_str()),
+                report.and_then(|r| r.detail.as_ref()),
+            );
         }
         let Some(Permissions::Policy(policy)) = &record.permissions else { return };
         let report = self.permissions.as_ref();
         if report.is_none_or(|r| r.level != Enforcement::Enforced) {
-            warn("permissions", report.map(|r| r.level.as_str()), report.and_then(|r| r.residual.as_ref()));
+            warn(
+                "permissions",
+                report.map(|r| r.level.as_str()),
+                report.and_then(|r| r.residual.as_ref()),
+            );
         }
-        let allowed = policy.allowed_tools.iter().filter_map(|rule| ToolIdentity::parse(rule).server);
-        let named: Vec<_> = allowed.chain(policy.auto_approve_mcp_servers.iter().cloned()).collect();
+        let allowed =
+            policy.allowed_tools.iter().filter_map(|rule| ToolIdentity::parse(rule).server);
+        let named: Vec<_> =
+            allowed.chain(policy.auto_approve_mcp_servers.iter().cloned()).collect();
         for server in host_servers().filter(|name| !named.contains(name)) {
             if policy.fallback == Fallback::Deny {
-                tracing::warn!(key, server, "the policy denies by default and does not name this MCP server");
+                tracing::warn!(
+                    key,
+                    server,
+                    "the policy denies by default and does not name this MCP server"
+                );
             }
         }
     }

@@ -51,8 +51,11 @@ impl Thread {
             Some(turn_id) => not_blank("the turn's id", turn_id)?.to_owned(),
             None => {
                 let recent = self.history_page(None, RECENT_EVENTS).await?.events;
-                let newest = recent.iter().map(|one| one.event()).filter_map(Event::turn_id).next_back();
-                newest.ok_or_else(|| Error::invalid("the thread has no turn to recover"))?.to_owned()
+                let newest =
+                    recent.iter().map(|one| one.event()).filter_map(Event::turn_id).next_back();
+                newest
+                    .ok_or_else(|| Error::invalid("the thread has no turn to recover"))?
+                    .to_owned()
             }
         };
         self.conversation.call_listed(&RecoverTurn::new(turn_id, action)).await

@@ -43,7 +43,11 @@ impl Thread {
     /// # Errors
     ///
     /// `invalid_option` for a limit of 0.
-    pub async fn history_page(&self, before_sequence: Option<u64>, limit: usize) -> Result<HistoryPage> {
+    pub async fn history_page(
+        &self,
+        before_sequence: Option<u64>,
+        limit: usize,
+    ) -> Result<HistoryPage> {
         if limit == 0 {
             return Err(Error::invalid("a page's limit is 0; ask for at least one event"));
         }
@@ -112,7 +116,12 @@ struct Stored {
 
 impl Stored {
     fn new(reader: Reader) -> Self {
-        Self { reader, stitcher: Stitcher::default(), undecided: Vec::new(), ready: VecDeque::new() }
+        Self {
+            reader,
+            stitcher: Stitcher::default(),
+            undecided: Vec::new(),
+            ready: VecDeque::new(),
+        }
     }
 
     async fn next(&mut self) -> Result<Option<Envelope>> {

@@ -82,10 +82,16 @@ impl Message {
         let record = conversation.state().record.clone();
         let places = Places {
             cwd: record.cwd.unwrap_or_else(|| home.workspaces_dir()),
-            roots: record.attachment_roots.into_iter().flatten().chain([home.state_dir()]).collect(),
+            roots: record
+                .attachment_roots
+                .into_iter()
+                .flatten()
+                .chain([home.state_dir()])
+                .collect(),
             needs_relative: link.predates(&ATTACHMENTS_REWORKED),
         };
-        let prepare = move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
+        let prepare =
+            move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
         Ok(Self { attachments: Some(blocking(prepare).await?), ..self })
     }
 

@@ -194,7 +194,9 @@ impl Thread {
     ///
     /// `approval_not_found` if it is settled already; `invalid_option` if it is a question.
     pub async fn approve(&self, item_id: &str, response: impl Into<Response>) -> Result<()> {
-        self.conversation.answer(not_blank("the request's id", item_id)?, response.into(), false).await
+        self.conversation
+            .answer(not_blank("the request's id", item_id)?, response.into(), false)
+            .await
     }
 
     /// Answers a question, a plan or any other request.
@@ -203,7 +205,9 @@ impl Thread {
     ///
     /// `approval_not_found` if it is settled already.
     pub async fn respond(&self, item_id: &str, response: impl Into<Response>) -> Result<()> {
-        self.conversation.answer(not_blank("the request's id", item_id)?, response.into(), true).await
+        self.conversation
+            .answer(not_blank("the request's id", item_id)?, response.into(), true)
+            .await
     }
 
     /// Every event from now on, in order, whoever caused it.
@@ -235,7 +239,10 @@ impl Thread {
         self.conversation.state().feed.subscribe(|envelope| {
             matches!(
                 envelope.event(),
-                Event::Tokens(_) | Event::ContextUsage(_) | Event::CodexTokenUsage(_) | Event::Gap(_)
+                Event::Tokens(_)
+                    | Event::ContextUsage(_)
+                    | Event::CodexTokenUsage(_)
+                    | Event::Gap(_)
             )
         })
     }

@@ -63,7 +63,8 @@ impl Queue {
         let dispatch = DispatchSteer::new(not_blank(ID, id)?, DispatchMode::Inline);
         let outcome = self.0.conversation.call_listed(&dispatch).await?;
         outcome.dispatched_at.map(drop).ok_or_else(|| {
-            let why = outcome.reason.as_deref().unwrap_or("it is not in the queue, or no turn runs");
+            let why =
+                outcome.reason.as_deref().unwrap_or("it is not in the queue, or no turn runs");
             Error::refused(format!("the message {id:?} was not dispatched: {why}"))
         })
     }
@@ -87,7 +88,9 @@ impl Queue {
         let outcome = self.0.conversation.call_listed(&RestoreCancelledQueue::new(id)).await?;
         match outcome.restored {
             true => Ok(outcome.restored_count),
-            false => Err(Error::refused("the dropped messages can no longer be restored; send them again")),
+            false => Err(Error::refused(
+                "the dropped messages can no longer be restored; send them again",
+            )),
         }
     }
 }

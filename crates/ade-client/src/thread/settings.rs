@@ -27,7 +27,12 @@ pub struct ModelSelection {
 }
 
 impl ModelSelection {
-    pub(crate) fn new(shared: &Shared, provider: &Provider, model: &str, id: Option<String>) -> Self {
+    pub(crate) fn new(
+        shared: &Shared,
+        provider: &Provider,
+        model: &str,
+        id: Option<String>,
+    ) -> Self {
         let model_id = id.unwrap_or_else(|| model.to_owned());
         let names = &shared.catalog;
         let display_name = names.display_name(&model_id).or_else(|| names.display_name(model));

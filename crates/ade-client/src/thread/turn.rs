@@ -36,7 +36,8 @@ pub struct Turn {
 impl Turn {
     pub(super) fn new(thread: Thread, Begun { slot, events, text_before }: Begun) -> Self {
         let (events, ahead) = (Some(events), VecDeque::new());
-        let mut turn = Self { thread, slot, events, ahead, text_given: 0, interrupts_on_drop: false };
+        let mut turn =
+            Self { thread, slot, events, ahead, text_given: 0, interrupts_on_drop: false };
         turn.make_up_text(text_before);
         turn
     }

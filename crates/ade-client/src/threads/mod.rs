@@ -112,7 +112,9 @@ impl Threads {
         if is_cut_short {
             let row = async |(session_id, key): (String, String)| {
                 let session = shared.summary(&session_id).await?;
-                Ok::<_, Error>(session.map(|session| ThreadSummary::new(shared, Some(key), session)))
+                Ok::<_, Error>(
+                    session.map(|session| ThreadSummary::new(shared, Some(key), session)),
+                )
             };
             let rest = stream::iter(keys).map(row).buffer_unordered(CALLS_AT_ONCE);
             rows.extend(rest.try_collect::<Vec<_>>().await?.into_iter().flatten());
@@ -125,7 +127,8 @@ impl Threads {
     pub async fn get(&self, key: &str) -> Result<Option<ThreadSummary>> {
         let shared = self.0.shared();
         let Some(record) = self.record(key).await? else { return Ok(None) };
-        let (session, ()) = tokio::join!(shared.summary(&record.session_id), shared.load_model_names());
+        let (session, ()) =
+            tokio::join!(shared.summary(&record.session_id), shared.load_model_names());
         Ok(session?.map(|session| ThreadSummary::new(shared, Some(key.trim().into()), session)))
     }
 

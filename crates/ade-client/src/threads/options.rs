@@ -74,7 +74,10 @@ impl OpenOptions {
     }
 
     /// Further directories that attachments may lie in, 32 at most. Needs runtime 1.2.82.
-    pub fn attachment_roots(self, dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Self {
+    pub fn attachment_roots(
+        self,
+        dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
+    ) -> Self {
         Self { attachment_roots: Some(paths(dirs)), ..self }
     }
 
@@ -137,7 +140,10 @@ impl OpenOptions {
     /// settled first, and a panic in it rejects the request.
     ///
     /// Use the thread that it is given: one that it captured would keep the runtime alive for good.
-    pub fn on_request<F>(self, decide: impl Fn(Thread, Request) -> F + Send + Sync + 'static) -> Self
+    pub fn on_request<F>(
+        self,
+        decide: impl Fn(Thread, Request) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output: Into<Option<Response>>> + Send + 'static,
     {

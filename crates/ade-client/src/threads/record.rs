@@ -42,7 +42,8 @@ impl OpenOptions {
             record.attachment_roots = self.refresh_attachment_roots.clone();
         }
         let lacks_servers = record.mcp_servers.is_empty() && record.requested_mcp.is_none();
-        let servers = self.refresh_mcp_servers.as_ref().or(lacks_servers.then_some(&self.mcp_servers));
+        let servers =
+            self.refresh_mcp_servers.as_ref().or(lacks_servers.then_some(&self.mcp_servers));
         if let Some(servers) = servers {
             record.mcp_servers.retain(|name, _| name == TOOL_SERVER);
             record.mcp_servers.extend(servers.iter().map(|(name, one)| (name.clone(), one.into())));
@@ -55,11 +56,13 @@ impl OpenOptions {
             given.is_some() && given != stored
         }
         let model = self.model.as_ref();
-        let is_its_model = |id: &String| *id == record.model || record.model_id.as_ref() == Some(id);
+        let is_its_model =
+            |id: &String| *id == record.model || record.model_id.as_ref() == Some(id);
         let stored_servers = record.mcp_servers.iter().filter(|(name, _)| *name != TOOL_SERVER);
         let given_servers = self.mcp_servers.iter().map(|(name, server)| (name, server.into()));
         let same_servers = (stored_servers.map(|(name, server)| (name, server.to_server())))
-            .eq(given_servers.map(|(name, server): (_, ade_store::StoredServer)| (name, server.to_server())));
+            .eq(given_servers
+                .map(|(name, server): (_, ade_store::StoredServer)| (name, server.to_server())));
         let stored_roots = Some(record.attachment_roots.clone().unwrap_or_default());
         let options = [
             ("provider", model.is_some_and(|(provider, _)| *provider != record.provider)),
@@ -72,7 +75,10 @@ impl OpenOptions {
             ("setting_sources", differs(&self.setting_sources, &record.setting_sources)),
             ("permissions", differs(&self.permissions, &record.permissions)),
             ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),
-            ("load_user_mcp_servers", differs(&self.load_user_mcp_servers, &record.load_user_mcp_servers)),
+            (
+                "load_user_mcp_servers",
+                differs(&self.load_user_mcp_servers, &record.load_user_mcp_servers),
+            ),
             ("budget", record.budget.is_some() && differs(&self.budget, &record.budget)),
         ];
         for (option, _) in options.into_iter().filter(|(_, is_ignored)| *is_ignored) {

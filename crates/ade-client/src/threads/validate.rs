@@ -34,7 +34,9 @@ pub(crate) fn check_instructions(instructions: &Instructions) -> Result<()> {
 pub(crate) fn check_budget(budget: &Budget) -> Result<()> {
     match budget.is_valid() {
         true => Ok(()),
-        false => Err(Error::invalid("a budget needs a limit, and each must be finite and at least 0")),
+        false => {
+            Err(Error::invalid("a budget needs a limit, and each must be finite and at least 0"))
+        }
     }
 }
 

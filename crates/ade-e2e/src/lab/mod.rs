@@ -1,5 +1,6 @@
 //! One backend, prepared in a folder of its own for a client to start.
 
+mod client;
 mod codex;
 pub(crate) mod processes;
 mod real;
@@ -30,8 +31,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 /// The folders, variables and scripted model of one run. Clones share them.
 ///
-/// It starts no runtime: give [`runtime`](Self::runtime), [`home`](Self::home) and
-/// [`env`](Self::env) to a client.
+/// It starts no runtime: a client from [`builder`](Self::builder) does.
 #[derive(Clone, Debug)]
 pub struct Lab(Arc<Inner>);
 

@@ -149,13 +149,15 @@ impl Gate {
         turn.stage = stage.max(Stage::Announced);
         // If the start came before the echo, the turn has been open twice.
         let number = turn.number;
-        self.open.retain(|turn| turn.number == number || turn.id.is_none() || turn.id != echo.turn_id);
+        self.open
+            .retain(|turn| turn.number == number || turn.id.is_none() || turn.id != echo.turn_id);
         self.find(|turn| turn.number == number)
     }
 
     fn start(&mut self, id: &str) -> usize {
         // Codex echoes without an id, and starts the oldest of those.
-        let index = self.named(id).or_else(|| self.unnamed().next()).unwrap_or_else(|| self.push(None));
+        let index =
+            self.named(id).or_else(|| self.unnamed().next()).unwrap_or_else(|| self.push(None));
         let turn = &mut self.open[index];
         (turn.id, turn.stage) = (Some(id.to_owned()), Stage::Started);
         let number = turn.number;
@@ -178,7 +180,8 @@ impl Gate {
             _ => return None,
         };
         let echoed = if is_refusal { self.unnamed().last() } else { self.unnamed().next() };
-        let index = echoed.or_else(|| self.find(|t| t.stage == Stage::Written && t.id.is_none()))?;
+        let index =
+            echoed.or_else(|| self.find(|t| t.stage == Stage::Written && t.id.is_none()))?;
         self.open[index].id = Some(id.to_owned());
         Some(index)
     }

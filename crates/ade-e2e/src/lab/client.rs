@@ -1,0 +1,24 @@
+//! A client on the lab's runtime.
+
+use ade_sdk::{Ade, AdeBuilder, OpenOptions, Provider, Result, Thread};
+
+use super::Lab;
+
+impl Lab {
+    /// A builder with the lab's home, runtime and variables, and nothing of the process's own.
+    pub fn builder(&self) -> AdeBuilder {
+        Ade::builder(self.home()).runtime(self.runtime()).env_clear().envs(self.env())
+    }
+
+    /// Options with the lab's provider and model.
+    pub fn options(&self) -> OpenOptions {
+        OpenOptions::new().model(Provider::from(self.provider()), self.model_id())
+    }
+
+    /// Starts a client, and opens `key` on the lab's model.
+    pub async fn open(&self, key: &str) -> Result<(Ade, Thread)> {
+        let ade = self.builder().start().await?;
+        let thread = ade.threads().open(key, self.options()).await?;
+        Ok((ade, thread))
+    }
+}
