@@ -1,16 +1,28 @@
 //! The end-to-end suite. `cargo xtask test-e2e` runs it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod agent;
+mod cli;
 mod conversation;
+mod history;
 mod launch;
+mod page;
 mod release;
 mod sandbox;
 mod smoke;
+mod supervision;
+mod threads;
 
 fn main() -> std::process::ExitCode {
     ade_e2e::suite::main([
         release::scenarios(),
         conversation::scenarios(),
+        agent::scenarios(),
+        cli::scenarios(),
+        history::scenarios(),
+        page::scenarios(),
+        supervision::scenarios(),
+        threads::scenarios(),
         launch::scenarios(),
         sandbox::scenarios(),
         smoke::scenarios(),
