@@ -10,6 +10,7 @@ use serde_json::Value;
 
 /// Every step selects the same packages and features, so that dependencies are compiled once.
 const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+const BUILD: [&str; 2] = ["build", "--message-format=json-render-diagnostics"];
 pub(crate) const LAUNCHER: &str = "ade-lab";
 const MOCK_PROFILES: [&str; 2] = ["1.2.77", "current"];
 
@@ -23,6 +24,18 @@ pub(crate) struct Workspace {
 pub(crate) struct Programs(HashMap<String, PathBuf>);
 
 impl Programs {
+    fn built_by(build: &mut Command) -> Result<Self> {
+        let mut programs = HashMap::new();
+        for line in stdout(build)?.lines() {
+            let message: Value = serde_json::from_str(line)?;
+            let (name, path) = (&message["target"]["name"], &message["executable"]);
+            if let Some((name, path)) = name.as_str().zip(path.as_str()) {
+                programs.insert(name.into(), path.into());
+            }
+        }
+        Ok(Self(programs))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Result<PathBuf> {
         // The sandbox shows each folder under its resolved path only.
         Ok(self.0.get(name).with_context(|| format!("cargo built no {name}"))?.canonicalize()?)
@@ -69,24 +82,22 @@ impl Workspace {
     /// names too.
     pub(crate) fn build(&self, binaries: &[&str], tests: &[String]) -> Result<Programs> {
         let mut build = cargo();
-        build.args(["build", "--message-format=json-render-diagnostics"]).args(EVERYTHING);
+        build.args(BUILD).args(EVERYTHING);
         for &name in binaries {
             build.args([if name == LAUNCHER { "--example" } else { "--bin" }, name]);
         }
         build.args(tests.iter().map(|name| format!("--test={name}")));
-        let mut programs = HashMap::new();
-        for line in stdout(&mut build)?.lines() {
-            let message: Value = serde_json::from_str(line)?;
-            let (name, path) = (&message["target"]["name"], &message["executable"]);
-            if let Some((name, path)) = name.as_str().zip(path.as_str()) {
-                programs.insert(name.into(), path.into());
-            }
-        }
-        let programs = Programs(programs);
+        let programs = Programs::built_by(&mut build)?;
         if binaries.contains(&"ade-mock") {
             self.name_mocks(&programs)?;
         }
         Ok(programs)
+    }
+
+    /// Builds a benchmark of `ade-e2e` in release mode.
+    pub(crate) fn build_bench(&self, name: &str) -> Result<Programs> {
+        let selection = ["--release", "--package=ade-e2e", "--bench", name];
+        Programs::built_by(cargo().args(BUILD).args(selection))
     }
 
     pub(crate) fn mocks(&self) -> [PathBuf; 2] {
