@@ -9,18 +9,21 @@ use ade_protocol::session::{UsageLimit, UsageLimitState};
 use super::{ClientEvent, Shared, UsageLimitPolicy};
 use crate::util::lock;
 
-/// The limits in force, by session.
+/// What is known of limits, by session.
 #[derive(Default)]
 pub(super) struct UsageLimits(Mutex<HashMap<String, Known>>);
 
+#[derive(Default)]
 struct Known {
-    limit: UsageLimit,
-    failed_over: bool,
+    limit: Option<UsageLimit>,
+    /// The turn that was last failed over. It outlasts its limit, which a failed attempt sets again.
+    failed_over: Option<Option<String>>,
 }
 
-fn is_same(a: &UsageLimit, b: &UsageLimit) -> bool {
-    let alternate = |limit: &UsageLimit| Some(limit.alternate_account.clone()?.instance_id);
-    a.state == b.state && a.turn_id == b.turn_id && alternate(a) == alternate(b)
+/// The part of a limit whose change is news.
+fn gist(limit: &UsageLimit) -> impl PartialEq {
+    let alternate = limit.alternate_account.as_ref().map(|account| &account.instance_id);
+    (&limit.state, &limit.turn_id, alternate)
 }
 
 impl Shared {
@@ -32,21 +35,22 @@ impl Shared {
         limit: Option<&UsageLimit>,
     ) {
         let mut limits = lock(&self.usage_limits.0);
-        let before = limits.remove(session_id);
-        let Some(provider) = limit.or(before.as_ref().map(|known| &known.limit)) else { return };
-        let provider = provider.provider.clone();
-        let mut fails_over = false;
-        if let Some(limit) = limit {
-            let same_turn = before.as_ref().filter(|known| known.limit.turn_id == limit.turn_id);
-            let has_failed_over = same_turn.is_some_and(|known| known.failed_over);
-            // Another client's sessions are that client's to move.
-            fails_over = key.is_some() && !has_failed_over && self.calls_for_failover(limit);
-            let known = Known { limit: limit.clone(), failed_over: has_failed_over || fails_over };
+        let mut known = limits.remove(session_id).unwrap_or_default();
+        let before = std::mem::replace(&mut known.limit, limit.cloned());
+        // Another client's sessions are that client's to move.
+        let fails_over = limit.is_some_and(|limit| {
+            key.is_some()
+                && self.calls_for_failover(limit)
+                && known.failed_over.replace(limit.turn_id.clone()).as_ref() != Some(&limit.turn_id)
+        });
+        if known.limit.is_some() || known.failed_over.is_some() {
             limits.insert(session_id.to_owned(), known);
         }
         drop(limits);
 
-        if !before.zip(limit).is_some_and(|(known, limit)| is_same(&known.limit, limit)) {
+        if before.as_ref().map(gist) != limit.map(gist)
+            && let Some(UsageLimit { provider, .. }) = limit.cloned().or(before)
+        {
             let (key, session_id) = (key.map(str::to_owned), session_id.to_owned());
             let status = limit.cloned().map(Box::new);
             self.emit(ClientEvent::UsageLimit { key, session_id, provider, status });

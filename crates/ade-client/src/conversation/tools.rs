@@ -43,12 +43,18 @@ impl Shared {
         let its_key = key.to_owned();
         let (access, home_port) =
             self.store(move |store| Ok((store.tool_access(&its_key)?, store.tool_port()?))).await?;
-        let port = access.map(|access| access.port).or(home_port);
-        let is_wanted = |server: &Arc<ToolServer>| port.is_none_or(|port| server.port() == port);
+        let own_port = access.map(|access| access.port);
+        let is_wanted = |server: &Arc<ToolServer>| own_port.is_none_or(|p| server.port() == p);
         let server = match self.tool_servers.all().into_iter().find(is_wanted) {
             Some(server) => server,
             None => {
-                let server = ToolServer::bind(port.unwrap_or(0)).await;
+                let server = match ToolServer::bind(own_port.or(home_port).unwrap_or(0)).await {
+                    // No session knows a port for this key yet, so any will do.
+                    Err(ade_tools::Error::PortTaken { .. }) if own_port.is_none() => {
+                        ToolServer::bind(0).await
+                    }
+                    bound => bound,
+                };
                 let server =
                     Arc::new(server.map_err(|e| Error::wrap(ErrorCode::ConnectFailed, e))?);
                 lock(&self.tool_servers.bound).push(server.clone());
@@ -62,6 +68,10 @@ impl Shared {
 
     /// Adds the tool server to the record of a session that is about to be created.
     pub(super) async fn add_tool_server(&self, key: &str, record: &mut Record) -> Result<()> {
+        // Checked before the key gets a token, which would then be sent to the other server.
+        if record.mcp_servers.contains_key(TOOL_SERVER) && self.tool_token(key).await?.is_none() {
+            return Err(name_is_taken());
+        }
         let url = self.tool_server(key).await?.0.url();
         let ours = McpServer::from(McpServer::http(url));
         match record.mcp_servers.get(TOOL_SERVER) {
@@ -80,7 +90,9 @@ impl Conversation {
         let is_first = !record.mcp_servers.contains_key(TOOL_SERVER);
         let link = self.shared.link().await?;
         if is_first && link.flag(|chats| chats.update_mcp_servers) != Some(true) {
-            return Err(link.unsupported("cannot give tools to a thread that was created without"));
+            return Err(
+                link.unsupported("cannot give tools to a thread that was created without any")
+            );
         }
         if is_first && claude_would_refuse(&record) {
             let message = "this Claude thread was created without tools, and its permissions \
@@ -95,7 +107,8 @@ impl Conversation {
             let tool = ToolIdentity::parse(&format!("mcp:{TOOL_SERVER}:{name}"));
             matches!(&permissions, Some(Permissions::Policy(policy)) if policy.denies(&tool))
         });
-        self.state().requests.serves_tools = true;
+        let names = tools.iter().map(|tool| tool.name().to_owned()).collect();
+        self.change(|state| state.requests.tools = names);
         if is_first {
             let earlier = self.state().servers.clone().unwrap_or_default();
             let servers = recorded(&record);

@@ -43,9 +43,13 @@ impl Thread {
     /// Tries to get a stuck turn going, as [`Event::TurnHealth`] suggests. Without an id it is the
     /// newest turn. Runtime 1.2.77 does this only for a running Codex turn.
     ///
+    /// A retry or a restart interrupts the turn and begins another, which
+    /// [`current_turn`](Self::current_turn) gives.
+    ///
     /// # Errors
     ///
-    /// `invalid_option` if the thread has had no turn.
+    /// `invalid_option` if the thread has had no turn; unless it is to wait,
+    /// [`Budget`](crate::ErrorKind::Budget).
     pub async fn recover(&self, action: RecoveryAction, turn_id: Option<&str>) -> Result<Recovery> {
         let turn_id = match turn_id {
             Some(turn_id) => not_blank("the turn's id", turn_id)?.to_owned(),
@@ -58,6 +62,9 @@ impl Thread {
                     .to_owned()
             }
         };
+        if action != RecoveryAction::Wait {
+            self.conversation.check_may_spend().await?;
+        }
         self.conversation.call_listed(&RecoverTurn::new(turn_id, action)).await
     }
 
@@ -82,7 +89,8 @@ impl Thread {
     }
 
     /// Goes on with the turn that a provider's usage limit stopped, without waiting for its end.
-    /// Returns the new turn's id, if the runtime gives it.
+    /// Returns the new turn's id, if the runtime gives it; [`current_turn`](Self::current_turn)
+    /// gives the turn.
     ///
     /// # Errors
     ///

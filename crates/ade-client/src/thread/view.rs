@@ -1,6 +1,7 @@
 //! A thread as the rows of a chat window, kept up to date.
 
 use std::fmt;
+use std::future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -14,7 +15,7 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::history::Follower;
 use crate::conversation::Conversation;
-use crate::{Result, Thread};
+use crate::{ClientEvent, Result, Thread, ThreadChange};
 
 /// How many stored events a view begins with, and how many each step back adds, at least.
 const PAGE_EVENTS: usize = 200;
@@ -32,11 +33,14 @@ pub enum ViewUpdate {
 /// A thread's newest rows, and a stream of their changes. [`Thread::view`] makes one.
 ///
 /// History and live events are joined with no gap or double, and a request that is still open has
-/// its row however old it is. It does not keep the runtime alive, and ends after an error.
+/// its row however old it is. Requests that the client answers for the thread's own tools have
+/// none. It does not keep the runtime alive, and ends after an error.
 #[must_use = "a view is only kept up to date while it is read"]
 pub struct ChatView {
     conversation: Arc<Conversation>,
     window: Window,
+    /// Tells of each rewrite. It is apart from the events, of which a slow reader misses some.
+    rewrites: stream::Fuse<BoxStream<'static, ()>>,
     reloading: Option<BoxFuture<'static, Result<Window>>>,
 }
 
@@ -59,8 +63,26 @@ impl Thread {
     /// The thread as chat rows: its newest turns, and then every change.
     pub async fn view(&self) -> Result<ChatView> {
         let conversation = self.conversation.clone();
+        let rewrites = self.rewrites().fuse();
         let window = Window::newest(conversation.clone()).await?;
-        Ok(ChatView { conversation, window, reloading: None })
+        let mut view = ChatView { conversation, window, rewrites, reloading: None };
+        // A request may have been answered while the list of open ones was on its way.
+        while view.next().now_or_never().flatten().transpose()?.is_some() {}
+        Ok(view)
+    }
+
+    fn rewrites(&self) -> BoxStream<'static, ()> {
+        let retries = self.conversation.state().feed.subscribe(|envelope| {
+            matches!(envelope.event(), Event::SessionMetaUpdated(meta) if meta.history_invalidated)
+        });
+        let own_key = self.key().to_owned();
+        let recreates = self.ade.events().filter(move |event| {
+            future::ready(matches!(
+                event,
+                ClientEvent::ThreadLifecycle { key, change: ThreadChange::Recreated } if *key == own_key
+            ))
+        });
+        stream::select(retries.map(drop), recreates.map(drop)).boxed()
     }
 }
 
@@ -94,22 +116,23 @@ impl Start {
 
 impl Window {
     async fn newest(conversation: Arc<Conversation>) -> Result<Self> {
-        Self::load(&conversation, Start::before(&conversation, None).await?).await
+        let start = Start::before(&conversation, None).await?;
+        Self::load(&conversation, start).await
     }
 
     async fn load(conversation: &Arc<Conversation>, start: Start) -> Result<Self> {
+        let session_id = conversation.session_id();
         let mut follower = Follower::new(conversation, start.after);
         let mut fold = RowFold::default();
         while let Some(envelope) = follower.next_stored().await? {
-            fold.push(&envelope);
+            if !conversation.answers_by_itself(envelope.event()) {
+                fold.push(&envelope);
+            }
         }
-        for request in conversation.pending().await? {
-            fold.restore(request);
-        }
+        fold.set_pending(conversation.pending_or_just_settled().await?);
         let events = stream::try_unfold(follower, async |mut follower| {
             Ok(follower.next().await?.map(|envelope| (envelope, follower)))
         });
-        let session_id = conversation.session_id();
         Ok(Self { fold, start, session_id, events: events.boxed().fuse() })
     }
 }
@@ -139,6 +162,15 @@ impl ChatView {
         }
         Ok(())
     }
+
+    fn reload(&mut self) {
+        self.reloading = Some(Window::newest(self.conversation.clone()).boxed());
+    }
+
+    fn end(&mut self) {
+        self.rewrites = stream::empty().boxed().fuse();
+        self.window.events = stream::empty().boxed().fuse();
+    }
 }
 
 impl Stream for ChatView {
@@ -146,27 +178,26 @@ impl Stream for ChatView {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
+            while self.rewrites.poll_next_unpin(cx) == Poll::Ready(Some(())) {
+                self.reload();
+            }
             if let Some(reloading) = &mut self.reloading {
                 let reloaded = ready!(reloading.poll_unpin(cx));
                 self.reloading = None;
-                self.window.events = stream::empty().boxed().fuse();
-                let update = reloaded.map(|window| self.window = window);
-                return Poll::Ready(Some(update.map(|()| ViewUpdate::Reloaded)));
+                self.window = reloaded.inspect_err(|_| self.end())?;
+                return Poll::Ready(Some(Ok(ViewUpdate::Reloaded)));
             }
-            let Some(envelope) = ready!(self.window.events.poll_next_unpin(cx)).transpose()? else {
+            let next = ready!(self.window.events.poll_next_unpin(cx));
+            let Some(envelope) = next.transpose().inspect_err(|_| self.end())? else {
                 return Poll::Ready(None);
             };
-            let is_rewritten = match envelope.event() {
-                Event::SessionMetaUpdated(meta) => meta.history_invalidated,
-                _ => false,
-            };
-            if is_rewritten || envelope.session_id() != self.window.session_id {
-                self.reloading = Some(Window::newest(self.conversation.clone()).boxed());
-                continue;
-            }
-            let changes = self.window.fold.push(&envelope);
-            if !changes.is_empty() {
-                return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes))));
+            if envelope.session_id() != self.window.session_id {
+                self.reload();
+            } else if !self.conversation.answers_by_itself(envelope.event()) {
+                let changes = self.window.fold.push(&envelope);
+                if !changes.is_empty() {
+                    return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes))));
+                }
             }
         }
     }

@@ -74,6 +74,15 @@ impl RowFold {
         self.list.take_changes()
     }
 
+    /// Takes the runtime's whole list of pending requests, read after the events so far.
+    ///
+    /// Each is [restored](Self::restore), and any other that is pending has expired: a runtime that
+    /// crashes leaves no word of that in the transcript.
+    pub fn set_pending(&mut self, pending: impl IntoIterator<Item = Request>) -> Vec<RowChange> {
+        self.requests.set_pending(&mut self.list, pending);
+        self.list.take_changes()
+    }
+
     /// The rows, oldest first.
     pub fn rows(&self) -> &[Row] {
         self.list.rows()

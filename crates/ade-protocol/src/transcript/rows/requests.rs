@@ -39,13 +39,14 @@ impl Requests {
         self.by_turn.entry(event.turn_id.clone()).or_default().push(key);
     }
 
-    pub(super) fn restore(&mut self, list: &mut List, request: Request) {
+    pub(super) fn restore(&mut self, list: &mut List, request: Request) -> Key {
         if let Some(key) = self.find(list, &request) {
             // Events cannot tell whether this client is able to answer.
-            return edit(list, key, |row| {
+            edit(list, key, |row| {
                 row.state == RequestState::Pending
                     && set(&mut row.request.answerable, request.answerable)
             });
+            return key;
         }
         let turn_id = request.turn_id.clone();
         let key = self.add(list, request);
@@ -53,6 +54,19 @@ impl Requests {
             Some(_) => self.by_turn.entry(turn_id).or_default().push(key),
             None => self.lasting.push(key),
         }
+        key
+    }
+
+    pub(super) fn set_pending(
+        &mut self,
+        list: &mut List,
+        pending: impl IntoIterator<Item = Request>,
+    ) {
+        let listed: Vec<_> = pending.into_iter().map(|one| self.restore(list, one)).collect();
+        let known = self.by_turn.values().flatten().chain(&self.lasting);
+        let mut others: Vec<_> = known.copied().filter(|key| !listed.contains(key)).collect();
+        others.sort_unstable();
+        others.into_iter().for_each(|key| edit(list, key, expire));
     }
 
     pub(super) fn resolve(&mut self, list: &mut List, resolved: &PendingInputResolved) {
@@ -80,15 +94,12 @@ impl Requests {
         keys.sort_unstable();
         for key in keys {
             edit(list, key, |row| {
-                if row.state != RequestState::Pending {
-                    return false;
-                }
-                if outlives(&row.request.request_kind, ending) {
+                let is_pending = row.state == RequestState::Pending;
+                if is_pending && outlives(&row.request.request_kind, ending) {
                     self.lasting.push(key);
                     return false;
                 }
-                row.request.answerable = false;
-                set(&mut row.state, RequestState::Expired)
+                expire(row)
             });
         }
     }
@@ -135,6 +146,11 @@ fn edit(list: &mut List, key: Key, edit: impl FnOnce(&mut RequestRow) -> bool) {
         RowBody::Request(row) => edit(row),
         _ => false,
     });
+}
+
+fn expire(row: &mut RequestRow) -> bool {
+    row.request.answerable = false;
+    row.state == RequestState::Pending && set(&mut row.state, RequestState::Expired)
 }
 
 /// The first resolution stands: the runtime reports a second answer as a cancellation.
