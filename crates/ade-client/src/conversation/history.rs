@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ade_protocol::action::{GetEventHistory, GetEventHistoryPage};
 use ade_protocol::outcome::StoredEvents;
 use ade_protocol::transcript::QueueFold;
-use ade_protocol::{Cursor, Envelope, Stitcher};
+use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 
 use super::Conversation;
 use crate::client::Shared;
@@ -18,64 +18,78 @@ use crate::{Error, HistoryPage, Result};
 
 /// The runtime takes an offset past the end for the end. This is the largest that it can count to.
 const END: u64 = (1 << 53) - 1;
-/// Most reads want only a little, so the first page is the smallest there is.
+/// Enough for the events that end a turn.
+const TAIL_BYTES: u64 = 4 << 10;
+const LARGEST_TAIL_BYTES: u64 = 8_000_000;
+/// Most reads want only a little, so pages begin as small as the runtime allows, and double.
 const FIRST_PAGE_BYTES: u64 = 64 << 10;
-const PAGE_BYTES: u64 = 512 << 10;
+const LARGEST_PAGE_BYTES: u64 = 256 << 10;
 /// The runtime refuses a page that would end with a row of over 2,000,000 bytes.
 const INSIDE_LONG_ROW: u64 = 1_900_000;
-const LARGEST_TAIL_BYTES: u64 = 8_000_000;
 
-#[derive(Clone)]
+/// The page of about `bytes` that ends at the offset `end`.
+#[derive(Clone, Copy)]
+struct Place {
+    end: u64,
+    bytes: u64,
+}
+
+/// A transcript's pages, newest first.
 struct Pages {
     shared: Arc<Shared>,
     session_id: String,
+    next: Option<Place>,
+    is_in_long_row: bool,
 }
 
 impl Pages {
-    async fn tail(&self, max_bytes: u64) -> Result<StoredEvents> {
-        let tail = GetEventHistory::new(1_u64, max_bytes);
+    fn before(shared: &Arc<Shared>, session_id: &str, end: u64) -> Self {
+        let (shared, session_id) = (shared.clone(), session_id.to_owned());
+        let next = Some(Place { end, bytes: FIRST_PAGE_BYTES });
+        Self { shared, session_id, next, is_in_long_row: false }
+    }
+
+    /// The newest events. Asking makes the runtime write out those that it still holds.
+    async fn tail(&self, events: u64, bytes: u64) -> Result<StoredEvents> {
+        let tail = GetEventHistory::new(events, bytes);
         readable(self.shared.read(Some(&self.session_id), &tail).await?)
     }
 
-    /// The page that ends at `offset`. A row that is too long to be read stands as a gap.
-    async fn before(&self, offset: u64) -> Result<StoredEvents> {
-        let bytes = if offset == END { FIRST_PAGE_BYTES } else { PAGE_BYTES };
-        let page = GetEventHistoryPage::new(offset, bytes);
-        let mut page = match self.shared.read(Some(&self.session_id), &page).await {
+    async fn at(&self, Place { end, bytes }: Place) -> Result<StoredEvents> {
+        let page = GetEventHistoryPage::new(end, bytes);
+        readable(self.shared.read(Some(&self.session_id), &page).await?)
+    }
+
+    /// The next older page. What the runtime cannot give stands as a gap.
+    async fn next(&mut self) -> Result<Option<(Place, Vec<Envelope>)>> {
+        let Some(place) = self.next.take() else { return Ok(None) };
+        if self.shared.link().await?.lists::<GetEventHistoryPage>() != Some(true) {
+            let mut all = self.tail(20_000, LARGEST_TAIL_BYTES).await?;
+            all.events.splice(..0, all.has_more.then(|| self.gap()));
+            return Ok(Some((place, all.events)));
+        }
+        let was_in_long_row = std::mem::take(&mut self.is_in_long_row);
+        let (events, start) = match self.at(place).await {
+            Ok(page) => (page.events, if page.has_more { page.start_offset } else { 0 }),
             Err(error) if error.to_string().contains("chat_history_row_too_large") => {
-                if offset == END {
-                    // Its offset is that of the row only if no approval was put in front of it.
-                    let tail = self.tail(LARGEST_TAIL_BYTES).await?;
-                    return if tail.events.len() == 1 { Ok(tail) } else { Err(error) };
-                }
-                let mut skipped = StoredEvents::default();
-                skipped.events = vec![Envelope::synthetic(&self.session_id, &now(), gap(None))];
-                skipped.start_offset = offset.saturating_sub(INSIDE_LONG_ROW);
-                skipped.has_more = true;
-                skipped
+                let end = match place.end {
+                    END => self.tail(1, TAIL_BYTES).await?.start_offset,
+                    end => end,
+                };
+                self.is_in_long_row = true;
+                let gap = (!was_in_long_row).then(|| self.gap());
+                (gap.into_iter().collect(), end.checked_sub(INSIDE_LONG_ROW).ok_or(error)?)
             }
-            page => readable(page?)?,
+            Err(error) => return Err(error),
         };
-        page.has_more &= (1..offset).contains(&page.start_offset);
-        Ok(page)
+        let bytes = (place.bytes * 2).min(LARGEST_PAGE_BYTES);
+        self.next = (1..place.end).contains(&start).then_some(Place { end: start, bytes });
+        Ok(Some((place, events)))
     }
 
-    /// All that a runtime without paging will give.
-    async fn only_page(&self) -> Result<StoredEvents> {
-        let all = GetEventHistory::new(20_000_u64, LARGEST_TAIL_BYTES);
-        let mut page = readable(self.shared.read(Some(&self.session_id), &all).await?)?;
-        if std::mem::take(&mut page.has_more) {
-            tracing::warn!("this runtime cannot page its history, so the oldest part is missing");
-            page.events.insert(0, Envelope::synthetic(&self.session_id, &now(), gap(None)));
-        }
-        Ok(page)
-    }
-
-    async fn newest(&self) -> Result<StoredEvents> {
-        match self.shared.link().await?.lists::<GetEventHistoryPage>() {
-            Some(true) => self.before(END).await,
-            _ => self.only_page().await,
-        }
+    fn gap(&self) -> Envelope {
+        tracing::warn!(session = self.session_id, "the runtime cannot read part of a transcript");
+        Envelope::synthetic(&self.session_id, &now(), gap(None))
     }
 }
 
@@ -90,13 +104,15 @@ fn readable(events: StoredEvents) -> Result<StoredEvents> {
 pub(crate) struct Reader {
     pages: Pages,
     after: Cursor,
+    has_lost_its_place: bool,
     /// What is left to read, oldest last.
     rest: Vec<Part>,
 }
 
 enum Part {
     Read(Vec<Envelope>),
-    Before(u64),
+    /// A page to read again, and the event that it ended with.
+    Noted(Place, Cursor),
 }
 
 impl Reader {
@@ -105,22 +121,45 @@ impl Reader {
         session_id: &str,
         after: Cursor,
     ) -> Result<Self> {
-        let pages = Pages { shared: shared.clone(), session_id: session_id.to_owned() };
-        let mut reader = Self { pages, after, rest: Vec::new() };
-        // This also makes the runtime write out the events that it still holds.
-        let tail = reader.pages.tail(FIRST_PAGE_BYTES).await?;
-        if tail.events.last().map_or(!tail.has_more, |newest| reader.has_seen(newest)) {
+        let pages = Pages::before(shared, session_id, END);
+        let tail = pages.tail(1, TAIL_BYTES).await?;
+        let has_lost_its_place = after != Cursor::START;
+        let mut reader = Self { pages, after, has_lost_its_place, rest: Vec::new() };
+        // The runtime adds open requests to a tail, so one may stand in for a longer, newer event.
+        let is_all_seen = tail.events.last().map_or(!tail.has_more, |newest| {
+            newest.cursor() == Some(after) && !matches!(newest.event(), Event::ApprovalRequest(_))
+        });
+        if is_all_seen {
+            reader.look_for_place(&tail.events);
             return Ok(reader);
         }
-        let (mut page, mut end) = (reader.pages.newest().await?, END);
-        while page.has_more && !page.events.iter().any(|event| reader.has_seen(event)) {
-            // The newest page is kept, because the transcript grows under it.
-            reader.rest.push(if end == END { Part::Read(page.events) } else { Part::Before(end) });
-            end = page.start_offset;
-            page = reader.pages.before(end).await?;
+        while let Some((place, mut events)) = reader.pages.next().await? {
+            reader.look_for_place(&events);
+            if let Some(last_seen) = events.iter().rposition(|event| reader.has_seen(event)) {
+                // Order in the transcript counts for more than times, which a clock can set back.
+                events.extract_if(..last_seen, |event| !reader.has_seen(event)).for_each(drop);
+                reader.rest.push(Part::Read(events));
+                break;
+            }
+            // The newest page is kept because the transcript grows under it, the oldest because it
+            // is wanted next.
+            let is_inner = place.end != END && reader.pages.next.is_some();
+            let last = events.last().and_then(Envelope::cursor).filter(|_| is_inner);
+            reader.rest.push(last.map_or(Part::Read(events), |last| Part::Noted(place, last)));
         }
-        reader.rest.push(Part::Read(page.events));
         Ok(reader)
+    }
+
+    fn look_for_place(&mut self, events: &[Envelope]) {
+        let may_be_it = |event: &Envelope| {
+            event.cursor() == Some(self.after) || matches!(event.event(), Event::Gap(_))
+        };
+        self.has_lost_its_place &= !events.iter().any(may_be_it);
+    }
+
+    /// Whether the event at the position is gone: taken back by a retry, or lost by the runtime.
+    pub(crate) fn has_lost_its_place(&self) -> bool {
+        self.has_lost_its_place
     }
 
     /// Whether `event` lies before the position. The first page begins with such events.
@@ -129,11 +168,17 @@ impl Reader {
     }
 
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Envelope>>> {
-        match self.rest.pop() {
-            Some(Part::Read(events)) => Ok(Some(events)),
-            Some(Part::Before(end)) => Ok(Some(self.pages.before(end).await?.events)),
-            None => Ok(None),
+        let (place, last) = match self.rest.pop() {
+            Some(Part::Noted(place, last)) => (place, last),
+            Some(Part::Read(events)) => return Ok(Some(events)),
+            None => return Ok(None),
+        };
+        let events = self.pages.at(place).await?.events;
+        if events.last().and_then(Envelope::cursor) != Some(last) {
+            let message = "a retry rewrote the transcript while it was being read; read it again";
+            return Err(Error::refused(message));
         }
+        Ok(Some(events))
     }
 }
 
@@ -150,37 +195,52 @@ impl Conversation {
         limit: usize,
     ) -> Result<HistoryPage> {
         self.ready().await?;
-        let pages = Pages { shared: self.shared.clone(), session_id: self.session_id() };
-        let is_wanted = |event: &Envelope| before.zip(event.sequence()).is_none_or(|(b, n)| n < b);
-        let hint = lock(&self.page_hint).filter(|(first, _)| Some(*first) == before);
-        let mut end = hint.map_or(END, |(_, offset)| offset);
-        let mut page = if end == END {
-            pages.tail(FIRST_PAGE_BYTES).await.map_err(|error| self.explain(error))?;
-            pages.newest().await?
-        } else {
-            pages.before(end).await?
-        };
-        let (mut newest_first, mut wanted) = (Vec::new(), 0);
-        loop {
-            let found = page.events.iter().filter(|event| is_wanted(event)).count();
-            wanted += found;
-            newest_first.extend((found > 0).then_some(page.events));
-            if wanted > limit || !page.has_more {
-                break;
-            }
-            end = page.start_offset;
-            page = pages.before(end).await?;
-        }
+        let is_older = |event: &Envelope| event.sequence().map(|n| before.is_none_or(|b| n < b));
+        let pages = self.pages_holding(before, limit, is_older).await;
+        let pages = pages.map_err(|error| self.explain(error))?;
 
-        let (mut events, mut stitcher) = (Vec::new(), Stitcher::default());
-        for stored in newest_first.into_iter().rev() {
+        let (mut events, mut stitcher, mut ends) = (Vec::new(), Stitcher::default(), Vec::new());
+        for (place, stored) in pages.into_iter().rev() {
             stitcher.mend(stored, &mut events);
+            ends.push((events.len(), place.end));
         }
-        events.retain(is_wanted);
-        events.drain(..wanted.saturating_sub(limit));
-        let first = events.iter().find_map(Envelope::sequence).filter(|_| wanted > limit);
-        *lock(&self.page_hint) = first.map(|first| (first, end));
+        let newer = events.iter().position(|event| is_older(event) == Some(false));
+        events.truncate(newer.unwrap_or(events.len()));
+        // A gap has no sequence to go on from, so it neither counts nor begins a page.
+        let mut numbered = (0..events.len()).rev().filter(|&at| events[at].sequence().is_some());
+        let start = numbered.nth(limit - 1).filter(|_| numbered.next().is_some());
+        let first = start.and_then(|start| events[start].sequence());
+        let holder = ends.into_iter().find(|&(events, _)| Some(events) > start);
+        *lock(&self.page_hint) = first.zip(holder.map(|(_, end)| end));
+        events.drain(..start.unwrap_or(0));
         Ok(HistoryPage { events, has_more: first.is_some(), next_before_sequence: first })
+    }
+
+    /// Pages, newest first, with over `limit` older events if there are as many. They reach a
+    /// little further each way, since a neighbour may hold the other half of a character.
+    async fn pages_holding(
+        &self,
+        before: Option<u64>,
+        limit: usize,
+        is_older: impl Fn(&Envelope) -> Option<bool>,
+    ) -> Result<Vec<(Place, Vec<Envelope>)>> {
+        let hint = lock(&self.page_hint).filter(|(first, _)| Some(*first) == before);
+        let end = hint.map_or(END, |(_, offset)| offset);
+        let mut pages = Pages::before(&self.shared, &self.session_id(), end);
+        if end == END {
+            pages.tail(1, TAIL_BYTES).await?;
+        }
+        let (mut held, mut older) = (Vec::new(), 0);
+        while older <= limit
+            && let Some((place, events)) = pages.next().await?
+        {
+            if events.iter().any(|event| is_older(event) == Some(false)) {
+                held.clear();
+            }
+            older += events.iter().filter(|event| is_older(event) == Some(true)).count();
+            held.push((place, events));
+        }
+        Ok(held)
     }
 
     /// The queue as the whole transcript shows it. Each call reads only what is new.
@@ -188,6 +248,10 @@ impl Conversation {
         let mut stored = self.stored_queue.lock().await;
         let (position, fold) = &mut *stored;
         let mut reader = self.reader(*position).await?;
+        if reader.has_lost_its_place() {
+            (*position, *fold) = (Cursor::START, QueueFold::default());
+            reader = self.reader(Cursor::START).await?;
+        }
         while let Some(page) = reader.next_page().await? {
             for envelope in page.iter().filter(|envelope| !reader.has_seen(envelope)) {
                 fold.push(envelope.event());

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use ade_protocol::event::SessionMetaUpdated;
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use futures_core::Stream;
 use futures_util::stream::{self, BoxStream};
@@ -14,6 +15,7 @@ use serde::Serialize;
 
 use crate::client::Shared;
 use crate::conversation::{Conversation, Reader};
+use crate::util::now;
 use crate::{Error, Result, Subscription, Thread};
 
 /// A run of stored events, oldest first.
@@ -33,12 +35,14 @@ impl Thread {
     /// Every stored event, oldest first. For a long thread, page or stream them instead.
     ///
     /// The runtime stores long tool output shortened, and some events not at all: those that have
-    /// no [`cursor`](Envelope::cursor).
+    /// no [`cursor`](Envelope::cursor). It cannot read back an event of over 2,000,000 bytes, so
+    /// [`Event::Gap`] stands in the place of one.
     pub async fn history(&self) -> Result<Vec<Envelope>> {
         Transcript::of(self.conversation.reader(Cursor::START).await?).try_collect().await
     }
 
-    /// The last `limit` stored events before a sequence, or with `None` the newest.
+    /// The last `limit` stored events before a sequence, or with `None` the newest. Only the oldest
+    /// page has fewer.
     ///
     /// # Errors
     ///
@@ -57,8 +61,11 @@ impl Thread {
     /// The stored events after `cursor`, and then the live ones, with none missing or doubled.
     /// [`Cursor::START`] gives the whole thread.
     ///
-    /// A reader that falls behind is served from the transcript again, so it gets no gap. With the
-    /// last cursor that a browser has seen, this resumes its stream.
+    /// A reader that falls behind is served from the transcript again, so it misses no stored
+    /// event. With the last cursor that a browser has seen, this resumes its stream.
+    ///
+    /// If the cursor's event has left the transcript, as after a retry or a recreate, the stream
+    /// says so first, with an [`Event::SessionMetaUpdated`] that has `history_invalidated` set.
     pub fn events_after(&self, cursor: Cursor) -> Transcript {
         let follower = Follower::new(&self.conversation, cursor);
         Transcript::new(stream::try_unfold(follower, async |mut follower| {
@@ -159,7 +166,9 @@ impl Follower {
     /// The next stored event, or `None` once the live ones are next.
     pub(super) async fn next_stored(&mut self) -> Result<Option<Envelope>> {
         if std::mem::take(&mut self.must_read) {
-            self.stored = Some(Stored::new(self.conversation.reader(self.position).await?));
+            let mut stored = Stored::new(self.conversation.reader(self.position).await?);
+            stored.ready.extend(stored.reader.has_lost_its_place().then(|| self.invalidation()));
+            self.stored = Some(stored);
         }
         let Some(stored) = &mut self.stored else { return Ok(None) };
         let next = stored.next().await?;
@@ -168,6 +177,13 @@ impl Follower {
             None => (self.stored, self.read_until) = (None, self.position),
         }
         Ok(next)
+    }
+
+    fn invalidation(&self) -> Envelope {
+        let mut meta = SessionMetaUpdated::default();
+        meta.history_invalidated = true;
+        let session_id = self.conversation.session_id();
+        Envelope::synthetic(&session_id, &now(), Event::SessionMetaUpdated(meta))
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Envelope>> {
