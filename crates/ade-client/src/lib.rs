@@ -22,7 +22,7 @@ pub use catalog::{
 };
 pub use client::{
     Ade, AdeBuilder, AutoRestart, ClientEvent, ThreadChange, TransportState, UsageLimitPolicy,
-    doctor,
+    doctor, resolve_packaged_runtime,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use feed::{MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, Subscription};

@@ -103,6 +103,17 @@ impl Method for Initialized {
     type Output = Option<Accepted>;
 }
 
+/// Asks for a sign of life. Before the handshake, that is a refusal.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Ping {}
+
+impl Method for Ping {
+    const NAME: &'static str = "ping";
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    type Output = Option<Accepted>;
+}
+
 /// Asks the runtime to stop. It may close the connection without an answer.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]

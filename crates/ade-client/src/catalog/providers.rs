@@ -13,6 +13,9 @@ use crate::feed::Item;
 use crate::util::{not_empty, now};
 use crate::{Ade, Result, Subscription};
 
+/// How often a probe is made again when the connection is cut under it.
+const REPROBES: usize = 5;
+
 /// The state of each provider.
 pub type ProviderStatuses = BTreeMap<Provider, ProviderStatus>;
 
@@ -160,18 +163,33 @@ impl Providers {
     }
 }
 
-async fn read(shared: &Shared, refresh: bool) -> Result<ProviderStatuses> {
-    let link = shared.link().await?;
-    let probe = async {
+/// What the runtime finds out about the providers' programs; nothing if it cannot look.
+async fn probe(shared: &Shared, refresh: bool) -> Result<ProviderProbes> {
+    let mut retries = 0..REPROBES;
+    loop {
+        let link = shared.link().await?;
         if !link.probes_providers() {
-            return ProviderProbes::default();
+            return Ok(ProviderProbes::default());
         }
-        let probes = link.request(&ProbeProviders::new(refresh)).await;
-        probes.inspect_err(|error| shared.report("providers.status", error)).unwrap_or_default()
-    };
-    let (catalog, probes) = tokio::join!(shared.read_catalog(CatalogMode::Cached), probe);
+        match link.request(&ProbeProviders::new(refresh)).await {
+            Ok(probes) => return Ok(probes),
+            Err(error) if error.is_cut() && retries.next().is_some() => {}
+            // That says nothing of the providers, so it must not show as a change in them.
+            Err(error) if link.is_closed() => return Err(error),
+            Err(error) => {
+                shared.report("providers.status", &error);
+                return Ok(ProviderProbes::default());
+            }
+        }
+    }
+}
+
+async fn read(shared: &Shared, refresh: bool) -> Result<ProviderStatuses> {
+    let (catalog, probes) =
+        tokio::join!(shared.read_catalog(CatalogMode::Cached), probe(shared, refresh));
+    let probes = probes?;
     let catalog = match catalog {
-        Err(error) if !probes.providers.is_empty() => {
+        Err(error) if !probes.providers.is_empty() && shared.link_now().is_some() => {
             shared.report("modelCatalog", &error);
             Default::default()
         }

@@ -34,6 +34,8 @@ where
                     }
                     last = Some(now);
                 }
+                // An outage has been reported once, and would crowd all else out of the record.
+                Err(_) if polling.link_now().is_none() => {}
                 Err(error) => polling.report(scope, &error),
             }
             tokio::select! {

@@ -78,7 +78,7 @@ impl AdeBuilder {
         runtime_root => runtime_root(dir: impl Into<PathBuf>);
         /// The modules of a pinned binary. They default to `node_modules` in its root.
         runtime_node_modules => runtime_node_modules(dir: impl Into<PathBuf>);
-        /// Pins what [`resolve_packaged_runtime`](ade_runtime::resolve_packaged_runtime) found.
+        /// Pins what [`resolve_packaged_runtime`](crate::resolve_packaged_runtime) found.
         /// `None` changes nothing, so a development build goes on looking.
         packaged => packaged(runtime: impl Into<Option<PackagedRuntime>>);
         /// Where the search for an installed package starts. By default: the current directory,
@@ -126,7 +126,9 @@ impl AdeBuilder {
 
     /// Connects to the runtime that listens on this socket or pipe, and never starts or stops one.
     pub fn attach(mut self, endpoint: impl Into<PathBuf>) -> Self {
-        self.attach = Some(endpoint.into());
+        let endpoint = endpoint.into();
+        // A reconnect has to find it after the host has changed its directory.
+        self.attach = Some(std::path::absolute(&endpoint).unwrap_or(endpoint));
         self
     }
 
@@ -169,9 +171,10 @@ impl AdeBuilder {
         self
     }
 
-    /// How often a stream of provider or model changes asks the runtime. 30 s by default.
+    /// How often a stream of provider or model changes asks the runtime: 30 s by default, and 10 ms
+    /// at the least.
     pub fn catalog_poll_interval(mut self, interval: Duration) -> Self {
-        self.settings.poll_interval = interval;
+        self.settings.poll_interval = interval.max(Duration::from_millis(10));
         self
     }
 

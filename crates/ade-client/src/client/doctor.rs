@@ -1,18 +1,22 @@
 //! The health report of [`Ade::doctor`]. It serializes with the TypeScript client's field names.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use ade_protocol::ErrorCode;
 use ade_protocol::action::List;
 use ade_runtime::{
     Compatibility, Logins, RuntimeSource, Signature, probe_signature, probe_version,
 };
 use serde::Serialize;
 
-use super::link::Peer;
 use super::source::Source;
-use super::{Ade, Link, Shared};
+use super::{Ade, Shared};
 use crate::util::lock;
-use crate::{ProviderStatuses, Result};
+use crate::{Error, ProviderStatuses, Result};
+
+/// How long the runtime gets for each question. Its own probe of the providers takes up to 8 s.
+const CHECK_LIMIT: Duration = Duration::from_secs(15);
 
 macro_rules! reports {
     ($($report:item)*) => {$(
@@ -40,7 +44,7 @@ reports! {
         pub events: EventsReport,
         /// Each provider's state. It is empty while the connection is down.
         pub providers: ProviderStatuses,
-        /// Whose sign-ins are used, or `None` if another process started the runtime.
+        /// Whose sign-ins are used, or `None` if another client started the runtime.
         pub logins: Option<Logins>,
         /// The keys in the store.
         pub threads: ThreadsReport,
@@ -105,6 +109,7 @@ reports! {
     }
 
     /// By which means events arrive.
+    #[derive(Copy, Eq, Hash)]
     pub enum EventMode {
         /// The runtime pushes them.
         Push,
@@ -134,8 +139,8 @@ reports! {
 }
 
 impl Ade {
-    /// Checks the client's health. It works while the connection is down, and a check that fails
-    /// shows in [`Report::recent_errors`].
+    /// Checks the client's health. It works while the connection is down. A check that fails, or
+    /// that the runtime leaves unanswered for 15 s, shows in [`Report::recent_errors`].
     ///
     /// # Errors
     ///
@@ -143,6 +148,11 @@ impl Ade {
     pub async fn doctor(&self) -> Result<Report> {
         let shared = self.shared();
         shared.check_not_disposed()?;
+        let providers = self.providers();
+        let providers = ask(shared, "providers.status", providers.status());
+        let (runtime, providers, threads) =
+            tokio::join!(runtime(shared), providers, threads(shared));
+        // Last, because the checks take time.
         let link = shared.link_now();
         let peer = lock(&shared.peer).clone();
         let mode = match &link {
@@ -150,14 +160,6 @@ impl Ade {
             Some(_) => EventMode::Drain,
             None => EventMode::Unavailable,
         };
-        let providers = async {
-            link.as_ref()?;
-            let statuses = self.providers().status().await;
-            statuses.inspect_err(|error| shared.report("providers.status", error)).ok()
-        };
-        let (runtime, providers, threads) =
-            tokio::join!(runtime(shared, &peer), providers, threads(shared, link.as_deref()));
-        let providers = providers.unwrap_or_default();
         let intake = lock(&shared.intake);
         Ok(Report {
             ok: link.is_some() && providers.values().any(|status| status.available),
@@ -181,17 +183,27 @@ impl Ade {
                 gaps_recovered: intake.gaps_recovered,
             },
             providers,
-            logins: match &shared.source {
-                Source::Own { environment, .. } => peer.is_own.then(|| environment.login_mode()),
-                Source::Attached(_) => None,
-            },
+            logins: peer.logins,
             threads,
             recent_errors: lock(&shared.recent_errors).iter().cloned().collect(),
         })
     }
 }
 
-async fn runtime(shared: &Shared, peer: &Peer) -> RuntimeReport {
+/// The runtime's answer, or an empty one if it is down, refuses or hangs.
+async fn ask<T: Default>(shared: &Shared, scope: &str, call: impl Future<Output = Result<T>>) -> T {
+    if shared.link_now().is_none() {
+        return T::default();
+    }
+    let answer = tokio::time::timeout(CHECK_LIMIT, call).await.unwrap_or_else(|_| {
+        let message = format!("the runtime did not answer within {CHECK_LIMIT:?}; restart it");
+        Err(Error::new(ErrorCode::RpcTimeout, message))
+    });
+    answer.inspect_err(|error| shared.report(scope, error)).unwrap_or_default()
+}
+
+async fn runtime(shared: &Shared) -> RuntimeReport {
+    let peer = lock(&shared.peer).clone();
     let attached = RuntimeReport {
         source: RuntimeSource::Attached,
         binary_path: "(attached)".into(),
@@ -217,14 +229,10 @@ async fn runtime(shared: &Shared, peer: &Peer) -> RuntimeReport {
     }
 }
 
-async fn threads(shared: &Shared, link: Option<&Link>) -> ThreadsReport {
+async fn threads(shared: &Shared) -> ThreadsReport {
     let keys = shared.store(|store| store.keys_by_session()).await;
     let keys = keys.inspect_err(|error| shared.report("store", error)).unwrap_or_default();
-    let sessions = match link {
-        Some(link) => link.call(None, &List::new(true)).await,
-        None => Ok(Vec::new()),
-    };
-    let sessions = sessions.inspect_err(|error| shared.report("list", error)).unwrap_or_default();
+    let sessions = ask(shared, "list", shared.read(None, &List::new(true))).await;
     let live = sessions.iter().filter(|session| keys.contains_key(&session.session_id)).count();
     ThreadsReport { tracked: keys.len(), live }
 }

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use ade_protocol::ErrorCode;
 use ade_protocol::action::Action;
-use ade_protocol::method::{Call, ChatFeatures, Handshake, Initialize, Initialized, Method};
+use ade_protocol::method::{Call, ChatFeatures, Handshake, Initialize, Initialized, Method, Ping};
 use ade_rpc::Connection;
-use ade_runtime::{Child, Compatibility, Endpoint, Exit, Stream};
+use ade_runtime::{Child, Compatibility, Endpoint, Exit, Logins, Stream};
 use secrecy::ExposeSecret;
 use semver::Version;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+use super::source::Source;
 use super::{Shared, intake};
 use crate::util::lock;
 use crate::{Error, Result};
@@ -27,7 +28,8 @@ pub(super) struct Peer {
     pub(super) endpoint: PathBuf,
     pub(super) version: Option<String>,
     pub(super) pid: Option<u32>,
-    pub(super) is_own: bool,
+    /// Not known of a runtime that another client started.
+    pub(super) logins: Option<Logins>,
 }
 
 pub(crate) struct Link {
@@ -69,7 +71,7 @@ impl Link {
             endpoint: link.endpoint.as_path().to_owned(),
             version: link.version().map(str::to_owned),
             pid: link.handshake.runtime_info.pid.or(link.child.as_ref().map(|child| child.pid())),
-            is_own: link.child.is_some(),
+            logins: link.logins(&shared.source),
         };
         Ok(Arc::new(link))
     }
@@ -93,6 +95,20 @@ impl Link {
             tracing::warn!(version, range, "the runtime is outside the supported range");
         }
         Ok(())
+    }
+
+    fn logins(&self, source: &Source) -> Option<Logins> {
+        let (Source::Own { environment, .. }, Some(_)) = (source, &self.child) else { return None };
+        let wanted = environment.login_mode();
+        if wanted == Logins::Isolated && self.predates(&Version::new(1, 2, 82)) {
+            let version = self.version().unwrap_or_default();
+            tracing::warn!(
+                "runtime {version} ignores `logins` and uses the user's own sign-ins; isolated \
+                 ones need a newer release"
+            );
+            return Some(Logins::Machine);
+        }
+        Some(wanted)
     }
 
     pub(crate) async fn request<M: Method>(&self, method: &M) -> Result<M::Output> {
@@ -132,7 +148,7 @@ impl Link {
         }
         let explain = async {
             if let Some(child) = &self.child
-                && (child.has_exited() || self.endpoint.connect().await.is_err())
+                && (child.has_exited() || !self.is_still_served().await)
                 && let Ok(exit) = tokio::time::timeout(EXIT_LAG, child.exited()).await
             {
                 return exit_error(&exit).caused_by(closed);
@@ -140,6 +156,13 @@ impl Link {
             closed
         };
         self.loss.get_or_init(|| explain).await.clone()
+    }
+
+    /// A dying process may accept a connection after it has dropped ours, but it answers no call.
+    async fn is_still_served(&self) -> bool {
+        let Ok(stream) = self.endpoint.connect().await else { return false };
+        let answer = Connection::open(stream, drop).call(&Ping::default()).await;
+        !matches!(answer, Err(ade_rpc::Error::Closed(_)))
     }
 
     fn version(&self) -> Option<&str> {

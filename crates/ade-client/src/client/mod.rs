@@ -6,6 +6,7 @@ mod event;
 mod intake;
 mod link;
 mod policy;
+mod saving;
 mod shared;
 mod source;
 mod supervisor;
@@ -24,6 +25,8 @@ pub use self::event::{ClientEvent, ThreadChange, TransportState};
 pub(crate) use self::link::Link;
 pub use self::policy::{AutoRestart, UsageLimitPolicy};
 pub(crate) use self::shared::Shared;
+pub use self::source::resolve_packaged_runtime;
+use crate::util::lock;
 use crate::{Error, Models, Providers, Result, Subscription, Threads};
 
 /// A client of one runtime, and the way to its threads. Clones share it.
@@ -52,6 +55,11 @@ impl Ade {
     /// The client's home, made absolute.
     pub fn home(&self) -> &Home {
         &self.shared().home
+    }
+
+    /// Whether this client started the runtime that runs now, so that ending the client stops it.
+    pub fn owns_runtime(&self) -> bool {
+        lock(&self.shared().child).as_ref().is_some_and(|child| !child.has_exited())
     }
 
     /// The conversations in this home.
@@ -92,9 +100,9 @@ impl Ade {
             if tokio::time::timeout(grace, idle).await.is_err() {
                 tracing::warn!(?grace, "shutting down while turns are still running");
             }
-            shared.disposing.cancel();
+            shared.close(&Error::disposed());
         });
-        self.shared().outcome().await
+        self.outcome().await
     }
 
     /// Has the runtime write out its transcripts, then stops it and all that it started. A runtime
@@ -112,6 +120,13 @@ impl Ade {
     /// Once polled, it runs to its end even if the future is dropped.
     pub async fn dispose(&self) -> Result<()> {
         self.shared().close(&Error::disposed());
+        self.outcome().await
+    }
+
+    /// Waits for the end, with a handle of its own, so that dropping the caller's cannot cut it short.
+    async fn outcome(&self) -> Result<()> {
+        let ade = self.clone();
+        self.shared().tokio.spawn(async move { ade.shared().outcome().await });
         self.shared().outcome().await
     }
 

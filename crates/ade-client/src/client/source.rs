@@ -1,9 +1,12 @@
 //! Where a connection comes from: a runtime that is started, adopted or attached to.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use ade_protocol::ErrorCode;
-use ade_runtime::{Acquired, Binary, Endpoint, Environment, acquire};
+use ade_runtime::{
+    Acquired, Binary, Endpoint, Environment, PackagedOptions, PackagedRuntime, acquire,
+};
 
 use super::{Link, Shared};
 use crate::util::lock;
@@ -15,6 +18,22 @@ const ADOPTIONS: usize = 3;
 pub(super) enum Source {
     Own { binary: Binary, environment: Environment },
     Attached(Endpoint),
+}
+
+/// Finds a runtime with the npm package's layout in an application's `resources`, for
+/// [`AdeBuilder::packaged`](crate::AdeBuilder::packaged). It blocks for a few file checks.
+///
+/// `None` means that this build has no runtime for this machine: there is no binary, or on macOS
+/// it has no code for the architecture.
+///
+/// # Errors
+///
+/// `binary_not_found` if the binary was shipped without `native/node_modules`.
+pub fn resolve_packaged_runtime(
+    resources: impl AsRef<Path>,
+    options: &PackagedOptions,
+) -> Result<Option<PackagedRuntime>> {
+    ade_runtime::resolve_packaged_runtime(resources, options).map_err(Error::runtime)
 }
 
 /// Connects to whatever listens at `endpoint`.
@@ -40,10 +59,17 @@ pub(super) async fn launch(shared: &Arc<Shared>) -> Result<Arc<Link>> {
             Err(error) => error,
         };
         stop_child(shared).await;
-        if !(adopted && error.code() == ErrorCode::HandshakeFailed && adoptions.next().is_some()) {
+        if !(adopted && was_cut(&error) && adoptions.next().is_some()) {
             return Err(error);
         }
     }
+}
+
+/// Whether a handshake failed because the connection ended. One that was refused or never answered
+/// would fare no better a second time.
+pub(super) fn was_cut(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
+    error.code() == ErrorCode::HandshakeFailed && cause.is_some_and(Error::is_cut)
 }
 
 /// Ends the runtime, if this client started it, and waits until all its processes are gone.

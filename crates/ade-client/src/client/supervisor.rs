@@ -5,12 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ade_protocol::ErrorCode;
-use ade_protocol::action::GetEventHistory;
-use ade_protocol::method::Shutdown;
-use futures_util::future::{OptionFuture, join_all};
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::link::exit_error;
+use super::saving::save_all;
 use super::shared::Reach;
 use super::{ClientEvent, Link, Shared, TransportState, intake, source};
 use crate::util::lock;
@@ -22,7 +21,6 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(60);
 const RECONNECT_SPACING: Duration = Duration::from_millis(50);
 /// How long a runtime that has dropped its socket gets to end by itself and say why.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
-const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 
 enum Phase {
     Connected(Arc<Link>),
@@ -42,15 +40,22 @@ struct Supervisor {
     /// Starts in a row after which the runtime has not proved itself.
     attempts: u32,
     started_at: Instant,
+    /// Set from a restart until its threads are bound. So long, the host still takes it as down.
+    is_binding: bool,
 }
 
 /// Makes the first connection, and leaves a supervisor in charge of it.
 pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
     let link = source::launch(shared).await?;
     shared.set_reach(Reach::Up(link.clone()));
-    let (connected_at, started_at) = (Instant::now(), Instant::now());
-    let supervisor =
-        Supervisor { shared: shared.clone(), link, connected_at, attempts: 0, started_at };
+    let supervisor = Supervisor {
+        shared: shared.clone(),
+        link,
+        connected_at: Instant::now(),
+        attempts: 0,
+        started_at: Instant::now(),
+        is_binding: false,
+    };
     shared.tokio.spawn(supervisor.run());
     Ok(())
 }
@@ -62,7 +67,7 @@ impl Supervisor {
         while let Some(next) = shared.disposing.run_until_cancelled(self.step(phase)).await {
             phase = next;
         }
-        let outcome = shared.ending.run_until_cancelled(self.save_all()).await;
+        let outcome = shared.ending.run_until_cancelled(save_all(&shared, &self.link)).await;
         shared.ending.cancel();
         self.link.close();
         source::stop_child(&shared).await;
@@ -75,6 +80,9 @@ impl Supervisor {
     async fn step(&mut self, phase: Phase) -> Phase {
         match phase {
             Phase::Connected(link) => {
+                if self.is_binding {
+                    self.bind(&link).await;
+                }
                 self.watch(&link).await;
                 self.shared.set_reach(Reach::Recovering);
                 Phase::Cut(link)
@@ -82,6 +90,19 @@ impl Supervisor {
             Phase::Cut(link) => self.reconnect(&link).await,
             Phase::Lost(cause) => self.restart(cause).await,
             Phase::Down => std::future::pending().await,
+        }
+    }
+
+    /// Binds the open threads to a restarted runtime, unless the connection ends first.
+    async fn bind(&mut self, link: &Link) {
+        let bound = self.shared.spawn(self.shared.registry.catch_up());
+        tokio::select! {
+            _ = bound => self.is_binding = link.is_closed(),
+            () = self.watch(link) => {}
+        }
+        if !self.is_binding {
+            self.shared.emit(restart_event(self.attempts, None, true));
+            self.shared.emit(RECONNECTED);
         }
     }
 
@@ -104,13 +125,16 @@ impl Supervisor {
         let shared = self.shared.clone();
         let cause = old.loss().await;
         shared.report("transport", &cause);
-        let error = Some(cause.to_string());
-        shared.emit(ClientEvent::Transport { state: TransportState::Closed, error });
+        if !self.is_binding {
+            let error = Some(cause.to_string());
+            shared.emit(ClientEvent::Transport { state: TransportState::Closed, error });
+        }
 
         let has_exited = || old.child.as_ref().is_some_and(|child| child.has_exited());
         if shared.settings.auto_restart.is_on() && !has_exited() {
             tokio::time::sleep_until(self.connected_at + RECONNECT_SPACING).await;
             match self.connect_again(old).await {
+                Ok(link) if self.is_binding => return self.connected(link),
                 Ok(link) => {
                     shared.spawn(shared.registry.catch_up());
                     shared.emit(RECONNECTED);
@@ -127,9 +151,7 @@ impl Supervisor {
         let mut retries = 0..self.shared.settings.auto_restart.max_attempts.min(20);
         loop {
             match source::connect(&self.shared, &old.endpoint).await {
-                Err(cut)
-                    if cut.code() == ErrorCode::HandshakeFailed && retries.next().is_some() =>
-                {
+                Err(error) if source::was_cut(&error) && retries.next().is_some() => {
                     sleep(RECONNECT_SPACING).await;
                 }
                 outcome => return outcome,
@@ -162,23 +184,24 @@ impl Supervisor {
     async fn restart(&mut self, mut cause: Error) -> Phase {
         let shared = self.shared.clone();
         let policy = shared.settings.auto_restart;
-        if shared.turn_completed.swap(false, Ordering::Relaxed)
+        if std::mem::take(&mut self.is_binding) {
+            self.attempt_failed(&cause);
+        } else if shared.turn_completed.swap(false, Ordering::Relaxed)
             || self.started_at.elapsed() >= HEALTHY_AFTER
         {
             self.attempts = 0;
         }
         while self.attempts < policy.max_attempts {
             self.attempts += 1;
-            let attempt = self.attempts;
-            sleep(policy.wait_before(attempt)).await;
+            sleep(policy.wait_before(self.attempts)).await;
             match source::launch(&shared).await {
-                Ok(link) => return self.restarted(link).await,
+                Ok(link) => {
+                    (self.started_at, self.is_binding) = (Instant::now(), true);
+                    return self.connected(link);
+                }
                 Err(error) => cause = error,
             }
-            shared.report(&format!("restart attempt {attempt}"), &cause);
-            if attempt < policy.max_attempts {
-                shared.emit(restart_event(attempt, Some(&cause), false));
-            }
+            self.attempt_failed(&cause);
         }
         let message = format!(
             "the client gave up after {} restarts in a row; fix the cause and start a new one: \
@@ -191,18 +214,12 @@ impl Supervisor {
         Phase::Down
     }
 
-    async fn restarted(&mut self, link: Arc<Link>) -> Phase {
-        self.started_at = Instant::now();
-        let phase = self.connected(link.clone());
-        let bound = self.shared.spawn(self.shared.registry.catch_up());
-        tokio::select! {
-            _ = bound => {
-                self.shared.emit(restart_event(self.attempts, None, true));
-                self.shared.emit(RECONNECTED);
-            }
-            () = self.watch(&link) => {}
+    /// The last attempt's event is the one that gives up.
+    fn attempt_failed(&self, cause: &Error) {
+        self.shared.report(&format!("restart attempt {}", self.attempts), cause);
+        if self.attempts < self.shared.settings.auto_restart.max_attempts {
+            self.shared.emit(restart_event(self.attempts, Some(cause), false));
         }
-        phase
     }
 
     fn connected(&mut self, link: Arc<Link>) -> Phase {
@@ -210,54 +227,6 @@ impl Supervisor {
         self.link = link.clone();
         self.shared.set_reach(Reach::Up(link.clone()));
         Phase::Connected(link)
-    }
-
-    /// Saves all that stopping would lose. Subscribers are cut off first, so whatever they have
-    /// seen is among it.
-    async fn save_all(&self) -> Result<()> {
-        let shared = &self.shared;
-        shared.close(&Error::disposed());
-        let transcripts =
-            timeout(FLUSH_LIMIT, self.flush_transcripts()).await.unwrap_or_else(|_| {
-                let message = "the runtime did not write its transcripts out in time; the newest \
-                           events may be missing from them";
-                Err(Error::new(ErrorCode::RpcTimeout, message))
-            });
-        let mut outcomes = vec![transcripts];
-        for conversation in shared.registry.all() {
-            outcomes.push(conversation.save_usage().await);
-        }
-        outcomes.push(shared.store(|store| store.flush()).await);
-        // Windows has no signal to ask with. The runtime closes the connection as its answer.
-        if cfg!(windows) && self.link.child.is_some() {
-            let asked = timeout(EXIT_WAIT, self.link.request(&Shutdown::default())).await;
-            tracing::debug!(answered = asked.is_ok(), "asked the runtime to stop");
-        }
-        outcomes.into_iter().collect()
-    }
-
-    /// The runtime buffers its writes and drops them when it stops, but a read writes them out.
-    async fn flush_transcripts(&self) -> Result<()> {
-        let sessions = self.shared.registry.recently_active();
-        if sessions.is_empty() {
-            return Ok(());
-        }
-        let link = match self.link.is_closed() {
-            false => self.link.clone(),
-            // A runtime that cannot be reached has nothing left that could be saved.
-            true => match source::connect(&self.shared, &self.link.endpoint).await {
-                Ok(link) => link,
-                Err(_) => return Ok(()),
-            },
-        };
-        let newest = GetEventHistory::new(1_u64, 1024_u64);
-        let reads = sessions.iter().map(|session| async {
-            match link.call(Some(session), &newest).await {
-                Err(error) if !error.is_absence_of(session) && !link.is_closed() => Err(error),
-                _ => Ok(()),
-            }
-        });
-        join_all(reads).await.into_iter().collect()
     }
 }
 
