@@ -1,0 +1,88 @@
+//! The test double, as an application's tests use it.
+#![cfg(test)]
+
+use ade_mock::{Mock, Reply, Script};
+use ade_sdk::schemars::{self, JsonSchema};
+use ade_sdk::{
+    Ade, Budget, Decision, ErrorCode, ErrorKind, OpenOptions, Provider, Response, Thread,
+};
+use serde::Deserialize;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+struct Order {
+    id: u32,
+}
+
+async fn start(reply: Reply, options: OpenOptions) -> Outcome<(Mock, Thread)> {
+    let mock = Mock::start(Script::new().once("", reply)).await?;
+    let ade = Ade::builder(mock.home()).attach(mock.endpoint()).auto_restart(true).start().await?;
+    let thread = ade.threads().open("test", options.model(Provider::Claude, "any")).await?;
+    Ok((mock, thread))
+}
+
+#[tokio::test]
+async fn five_lines_give_a_scripted_reply() -> Outcome {
+    let mock = Mock::start(Script::new().on("order", Reply::text("It ships today."))).await?;
+    let ade = Ade::builder(mock.home()).attach(mock.endpoint()).start().await?;
+    let thread = ade.threads().open("a", OpenOptions::new().model(Provider::Codex, "any")).await?;
+    let reply = thread.send("Where is my order?").await?.finish().await?;
+    assert_eq!(reply.text, "It ships today.");
+    Ok(())
+}
+
+#[cfg(feature = "tools")]
+#[tokio::test]
+async fn a_scripted_call_runs_the_real_tool() -> Outcome {
+    let find = |order: Order, _| async move { Ok::<_, String>(format!("{} is late", order.id)) };
+    let options = OpenOptions::new().tool(ade_sdk::Tool::new("find", "Finds an order", find));
+    let reply = Reply::new().tool("find", serde_json::json!({"id": 7})).say_output();
+    let (_mock, thread) = start(reply, options).await?;
+    assert_eq!(thread.send("Where is it?").await?.finish().await?.text, "Tool said: 7 is late");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn approvals_and_questions_reach_the_handler() -> Outcome {
+    let options = OpenOptions::new().on_request(|_, request| async move {
+        match request.request_kind.is_question() {
+            true => Response::new(Decision::Accept).answer("answer", "Post"),
+            false => Decision::Reject.into(),
+        }
+    });
+    let ask = Reply::new().question("How?", ["Post", "Courier"]).say_output();
+    let (_mock, thread) = start(Reply::new().approval("ship").if_refused(ask), options).await?;
+    assert_eq!(thread.send("Ship it").await?.finish().await?.text, "Tool said: Post");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_typed_answer_spends_the_budget() -> Outcome {
+    let reply = Reply::text(r#"{"id": 7}"#).usage(900, 0, 100);
+    let (mock, thread) = start(reply, OpenOptions::new().budget(Budget::tokens(1000))).await?;
+    assert_eq!(thread.ask::<Order>("Which order?").await?, Order { id: 7 });
+    assert_eq!(thread.send("And now?").await.unwrap_err().kind(), ErrorKind::Budget);
+    assert_eq!(mock.control().messages().await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failure_keeps_what_was_said() -> Outcome {
+    let (_mock, thread) = start(Reply::text("It shi").fail("Overloaded."), OpenOptions::new()).await?;
+    let error = thread.send("Where is it?").await?.finish().await.unwrap_err();
+    assert_eq!((error.kind(), &*error.reply().unwrap().text), (ErrorKind::FailedTurn, "It shi"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_held_turn_ends_in_a_crash_and_the_thread_goes_on() -> Outcome {
+    let (mock, thread) = start(Reply::new().hold(), OpenOptions::new()).await?;
+    let turn = thread.send("Take your time").await?;
+    mock.control().wait_for_hold().await?;
+    assert_eq!(thread.send("Well?").await.unwrap_err().code(), ErrorCode::TurnInFlight);
+    mock.control().crash().await?;
+    assert_eq!(turn.finish().await.unwrap_err().code(), ErrorCode::TransportClosed);
+    assert_eq!(thread.send("Again").await?.finish().await?.text, "You said: Again");
+    Ok(())
+}
