@@ -24,7 +24,8 @@ pub struct Model {
     pub display_name: String,
     /// The provider's own name for it.
     pub runtime_model_id: Option<String>,
-    /// Its group in the catalog, which may be newer than this crate.
+    /// Its group in the catalog, which may be one that [`Provider`] does not know: local models are
+    /// under `ollama` and `lmstudio`, though OpenCode runs them.
     pub provider: Provider,
     /// Whether the runtime offers it. On 1.2.77 this does not mean that its provider is installed.
     pub is_available: bool,

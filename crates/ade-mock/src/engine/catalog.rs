@@ -29,10 +29,12 @@ pub(super) const EFFORTS: [&str; 4] = ["low", "medium", "high", "xhigh"];
 
 fn model(provider: &str, id: &str, name: &str, is_default: bool) -> Value {
     let (vendor, short) = id.split_once('/').unwrap_or((provider, id));
+    // OpenCode runs local models, but the catalog groups them by their server.
+    let server = ["ollama", "lmstudio"].into_iter().find(|name| short.starts_with(name));
     json!({
         "id": id, "runtimeModelId": if provider == "opencode" { id } else { short },
         "displayName": name, "description": null,
-        "provider": provider, "providerKey": vendor, "groupKey": provider,
+        "provider": provider, "providerKey": vendor, "groupKey": server.unwrap_or(provider),
         "isDefault": is_default, "isAvailable": true, "connected": true, "requiresConfiguration": false,
         "reasoningEfforts": EFFORTS.map(|effort| json!({"effort": effort, "description": effort})),
         "defaultReasoningEffort": "medium",
@@ -44,6 +46,7 @@ fn group_name(provider: &str) -> &str {
         "claude" => "Claude",
         "codex" => "Codex",
         "opencode" => "OpenCode",
+        "ollama" => "Ollama",
         other => other,
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::Answer;
-use ade_sdk::{ErrorCode, Model, ModelFilter, OpenOptions, Provider, StatusSource};
+use ade_sdk::{ErrorCode, ModelFilter, OpenOptions, Provider, StatusSource};
 use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -27,14 +27,17 @@ async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
     let (providers, models) = (ade.providers(), ade.models());
     let refreshed = models.refresh().await?;
     let local = refreshed.iter().find(|model| model.id == lab.model_id());
-    assert_eq!(local.expect("the local model is not listed").provider, Provider::OpenCode);
+    let local = local.expect("the local model is not listed");
+    assert_eq!(local.provider.as_str(), "ollama");
     assert_eq!(models.list().await?, refreshed);
 
     let fresh = providers.refresh().await?;
     assert_eq!(fresh.values().filter(|status| status.source == StatusSource::Probed).count(), 6);
     let (present, absent) = (&fresh[&Provider::OpenCode], &fresh[&Provider::Droid]);
-    assert!(present.installed && present.available && present.model_count > 0, "{present:?}");
-    assert!(present.binary_path.is_some() && present.version.is_some(), "{present:?}");
+    assert!(present.installed && present.binary_path.is_some(), "{present:?}");
+    assert!(present.version.is_some(), "{present:?}");
+    let server = &fresh[&local.provider];
+    assert!(server.available && server.source == StatusSource::Derived, "{server:?}");
     assert!(!absent.installed && absent.install_command.is_some(), "{absent:?}");
     assert_eq!(providers.status().await?[&Provider::OpenCode].version, present.version);
 
@@ -45,8 +48,10 @@ async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
     let sonnet = ModelFilter::new().prefer(|model| f64::from(model.id.contains("sonnet")));
     let sonnet = models.default_model(&sonnet).await?.unwrap();
     assert!(sonnet.id.contains("sonnet"));
-    let options = OpenOptions::new().model(default.provider, &default.id);
-    assert_eq!(ade.threads().open("a", options).await?.model().model_id, default.id);
+    for model in [&default, local] {
+        let options = OpenOptions::new().model(model.provider.clone(), &model.id);
+        assert_eq!(ade.threads().open(&model.id, options).await?.model().model_id, model.id);
+    }
     Ok(ade.dispose().await?)
 }
 
@@ -158,6 +163,6 @@ async fn a_refresh_is_told_at_once(lab: Lab) -> Result<()> {
     assert_eq!(providers.next().await.unwrap()[&Provider::Codex].version, refreshed.version);
     control.model("pi", "pi/new", json!({})).await?;
     ade.models().refresh().await?;
-    assert!(models.next().await.unwrap().iter().any(|model: &Model| model.id == "pi/new"));
+    assert!(models.next().await.unwrap().iter().any(|model| model.id == "pi/new"));
     Ok(ade.dispose().await?)
 }
