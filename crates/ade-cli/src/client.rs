@@ -1,14 +1,22 @@
 //! The global options, and the client's life from start to dispose.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
 
-use ade_sdk::{Ade, AdeBuilder, Error, ErrorCode};
+use ade_sdk::{Ade, AdeBuilder, DownloadProgress, Error, Home};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
+use crate::output;
+use crate::presence::Presence;
 use crate::signals::Signals;
 
+/// How long background work, such as a cancelled download's tidying up, may delay the exit.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
 #[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
+#[command(next_help_heading = Self::HEADING)]
 pub(crate) struct Options {
     /// Where threads and the runtime's state are kept [default: ~/.ade-chat]
     #[arg(long, global = true, value_name = "DIR", env = "ADE_CHAT_HOME")]
@@ -19,46 +27,126 @@ pub(crate) struct Options {
     /// Download neither the runtime nor a provider
     #[arg(long, global = true)]
     no_download: bool,
-    /// Set a variable for the runtime and its providers; may be repeated
-    #[arg(long, global = true, value_name = "NAME=VALUE")]
-    env: Vec<String>,
+    /// Download the runtime from this mirror of its releases
+    #[arg(long, global = true, value_name = "URL", env = "ADE_CHAT_RELEASE_URL")]
+    #[arg(hide_env_values = true)]
+    release_url: Option<String>,
+    #[arg(skip)]
+    pub(crate) env: Vec<(String, String)>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Tell on standard error what the client does
+    #[arg(long, short, global = true)]
+    pub(crate) verbose: bool,
+}
+
+/// A started client, for a command that acts on signals itself.
+pub(crate) struct Session {
+    pub(crate) ade: Ade,
+    pub(crate) signals: Signals,
+    pub(crate) presence: Presence,
 }
 
 impl Options {
+    pub(crate) const HEADING: &str = "Global options";
+
     /// Runs `command` on a client, until it ends or a signal comes.
     pub(crate) fn run(&self, command: impl AsyncFnOnce(&Ade) -> Outcome) -> Outcome {
-        self.run_with_signals(async |ade, signals| signals.race(command(ade)).await)
+        self.run_session(async |session| session.signals.race(command(&session.ade)).await)
     }
 
-    /// Runs a command that acts on signals itself. However it ends, the client is disposed.
-    pub(crate) fn run_with_signals(
+    /// Starts a client and runs `command`. However that ends, the client is disposed.
+    pub(crate) fn run_session(
         &self,
-        command: impl AsyncFnOnce(&Ade, &mut Signals) -> Outcome,
+        command: impl AsyncFnOnce(&mut Session) -> Outcome,
     ) -> Outcome {
-        let builder = self.builder()?;
-        let cannot_run = |cause| Error::new(ErrorCode::SpawnFailed, format!("cannot run: {cause}"));
-        let tokio = tokio::runtime::Runtime::new().map_err(cannot_run)?;
-        tokio.block_on(async {
-            let mut signals = Signals::catch().map_err(cannot_run)?;
-            let ade = signals.race(builder.start()).await?;
-            let outcome = command(&ade, &mut signals).await;
-            outcome.and(ade.dispose().await.map_err(Failure::from))
-        })
+        let tokio =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let tokio = tokio.map_err(|cause| Failure::io("start a thread", cause))?;
+        let outcome = tokio.block_on(async {
+            let mut session = self.start().await?;
+            let outcome = command(&mut session).await;
+            output::end_line();
+            session.end(outcome).await
+        });
+        tokio.shutdown_timeout(LAST_WAIT);
+        outcome
     }
 
-    fn builder(&self) -> Outcome<AdeBuilder> {
+    async fn start(&self) -> Outcome<Session> {
+        let mut signals = Signals::catch().map_err(|cause| Failure::io("catch signals", cause))?;
         let home = self.home.clone().or_else(|| Some(std::env::home_dir()?.join(".ade-chat")));
         let home = home.ok_or_else(|| Failure::invalid("there is no home folder; pass --home"))?;
-        let builder = Ade::builder(home)
+        let home = Home::new(home).map_err(Error::from)?;
+        home.create().map_err(Error::from)?;
+        let presence = Presence::new(&home)?;
+        let starting = async {
+            presence.enter().await;
+            self.builder(&home).start().await
+        };
+        let ade = signals.race(starting).await?;
+        Ok(Session { ade, signals, presence })
+    }
+
+    fn builder(&self, home: &Home) -> AdeBuilder {
+        let mut builder = Ade::builder(home.as_path())
             .auto_restart(true)
             .allow_download(!self.no_download)
-            .envs(self.env.iter().filter_map(|pair| pair.split_once('=')));
-        Ok(match &self.runtime {
-            Some(runtime) => builder.runtime(runtime),
-            None => builder,
-        })
+            .on_download_progress(progress_bar())
+            .envs(self.env.clone());
+        if let Some(runtime) = &self.runtime {
+            builder = builder.runtime(runtime);
+        }
+        if let Some(url) = &self.release_url {
+            builder = builder.release_url(url);
+        }
+        builder
+    }
+}
+
+impl Session {
+    /// Signals are not heeded during the dispose: it is bounded, and it saves the transcript.
+    async fn end(mut self, outcome: Outcome) -> Outcome {
+        self.presence.leave();
+        let was_told_to_stop =
+            matches!(outcome, Err(Failure::Signal(signal)) if signal.is_urgent());
+        if !was_told_to_stop && self.ade.owns_runtime() {
+            tokio::select! {
+                () = self.presence.be_alone() => {}
+                _ = self.signals.next() => {}
+            }
+        }
+        let Err(error) = self.ade.dispose().await else { return outcome };
+        if matches!(outcome, Ok(()) | Err(Failure::ClosedPipe)) {
+            return Err(error.into());
+        }
+        output::error(&error);
+        outcome
+    }
+}
+
+/// A bar for each file on a terminal, and elsewhere a line.
+fn progress_bar() -> impl Fn(DownloadProgress) + Send + Sync {
+    let shown = Mutex::new(None::<(String, ProgressBar)>);
+    move |DownloadProgress { asset, received_bytes, total_bytes, .. }| {
+        let Ok(mut shown) = shown.lock() else { return };
+        shown.take_if(|(name, _)| *name != asset);
+        let (_, bar) = shown.get_or_insert_with(|| {
+            output::note(&format!("downloading {asset}"));
+            let template = match total_bytes {
+                Some(_) => "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
+                None => "{spinner} {bytes}, {bytes_per_sec}",
+            };
+            let style = ProgressStyle::with_template(template);
+            let bar = ProgressBar::new(total_bytes.unwrap_or(u64::MAX))
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+                .with_finish(ProgressFinish::AndClear);
+            (asset, bar)
+        });
+        bar.set_position(received_bytes);
+        if total_bytes == Some(received_bytes) {
+            bar.finish_and_clear();
+        }
     }
 }

@@ -1,39 +1,59 @@
 //! `ade-chat`: durable, named agent conversations in a terminal or a script.
 
+mod attach;
+mod chat;
+mod cli;
 mod client;
+mod describe;
+mod doctor;
 mod failure;
+mod input;
+mod log;
+mod models;
+mod open;
+mod output;
+mod presence;
+mod render;
+mod send;
 mod serve;
 mod signals;
+mod threads;
+mod turn;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use ade_sdk::ThreadChange::{Archived, Deleted, Unarchived};
 
-use crate::client::Options;
+use crate::cli::{Cli, Command};
 use crate::failure::{Failure, Outcome};
 
-/// Durable, named conversations with Claude, Codex, OpenCode and other agents
-#[derive(Parser)]
-#[command(name = "ade-chat", version)]
-struct Cli {
-    #[command(flatten)]
-    options: Options,
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Serve a chat page on 127.0.0.1 and print its address
-    Serve(serve::Args),
-}
-
 fn main() -> ExitCode {
-    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    Cli::read().and_then(run).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn run(Cli { options, command }: Cli) -> Outcome {
+    log::install(options.verbose);
+    let json = options.json;
+    let change =
+        |key: &str, change| options.run(async |ade| threads::change(ade, key, change, json).await);
     match command {
-        Command::Serve(args) => options.run(async |ade| Ok(serve::run(ade, args).await?)),
+        Command::Send(args) => send::run(&options, args),
+        Command::Chat(args) => chat::run(&options, args),
+        Command::List => options.run(async |ade| threads::list(ade, json).await),
+        Command::Export(it) => options.run(async |ade| threads::export(ade, &it.key).await),
+        Command::Render { file } => render::run(&file, json),
+        Command::Usage(it) => options.run(async |ade| threads::usage(ade, &it.key, json).await),
+        Command::Budget(args) => options.run(async |ade| threads::budget(ade, args, json).await),
+        Command::Archive(it) => change(&it.key, Archived),
+        Command::Unarchive(it) => change(&it.key, Unarchived),
+        Command::Delete(it) => change(&it.key, Deleted),
+        Command::Models(args) => options.run(async |ade| models::run(ade, args, json).await),
+        Command::Doctor => options.run(async |ade| doctor::run(ade, json).await),
+        Command::Serve(args) => options.run_session(async |session| {
+            // A server idles for days, so the runtime's owner must not wait for it.
+            session.presence.leave();
+            session.signals.race(serve::run(&session.ade, args)).await
+        }),
+        Command::Completions { shell } => output::print(&Cli::completions(shell)),
     }
 }

@@ -9,7 +9,15 @@ use crate::failure::{Failure, Outcome};
 pub(crate) enum Signal {
     Hangup = 1,
     Interrupt = 2,
+    Pipe = 13,
     Terminate = 15,
+}
+
+impl Signal {
+    /// Whether somebody wants the process gone, as opposed to having read enough.
+    pub(crate) fn is_urgent(self) -> bool {
+        self != Self::Pipe
+    }
 }
 
 /// Once this exists, those signals no longer end the process: they wait here.

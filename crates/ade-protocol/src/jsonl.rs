@@ -1,24 +1,26 @@
 //! Transcripts as JSON Lines: one [`Envelope`] a line, as an export writes them.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
 use crate::Envelope;
 use crate::frame::MAX_FRAME_BYTES;
 
-/// Reads envelopes one by one. A byte order mark, CRLF line ends and blank lines change nothing.
+/// Reads envelopes one by one. A byte order mark, CRLF or CR line ends and blank lines change
+/// nothing.
 ///
 /// A line that is not an envelope is an error, and reading goes on after it. A failed read, or a
 /// line longer than [`MAX_FRAME_BYTES`], is the last item.
 pub fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Envelope, ReadError>> {
     let mut line = 0;
     let mut bytes = Vec::new();
-    let mut ended = false;
+    let (mut ended, mut after_cr) = (false, false);
     std::iter::from_fn(move || {
         while !ended {
-            line += 1;
             bytes.clear();
-            let read = (&mut input).take(MAX_FRAME_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
-            ended = read.is_err() || !bytes.ends_with(b"\n");
+            let read = read_line(&mut input, &mut bytes);
+            line += usize::from(!(after_cr && bytes == b"\n"));
+            after_cr = bytes.ends_with(b"\r");
+            ended = read.is_err() || !(after_cr || bytes.ends_with(b"\n"));
             if let Err(source) = read {
                 return Some(Err(ReadError::Io { line, source }));
             }
@@ -35,6 +37,24 @@ pub fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Envelope, Re
         }
         None
     })
+}
+
+/// Reads through the next CR or LF, neither of which a JSON string can hold, or past the limit.
+fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
+    loop {
+        let ahead = match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            ahead => ahead?,
+        };
+        let ahead = &ahead[..ahead.len().min(MAX_FRAME_BYTES + 1 - line.len())];
+        let end = ahead.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let taken = end.map_or(ahead.len(), |end| end + 1);
+        line.extend_from_slice(&ahead[..taken]);
+        input.consume(taken);
+        if end.is_some() || taken == 0 {
+            return Ok(());
+        }
+    }
 }
 
 /// A line of a transcript could not be read.

@@ -103,6 +103,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     for file in [
         format!("{first}\n{second}"),
         format!("\u{feff}{first}\r\n{second}\r\n"),
+        format!("{first}\r{second}\r"),
         format!("\n \t\r\n{first}\n\n\u{feff}{second}\n\n"),
     ] {
         let byte_by_byte = BufReader::with_capacity(1, file.as_bytes());
@@ -114,7 +115,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 
 #[test]
 fn a_bad_line_is_named_and_reading_goes_on() {
-    let file = [b"\n{oops\n\xff\xfe\n", line(1, text("a")).as_bytes()].concat();
+    let file = [b"\r\n{oops\r\xff\xfe\n", line(1, text("a")).as_bytes()].concat();
     let read: Vec<_> = jsonl::read(&file[..]).collect();
     let [Err(invalid), Err(encoding), Ok(_)] = &read[..] else { panic!("{read:?}") };
     assert_eq!(invalid.to_string(), "line 2 is not an event envelope");

@@ -1,0 +1,95 @@
+//! Tool calls, requests and usage in a few words, for the terminal and for Markdown alike.
+
+use ade_sdk::event::ItemStatus;
+use ade_sdk::transcript::{RequestRow, RequestState, ToolKind, ToolRow};
+use ade_sdk::{Request, Usage, input::Answer};
+use serde_json::Value;
+
+/// What the tool is called, and what it was given. That is empty until the arguments are known.
+pub(crate) fn call(tool: &ToolRow) -> (&str, String) {
+    let label = match tool.kind {
+        ToolKind::Command => "Shell",
+        ToolKind::FileChange => "Edit",
+        ToolKind::WebSearch => "Search",
+        _ => return (&tool.name, subject(&tool.args)),
+    };
+    (label, tool.name.clone())
+}
+
+fn subject(args: &Value) -> String {
+    let telling = ["command", "file_path", "filePath", "pattern", "url"];
+    match telling.into_iter().find_map(|field| args[field].as_str()) {
+        Some(subject) => subject.to_owned(),
+        None if args.is_null() || args.as_object().is_some_and(|all| all.is_empty()) => "".into(),
+        None => args.to_string(),
+    }
+}
+
+/// Whether the call is only how the provider asks a question, which has a row of its own.
+pub(crate) fn is_question(tool: &ToolRow) -> bool {
+    ["AskUserQuestion", "question", "request_user_input"].contains(&tool.name.as_str())
+}
+
+pub(crate) fn output(tool: &ToolRow) -> String {
+    let result = &tool.result;
+    let texts = [result, &result["output"], &result["error"], &result["content"][0]["text"]];
+    match texts.into_iter().find_map(Value::as_str) {
+        _ if matches!(tool.kind, ToolKind::Command | ToolKind::FileChange) => tool.text.clone(),
+        Some(text) => text.to_owned(),
+        None if result.is_null() => String::new(),
+        None => result.to_string(),
+    }
+}
+
+/// How the call ended, unless it went well.
+pub(crate) fn mishap(tool: &ToolRow) -> Option<String> {
+    match (&tool.status, tool.result["exitCode"].as_i64()) {
+        (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
+        (ItemStatus::Completed, _) => None,
+        (ItemStatus::Running, _) => Some("not finished".into()),
+        (status, _) => Some(status.to_string()),
+    }
+}
+
+/// What is asked. Codex and OpenCode name the command only in the details.
+pub(crate) fn request(request: &Request) -> String {
+    let detail = &request.detail;
+    let places = [detail, &detail["input"], &detail["metadata"]];
+    match places.into_iter().find_map(|place| place["command"].as_str()) {
+        Some(command) if !request.description.contains(command) => {
+            format!("{}\n$ {command}", request.description).trim_start().to_owned()
+        }
+        _ => request.description.clone(),
+    }
+}
+
+/// What became of a request.
+pub(crate) fn verdict(row: &RequestRow) -> String {
+    let answers = row.answers.values().flat_map(|answer| match answer {
+        Answer::One(one) => std::slice::from_ref(one),
+        Answer::Many(many) => many,
+        _ => &[],
+    });
+    let answers = answers.map(String::as_str).collect::<Vec<_>>().join(", ");
+    match row.state {
+        RequestState::Accepted if !answers.is_empty() => answers,
+        RequestState::Accepted if row.request.request_kind.is_question() => "answered".into(),
+        RequestState::Accepted => "allowed".into(),
+        RequestState::Rejected => "rejected".into(),
+        RequestState::Cancelled => "withdrawn".into(),
+        _ => "not answered".into(),
+    }
+}
+
+pub(crate) fn usage(usage: &Usage) -> String {
+    let Usage { total_tokens, input_tokens, output_tokens, .. } = usage;
+    let cost = usage.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+    format!("{total_tokens} tokens ({input_tokens} in, {output_tokens} out){cost}")
+}
+
+/// The first line of `text`, and no more than `limit` characters of it.
+pub(crate) fn clip(text: &str, limit: usize) -> String {
+    let text = text.trim_end();
+    let kept: String = text.chars().take_while(|c| !matches!(c, '\r' | '\n')).take(limit).collect();
+    if kept.len() < text.len() { kept + "…" } else { kept }
+}

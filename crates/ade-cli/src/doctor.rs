@@ -1,0 +1,131 @@
+//! `ade-chat doctor`: the client's health, with a remedy for each problem.
+
+use ade_sdk::doctor::Report;
+use ade_sdk::{Ade, Error, ErrorCode, Logins, ProviderStatus, StatusSource};
+
+use crate::failure::Outcome;
+use crate::models;
+use crate::output::{self, BOLD, DIM, GREEN, PLAIN, RED, STDOUT, YELLOW, show};
+
+pub(crate) struct Trouble {
+    pub(crate) state: &'static str,
+    pub(crate) remedy: Option<String>,
+}
+
+pub(crate) async fn run(ade: &Ade, json: bool) -> Outcome {
+    let mut report = ade.doctor().await?;
+    if !has_provider(&report) && models::lacks_opencode(&report.providers) {
+        ade.models().refresh().await?;
+        report = ade.doctor().await?;
+    }
+    show(if json { output::json(&report)? } else { describe(ade, &report) }).await?;
+    let (code, message) = match (report.socket.connected, has_provider(&report)) {
+        (true, true) => return Ok(()),
+        (false, _) => (ErrorCode::TransportClosed, "the runtime is down; run again with --verbose"),
+        (true, false) => (ErrorCode::Unsupported, "no provider is ready; install one and sign in"),
+    };
+    Err(Error::new(code, message).into())
+}
+
+fn has_provider(report: &Report) -> bool {
+    report.providers.values().any(|status| status.installed && status.available)
+}
+
+/// What keeps a provider from working, as far as the runtime can tell.
+pub(crate) fn trouble(status: &ProviderStatus) -> Option<Trouble> {
+    let remedy = |verb: &str, command: &Option<String>| match (command, &status.docs_url) {
+        (Some(command), _) => Some(format!("{verb} with `{command}`")),
+        (None, url) => url.as_ref().map(|url| format!("see {url}")),
+    };
+    let (state, remedy) = match status {
+        _ if status.source == StatusSource::Derived && !status.available => ("no models", None),
+        _ if !status.installed => ("not installed", remedy("install it", &status.install_command)),
+        _ if !status.authenticated => ("no login found", remedy("sign in", &status.login_command)),
+        _ if status.requires_configuration => ("not set up", remedy("set it up", &None)),
+        _ => return None,
+    };
+    Some(Trouble { state, remedy })
+}
+
+fn describe(ade: &Ade, report: &Report) -> String {
+    let Report { runtime, socket, events, threads, .. } = report;
+    let version = socket.runtime_version.as_ref().or(runtime.version.as_ref());
+    let version = version.map_or("of unknown version", String::as_str);
+    let checked = if runtime.checksum_verified { ", checksum verified" } else { "" };
+    let pid = socket.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+    let state = if socket.connected { "connected" } else { "down" };
+    let signature = runtime.signature.as_ref().map(|signature| match &signature.authority {
+        Some(authority) if signature.signed => authority.clone(),
+        _ => if signature.signed { "signed" } else { "not signed" }.to_owned(),
+    });
+    let logins = report.logins.map(|logins| match logins {
+        Logins::Machine => "your own".to_owned(),
+        _ => "this home's".to_owned(),
+    });
+    let mode = format!("{:?}", events.mode).to_lowercase();
+    let facts = [
+        ("Client", Some(report.sdk_version.to_owned())),
+        ("Home", Some(ade.home().as_path().display().to_string())),
+        ("Runtime", Some(format!("{version} ({}{checked})", runtime.source.as_str()))),
+        ("Binary", Some(runtime.binary_path.display().to_string())),
+        ("Signature", signature),
+        ("Socket", Some(format!("{} ({state}{pid})", socket.path.display()))),
+        ("Events", Some(format!("{mode}, {} gaps recovered", events.gaps_recovered))),
+        ("Logins", logins),
+        ("Threads", Some(format!("{} ({} with a transcript)", threads.tracked, threads.live))),
+    ];
+    let fact = |(name, fact): (&str, Option<String>)| Some([(DIM, name.into()), (PLAIN, fact?)]);
+    let facts: Vec<_> = facts.into_iter().filter_map(fact).collect();
+
+    let provider = |status: &ProviderStatus| {
+        let (style, state, more) = match trouble(status) {
+            None => (GREEN, "ready", status.auth_method.clone()),
+            Some(Trouble { state, remedy }) if status.installed => (YELLOW, state, remedy),
+            Some(Trouble { state, remedy }) => (DIM, state, remedy),
+        };
+        [
+            (BOLD, status.provider.to_string()),
+            (style, state.into()),
+            (PLAIN, more.unwrap_or_default()),
+        ]
+    };
+    // The catalog also has a group for each local server that it might find.
+    let providers =
+        report.providers.values().filter(|one| one.provider.is_known() || one.available);
+    let mut parts =
+        vec![output::table(&facts), output::table(&providers.map(provider).collect::<Vec<_>>())];
+    if report.providers.values().any(|status| status.installed && !status.authenticated) {
+        parts.push(STDOUT.paint(DIM, "A local model works without a login.") + "\n");
+    }
+    let problem = |text: String| {
+        format!("{} {}\n", STDOUT.paint(RED, "Problem:"), STDOUT.paint(PLAIN, &text))
+    };
+    parts.push(problems(report).into_iter().map(problem).collect());
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn problems(Report { runtime, threads, recent_errors, .. }: &Report) -> Vec<String> {
+    let mut problems = Vec::new();
+    if !runtime.compatibility.supported {
+        problems.push(format!(
+            "this runtime is outside the supported range, {}, so some features are missing.\n  \
+             Install a supported `@ade-dev/runtime`, or name one with --runtime.",
+            runtime.compatibility.range
+        ));
+    }
+    if runtime.signature.as_ref().is_some_and(|signature| signature.accepted == Some(false)) {
+        problems
+            .push("the system does not accept the runtime's signature.\n  Reinstall it.".into());
+    }
+    if let lost @ 1.. = threads.tracked.saturating_sub(threads.live) {
+        problems.push(format!(
+            "the runtime does not list {lost} of the threads.\n  A message to such a key begins it \
+             anew, and `ade-chat delete KEY` removes it."
+        ));
+    }
+    problems.extend(recent_errors.iter().map(|error| {
+        format!("{}: {}\n  Run again with --verbose to see more.", error.scope, error.message)
+    }));
+    problems
+}

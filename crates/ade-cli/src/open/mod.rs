@@ -1,0 +1,220 @@
+//! The options with which `send` and `chat` open a thread.
+
+mod mcp;
+pub(crate) mod model;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ade_sdk::{
+    Ade, Budget, ErrorKind, Fallback, Instructions, McpServer, OpenOptions, Origin,
+    PermissionPolicy, Permissions, Provider, Thread,
+};
+use clap::ValueEnum;
+
+use crate::cli::name_and_value;
+use crate::failure::{Failure, Outcome};
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of a new thread (it keeps them)")]
+pub(crate) struct OpenArgs {
+    /// claude, codex, opencode, cursor, droid or pi [default: one that is installed]
+    #[arg(long, value_name = "P", value_parser = provider)]
+    pub(crate) provider: Option<Provider>,
+    /// An id from `ade-chat models`, or the provider's own name [default: the provider's]
+    #[arg(long, short, value_name = "M")]
+    pub(crate) model: Option<String>,
+    /// A title, in place of one that the runtime makes up
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// One of the efforts that `ade-chat models` lists for the model
+    #[arg(long, value_name = "EFFORT")]
+    reasoning_effort: Option<String>,
+    /// System instructions, which follow the runtime's own
+    #[arg(long, value_name = "TEXT")]
+    instructions: Option<String>,
+    /// Let --instructions stand alone
+    #[arg(long, requires = "instructions")]
+    replace_instructions: bool,
+    /// The folder that the agent works in [default: a scratch folder in the home]
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub(crate) cwd: Option<PathBuf>,
+    /// A folder whose files are attached without a copy; may be repeated
+    #[arg(long = "attachment-root", value_name = "DIR", value_parser = absolute)]
+    pub(crate) attachment_roots: Vec<PathBuf>,
+    /// Which of the provider's own settings files are read [default: none]
+    #[arg(long, value_name = "WHICH", value_parser = ["none", "project", "user", "all"])]
+    setting_sources: Option<String>,
+    #[command(flatten)]
+    limits: Limits,
+    /// What happens to a tool call that no rule covers
+    #[arg(long, value_name = "MODE")]
+    permissions: Option<Mode>,
+    /// Run a tool without asking, such as Read or mcp:crm:*; may be repeated
+    #[arg(long, value_name = "RULE")]
+    allow_tool: Vec<String>,
+    /// Never run a tool; may be repeated
+    #[arg(long, value_name = "RULE")]
+    deny_tool: Vec<String>,
+    /// Run an MCP server's tools without asking; may be repeated
+    #[arg(long, value_name = "SERVER")]
+    allow_mcp: Vec<String>,
+    /// Run calls that stay inside this folder without asking
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    sandbox_root: Option<PathBuf>,
+    /// Add an MCP server that speaks HTTP; may be repeated
+    #[arg(long, value_name = "NAME=URL", value_parser = name_and_value)]
+    mcp: Vec<(String, String)>,
+    /// Add the servers of a JSON file with an "mcpServers" object. Headers are not kept: give it
+    /// on every run
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Option<PathBuf>,
+    /// Load your own MCP servers too, from the provider's settings
+    #[arg(long)]
+    load_user_mcp_servers: bool,
+    /// Reject an approval or a question that is still open after this long, such as 90s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = None::<&str>)]
+    request_timeout: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Limits {
+    /// Refuse further turns once the thread has used this many tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// The same for dollars, where the provider reports a cost
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+}
+
+/// `default` leaves it to the provider, and `always-allow` also lifts its sandbox.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mode {
+    Default,
+    Ask,
+    Deny,
+    AlwaysAllow,
+}
+
+fn absolute(path: &str) -> std::io::Result<PathBuf> {
+    // An unexpanded `~` is the library's to refuse, not a folder to make here.
+    if path.starts_with('~') { Ok(path.into()) } else { std::path::absolute(path) }
+}
+
+pub(crate) fn provider(name: &str) -> Result<Provider, &'static str> {
+    let name = name.trim().to_lowercase();
+    if name.is_empty() { Err("it is empty") } else { Ok(name.as_str().into()) }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.parse().ok().filter(|amount| Budget::cost_usd(*amount).is_valid());
+    amount.ok_or("give an amount such as 2.50")
+}
+
+impl Limits {
+    /// `budget` with the limits that were given in place of its own.
+    pub(crate) fn over(&self, budget: Option<Budget>) -> Option<Budget> {
+        let mut budget = budget.unwrap_or_default();
+        budget.max_tokens = self.max_tokens.map(|max| max as f64).or(budget.max_tokens);
+        budget.max_cost_usd = self.max_cost.or(budget.max_cost_usd);
+        budget.is_valid().then_some(budget)
+    }
+}
+
+impl OpenArgs {
+    /// All but the model, which takes a runtime to choose.
+    pub(crate) fn options(&self) -> Outcome<OpenOptions> {
+        fn given<T>(
+            options: &mut OpenOptions,
+            value: Option<T>,
+            set: impl FnOnce(OpenOptions, T) -> OpenOptions,
+        ) {
+            if let Some(value) = value {
+                *options = set(std::mem::take(options), value);
+            }
+        }
+        let instructions = self.instructions.as_ref().map(match self.replace_instructions {
+            true => Instructions::replace,
+            false => Instructions::append,
+        });
+        let roots = Some(&self.attachment_roots).filter(|roots| !roots.is_empty());
+        let sources = self.setting_sources.as_deref().map(Into::into);
+        let mut all = OpenOptions::new();
+        given(&mut all, self.title.as_ref(), OpenOptions::title);
+        given(&mut all, self.reasoning_effort.as_ref(), OpenOptions::reasoning_effort);
+        given(&mut all, instructions, OpenOptions::instructions);
+        given(&mut all, self.cwd.as_ref(), OpenOptions::cwd);
+        given(&mut all, roots, OpenOptions::attachment_roots);
+        given(&mut all, sources, OpenOptions::setting_sources);
+        given(&mut all, self.limits.over(None), OpenOptions::budget);
+        given(&mut all, self.permissions()?, OpenOptions::permissions);
+        given(&mut all, self.request_timeout, OpenOptions::request_timeout);
+        let load = self.load_user_mcp_servers.then_some(true);
+        given(&mut all, load, OpenOptions::load_user_mcp_servers);
+
+        let listed = self.mcp_config.as_deref().map(mcp::read).transpose()?.unwrap_or_default();
+        let named = self.mcp.iter().map(|(name, url)| (name.clone(), McpServer::http(url).into()));
+        Ok(listed.into_iter().chain(named).fold(all, |all, (name, one)| all.mcp_server(name, one)))
+    }
+
+    fn permissions(&self) -> Outcome<Option<Permissions>> {
+        let mut policy = PermissionPolicy::new(Fallback::Ask);
+        policy.allowed_tools.clone_from(&self.allow_tool);
+        policy.denied_tools.clone_from(&self.deny_tool);
+        policy.auto_approve_mcp_servers.clone_from(&self.allow_mcp);
+        policy.sandbox_root.clone_from(&self.sandbox_root);
+        let has_rules = policy != PermissionPolicy::new(Fallback::Ask);
+        Ok(Some(match (self.permissions, has_rules) {
+            (None, false) => return Ok(None),
+            (None | Some(Mode::Ask), _) => policy.into(),
+            (Some(Mode::Deny), _) => {
+                policy.fallback = Fallback::Deny;
+                policy.into()
+            }
+            (Some(Mode::Default), false) => Permissions::Default,
+            (Some(Mode::AlwaysAllow), false) => Permissions::AlwaysAllow,
+            (Some(_), true) => {
+                let message = "rules for tools need `--permissions ask` or `--permissions deny`";
+                return Err(Failure::Usage(message.into()));
+            }
+        }))
+    }
+
+    /// Resumes or creates the thread. `can_ask` says that a person answers its approvals.
+    pub(crate) async fn open(
+        &self,
+        ade: &Ade,
+        key: &str,
+        mut options: OpenOptions,
+        can_ask: bool,
+    ) -> Outcome<Thread> {
+        let threads = ade.threads();
+        let known = threads.get(key).await?;
+        let is_new = known.is_none()
+            && threads.resume(key).await.is_err_and(|error| error.kind() != ErrorKind::LostSession);
+        let (provider, model) = (self.provider.clone(), self.model.clone());
+        let choice = match known {
+            _ if is_new => Some(model::choose(ade, provider, model).await?),
+            // The thread keeps its own. These are passed on for the warning if they differ.
+            Some(known) if provider.is_some() || model.is_some() => {
+                Some((provider.unwrap_or(known.provider), model.unwrap_or(known.model)))
+            }
+            _ => provider.zip(model),
+        };
+        if let Some((provider, model)) = choice {
+            // Left to itself, Claude refuses what needs consent and never asks.
+            if is_new && can_ask && provider == Provider::Claude && self.permissions()?.is_none() {
+                options = options.permissions(PermissionPolicy::new(Fallback::Ask));
+            }
+            options = options.model(provider, model);
+        }
+        let thread = threads.open(key, options).await?;
+        if thread.origin() == Origin::Created && self.model.is_none() {
+            let model = thread.model().model_id;
+            output::note(&format!("the new thread runs on {model}; --model chooses another"));
+        }
+        Ok(thread)
+    }
+}
