@@ -31,6 +31,12 @@ enum Task {
     },
     /// Run the end-to-end scenarios on the mocks and the real runtime
     TestE2e(E2e),
+    /// Interleave calls and faults for a few minutes, and check that nothing is lost
+    #[command(disable_help_flag = true)]
+    Soak {
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
     /// Build the mock runtime's profiles into target/mocks
     BuildMocks,
     /// Run a command in the sandbox, with a scripted model up and a lab's variables set
@@ -91,6 +97,11 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             test_e2e(workspace, &E2e { mock_only, ..E2e::default() })
         }
         Task::TestE2e(options) => test_e2e(workspace, &options),
+        Task::Soak { options } => {
+            let programs = workspace.build(&[LAUNCHER, "ade-soak", "ade-mock"], &[])?;
+            let mut sandbox = workspace.sandbox(&programs, "all")?;
+            exec(sandbox.arg("--").arg(programs.get("ade-soak")?).args(options))
+        }
         Task::BuildMocks => {
             workspace.build(&["ade-mock"], &[])?;
             workspace.mocks().iter().for_each(|mock| println!("{}", mock.display()));

@@ -92,7 +92,9 @@ impl Child {
 
     /// This program again, in a [`Role`].
     pub(crate) fn client(role: &str, home: &Path, socket: &Path, rest: &[String]) -> Result<Self> {
-        Self::spawn(Command::new(std::env::current_exe()?).arg(role).args([home, socket]).args(rest))
+        Self::spawn(
+            Command::new(std::env::current_exe()?).arg(role).args([home, socket]).args(rest),
+        )
     }
 
     pub(crate) fn id(&self) -> u32 {

@@ -91,7 +91,8 @@ pub(crate) async fn long_thread() -> Result<Vec<Row>> {
         ade.dispose().await?;
         Ok(millis)
     };
-    let samples = interleave((1, 201), async || reopen("long").await, async || reopen("short").await);
+    let samples =
+        interleave((1, 201), async || reopen("long").await, async || reopen("short").await);
     let measure = "Reopening a thread of 100,000 events with a budget";
     Ok(vec![Row::ratio(measure, "ms", samples.await?, "100 events", Target::AtMost(2.0))])
 }

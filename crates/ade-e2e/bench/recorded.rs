@@ -59,7 +59,9 @@ impl Recorded {
         let Self { timestamp, event, .. } = self;
         let sequence = self.sequence.map(|_| format!(r#","sequence":{sequence}"#));
         let sequence = sequence.unwrap_or_default();
-        format!(r#"{{"sessionId":"{session}","timestamp":"{timestamp}","event":{event}{sequence}}}"#)
+        format!(
+            r#"{{"sessionId":"{session}","timestamp":"{timestamp}","event":{event}{sequence}}}"#
+        )
     }
 
     /// The line that pushes it, with `number` as its place in the buffer and in the session.

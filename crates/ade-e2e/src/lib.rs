@@ -10,12 +10,15 @@ mod json;
 mod lab;
 pub mod model;
 pub mod raw;
+mod relay;
 pub mod sandbox;
 mod site;
+pub mod soak;
 pub mod suite;
 
 pub use backend::{Agent, Backend, Backends, Runtime};
 pub use lab::{Lab, Process};
+pub use relay::Relay;
 pub use sandbox::Sandbox;
 pub use site::Site;
 pub use suite::{Scenario, skip};

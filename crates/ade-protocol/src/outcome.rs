@@ -26,7 +26,7 @@ records! {
 
     /// What became of a steer.
     pub struct SteerReceipt {
-        /// The id by which the queue and events name it.
+        /// The id by which the queue and events name it. Empty if it began a turn on OpenCode.
         pub steer_id: String,
         /// Whether it waits for the turn to end. Otherwise it joined the turn or began one.
         pub queued: bool,

@@ -1,16 +1,14 @@
 //! Sends a message at a moment when the runtime will not lose it.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, RerunLastTurn, SendMessage, Steer};
 use ade_protocol::outcome::{Rollback, SteerReceipt, Verdict};
-use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::gate::{CLAIM_FIELD, Claim, Hold, Moment};
+use super::gate::{Claim, Hold, Moment};
 use super::state::State;
 use super::{Conversation, Held, Lapse, Placed, Slot};
 use crate::{Error, ErrorKind, Result, Subscription};
@@ -35,16 +33,9 @@ impl Begun {
     }
 }
 
-/// Marks a message so that its echo can be told from another client's.
-fn mark(text: &str, metadata: &mut Value) -> Claim {
-    let token = format!("{:016x}", RandomState::new().hash_one(()));
-    *metadata = json!({ CLAIM_FIELD: token });
-    Claim::Message { token, text: text.to_owned() }
-}
-
 impl Conversation {
     pub(crate) async fn send(self: &Arc<Self>, mut send: SendMessage) -> Result<Begun> {
-        let claim = mark(&send.text, &mut send.metadata);
+        let claim = self.state().outbox.mark(&send.text, &mut send.metadata);
         Ok(self.begin(claim, send).await?.0)
     }
 
@@ -93,7 +84,7 @@ impl Conversation {
     }
 
     pub(crate) async fn steer(self: &Arc<Self>, mut steer: Steer) -> Result<SteerReceipt> {
-        let mut claim = Some(mark(&steer.text, &mut steer.metadata));
+        let mut claim = Some(self.state().outbox.mark(&steer.text, &mut steer.metadata));
         let (slot, held) = self
             .admit(|state| match state.gate.moment_for_message() {
                 Moment::Idle => {
@@ -122,6 +113,17 @@ impl Conversation {
             }
             Some(reason) => Err(Error::refused(format!("the runtime refused the steer: {reason}"))),
         }
+    }
+
+    /// Sends again a queued message that the runtime has dropped.
+    pub(super) fn requeue(self: &Arc<Self>, dropped: Steer) {
+        tracing::info!(key = self.key, "the runtime dropped a queued message; sending it again");
+        // The event that showed the drop has taken the hold.
+        let held = Held(self.clone(), Hold::Requeue);
+        self.in_background("requeue", async move |this| {
+            let _held = held;
+            this.steer(dropped).await.map(drop)
+        });
     }
 
     /// Some providers answer such a steer only when its turn has ended, so its echo serves too.

@@ -9,6 +9,7 @@ mod gate;
 mod history;
 mod interrupt;
 mod messages;
+mod outbox;
 mod requests;
 mod servers;
 mod settings;
@@ -106,6 +107,7 @@ impl Conversation {
             Due::NoteCompletion => self.shared.turn_completed.store(true, Ordering::Relaxed),
             Due::CancelTools => self.cancel_tools(),
             Due::StopSpending => self.stop_spending(),
+            Due::Requeue(message) => self.requeue(*message),
             Due::Attend(request) => self.attend(*request),
         }
     }

@@ -63,7 +63,7 @@ impl Slot {
             progress.turn_id = envelope.event().turn_id().map(str::to_owned);
         }
         if let Event::UserMessage(echo) = envelope.event() {
-            progress.steer_id = progress.steer_id.take().or_else(|| echo.steer_id.clone());
+            progress.steer_id.get_or_insert_with(|| echo.steer_id.clone().unwrap_or_default());
         }
         progress.feed.publish(&Placed { envelope: envelope.clone(), text_before });
     }
@@ -98,7 +98,7 @@ impl Slot {
         lock(&self.progress).turn_id.clone()
     }
 
-    /// The id of the steer that began the turn.
+    /// The id of the steer that began the turn, once it is echoed. OpenCode leaves it empty.
     pub(super) fn steer_id(&self) -> Option<String> {
         lock(&self.progress).steer_id.clone()
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ade_protocol::action::Steer;
 use ade_protocol::config::McpServers;
 use ade_protocol::event::{BudgetExceeded, Status, TurnStatus};
 use ade_protocol::input::Request;
@@ -10,7 +11,8 @@ use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use ade_store::Record;
 
 use super::catch_up::Behind;
-use super::gate::{Gate, TurnNumber};
+use super::gate::{Gate, Hold, TurnNumber};
+use super::outbox::Outbox;
 use super::requests::Requests;
 use super::slot::Slot;
 use crate::feed::Feed;
@@ -23,6 +25,7 @@ pub(super) enum Due {
     NoteCompletion,
     CancelTools,
     StopSpending,
+    Requeue(Box<Steer>),
     Attend(Box<Request>),
 }
 
@@ -38,6 +41,7 @@ pub(crate) struct State {
     pub(super) may_recreate: bool,
     pub(super) gate: Gate,
     pub(super) queue: QueueFold,
+    pub(super) outbox: Outbox,
     pub(super) requests: Requests,
     /// Whether the last summary showed an open request. A plan approval outlives its turn.
     pub(super) is_awaiting_input: bool,
@@ -69,6 +73,7 @@ impl State {
             may_recreate: false,
             gate: Gate::default(),
             queue: QueueFold::default(),
+            outbox: Outbox::new(),
             requests: Requests::default(),
             is_awaiting_input: false,
             delivered: Cursor::START,
@@ -110,6 +115,10 @@ impl State {
     fn apply(&mut self, envelope: &Envelope) {
         let event = envelope.event();
         let spent = self.usage.push(envelope);
+        if let Some(dropped) = self.outbox.observe(event) {
+            *self.gate.hold(Hold::Requeue) += 1;
+            self.due.push(Due::Requeue(Box::new(dropped)));
+        }
         self.queue.push(event);
         self.requests.observe(event);
         let turn = self.gate.observe(event, !self.queue.messages().is_empty());

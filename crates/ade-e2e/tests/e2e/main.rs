@@ -4,6 +4,7 @@
 mod agent;
 mod cli;
 mod conversation;
+mod faults;
 mod history;
 mod launch;
 mod page;
@@ -12,6 +13,7 @@ mod sandbox;
 mod smoke;
 mod supervision;
 mod threads;
+mod turns;
 
 fn main() -> std::process::ExitCode {
     ade_e2e::suite::main([
@@ -23,6 +25,8 @@ fn main() -> std::process::ExitCode {
         page::scenarios(),
         supervision::scenarios(),
         threads::scenarios(),
+        faults::scenarios(),
+        turns::scenarios(),
         launch::scenarios(),
         sandbox::scenarios(),
         smoke::scenarios(),

@@ -84,6 +84,8 @@ pub(super) enum Hold {
     Message,
     /// The turn is being interrupted, or the thread reconfigured.
     Pause,
+    /// A dropped message is about to be sent again. This only keeps the thread from looking idle.
+    Requeue,
 }
 
 #[derive(Debug, Default)]
@@ -95,6 +97,7 @@ pub(super) struct Gate {
     handover: bool,
     messages: usize,
     pauses: usize,
+    requeues: usize,
 }
 
 impl Gate {
@@ -254,6 +257,7 @@ impl Gate {
         match hold {
             Hold::Message => &mut self.messages,
             Hold::Pause => &mut self.pauses,
+            Hold::Requeue => &mut self.requeues,
         }
     }
 
@@ -273,7 +277,7 @@ impl Gate {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.handover || !self.open.is_empty()
+        self.handover || !self.open.is_empty() || self.requeues > 0
     }
 
     pub(super) fn is_writing(&self) -> bool {
@@ -286,7 +290,7 @@ impl Gate {
             Some(turn) if turn.stage == Stage::Started => Moment::Running(turn.number),
             Some(turn) if turn.stage == Stage::Announced => Moment::Starting,
             None if self.find(|turn| turn.stage == Stage::Written).is_some() => Moment::Starting,
-            None if !self.is_busy() => Moment::Idle,
+            None if !self.handover && self.open.is_empty() => Moment::Idle,
             _ => Moment::Unsettled,
         }
     }

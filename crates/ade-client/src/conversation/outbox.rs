@@ -1,0 +1,72 @@
+//! Knows this client's messages when the runtime echoes them, and notices when it drops one.
+//!
+//! A message that reaches the runtime between one turn and the queued next takes that turn, and the
+//! queued message is dropped. The gate holds ours back, but one can cross the `done` on the wire.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use ade_protocol::Event;
+use ade_protocol::action::Steer;
+use ade_protocol::event::{DeliveryState, UserMessage};
+use serde_json::{Value, json};
+
+use super::gate::{CLAIM_FIELD, Claim, is_busy_refusal};
+
+pub(super) struct Outbox {
+    /// How every token of ours begins.
+    prefix: String,
+    marked: u64,
+    queued: HashMap<String, Steer>,
+    /// Ours, taken from the queue, and not yet the start of a turn.
+    delivering: Option<(String, Steer)>,
+}
+
+impl Outbox {
+    pub(super) fn new() -> Self {
+        let prefix = format!("{:016x}-", RandomState::new().hash_one(()));
+        Self { prefix, marked: 0, queued: HashMap::new(), delivering: None }
+    }
+
+    /// Marks a message so that its echo can be told from any other.
+    pub(super) fn mark(&mut self, text: &str, metadata: &mut Value) -> Claim {
+        self.marked += 1;
+        let token = format!("{}{}", self.prefix, self.marked);
+        *metadata = json!({ CLAIM_FIELD: token });
+        Claim::Message { token, text: text.to_owned() }
+    }
+
+    /// Takes the next event, and returns our message if that shows it to have been dropped.
+    pub(super) fn observe(&mut self, event: &Event) -> Option<Steer> {
+        match event {
+            Event::UserMessage(echo) => self.note_echo(echo.steer_id.as_ref()?, echo),
+            Event::SystemNotice(notice) => {
+                let id = notice.steer_id.as_ref()?;
+                if notice.message.starts_with("Delivering") {
+                    self.delivering = self.queued.remove_entry(id);
+                } else if notice.message.contains("cancelled") {
+                    self.queued.remove(id);
+                }
+            }
+            Event::Error(error) if is_busy_refusal(&error.message) => {
+                return self.delivering.take().map(|(_, steer)| steer);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn note_echo(&mut self, id: &str, echo: &UserMessage) {
+        let earlier = self.queued.remove(id);
+        self.delivering.take_if(|(delivering, _)| delivering == id);
+        let token = echo.metadata[CLAIM_FIELD].as_str().unwrap_or_default();
+        let is_ours = earlier.is_some() || token.starts_with(&self.prefix);
+        if is_ours && echo.delivery_state == Some(DeliveryState::Queued) {
+            let mut steer = Steer::new(&echo.text);
+            steer.display_text.clone_from(&echo.display_text);
+            // The echo of an edit leaves out the files, though the message keeps them.
+            steer.attachments = earlier.map_or_else(|| echo.attachments.clone(), |s| s.attachments);
+            self.queued.insert(id.to_owned(), steer);
+        }
+    }
+}
