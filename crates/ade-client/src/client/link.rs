@@ -65,7 +65,7 @@ impl Link {
             Error::new(ErrorCode::HandshakeFailed, message).caused_by(cause)
         };
         link.handshake = link.shake_hands().await.map_err(failed)?;
-        link.check_version(shared.settings.require_compatible_runtime)?;
+        link.check_version(shared)?;
         link.pushes = intake::resume(shared, &link).await.map_err(failed)?;
         *lock(&shared.peer) = Peer {
             endpoint: link.endpoint.as_path().to_owned(),
@@ -84,14 +84,14 @@ impl Link {
         Ok(handshake)
     }
 
-    fn check_version(&self, required: bool) -> Result<()> {
+    fn check_version(&self, shared: &Shared) -> Result<()> {
         let Compatibility { supported, range, .. } = Compatibility::of(self.version());
         let version = self.version().unwrap_or_default();
-        if !supported && required {
+        if !supported && shared.settings.require_compatible_runtime {
             let message = format!("runtime {version} is outside {range}; install one inside it");
             return Err(Error::new(ErrorCode::RuntimeIncompatible, message));
         }
-        if !supported {
+        if !supported && lock(&shared.peer).version.as_deref() != self.version() {
             tracing::warn!(version, range, "the runtime is outside the supported range");
         }
         Ok(())

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Cue};
-use ade_sdk::{Envelope, ErrorCode, Event, Subscription, TurnStatus};
+use ade_sdk::{ClientEvent, Envelope, ErrorCode, Event, Subscription, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;
 
-use super::{MOCK, at_once, expect, fails, held_turn, next_word, reply, until};
+use super::{MOCK, at_once, expect, fails, held_turn, launcher, next_word, reply, until};
 
 const KILLED: &str = "was ended by SIGKILL";
 
@@ -65,7 +65,7 @@ async fn threads_survive_kill_9(lab: Lab) -> Result<()> {
     Ok(())
 }
 
-async fn expect_end(events: Subscription<ade_sdk::ClientEvent>) {
+async fn expect_end(events: Subscription<ClientEvent>) {
     assert_eq!(events.collect::<Vec<_>>().await, []);
 }
 
@@ -127,7 +127,7 @@ async fn failed_attempts_are_told_until_one_works(lab: Lab) -> Result<()> {
          echo no disk >&2; exit 1; fi",
         failures.display()
     );
-    let builder = lab.builder().runtime(super::launcher(&lab, "flaky", &prelude)?);
+    let builder = lab.builder().runtime(launcher(&lab, "flaky", &prelude)?);
     let ade = builder.auto_restart(at_once().max_attempts(3)).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
     let mut events = ade.events();

@@ -39,11 +39,12 @@ async fn no_secret_is_ever_shown(lab: Lab) -> Result<()> {
     }
     let url = format!("{}/mcp", lab.model().url());
     let given = McpServer::http(&url).header("Authorization", GIVEN);
+    let local = McpServer::stdio("/bin/true").env("TOKEN", STDIO);
     let tool = async |_: Nothing, _: ToolContext| Ok::<_, Infallible>("noon");
     let options = (lab.options().permissions(Permissions::AlwaysAllow))
         .mcp_server("given", given.clone())
         .mcp_server("supplied", McpServer::http(&url))
-        .mcp_server("local", McpServer::stdio("/bin/true").env("TOKEN", STDIO))
+        .mcp_server("local", local.clone())
         .tool(Tool::new("time", "Tells the time", tool));
     show(&(&builder, &options));
 
@@ -56,7 +57,9 @@ async fn no_secret_is_ever_shown(lab: Lab) -> Result<()> {
     show(&format!("{:#}", anyhow::Error::from(refused.unwrap_err())));
     // A reopen logs the options that it ignores, and an old runtime refuses the update.
     ade.threads().open("a", options.mcp_server("extra", given.clone())).await?;
-    show(&thread.update_mcp_servers(McpServers::from([("given".into(), given.into())])).await);
+    let servers =
+        McpServers::from([("given".into(), given.into()), ("local".into(), local.into())]);
+    show(&thread.update_mcp_servers(servers).await);
     show(&(&ade, &thread, thread.capabilities(), json!(thread.summary().await?)));
     show(&(json!(ade.threads().list().await?), json!(ade.threads().get("a").await?)));
     let export: Vec<_> = ade.threads().export("a").await?.try_collect().await?;

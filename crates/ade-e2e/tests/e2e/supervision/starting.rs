@@ -13,7 +13,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::{MOCK, MOCKS, builder_at, fails, launcher, reply, searching, target, until};
+use super::{MOCK, MOCKS, builder_at, expect, fails, launcher, reply, searching, target, until};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -103,7 +103,7 @@ async fn a_failed_start_says_why(lab: Lab) -> Result<()> {
 }
 
 async fn the_version_is_judged(lab: Lab) -> Result<()> {
-    let strict = lab.builder().require_compatible_runtime(true);
+    let strict = lab.builder().auto_restart(true).require_compatible_runtime(true);
     let warnings = || suite::log().matches("outside the supported range").count();
     for (version, supported, has_note) in [
         ("1.2.82", true, false),
@@ -123,6 +123,9 @@ async fn the_version_is_judged(lab: Lab) -> Result<()> {
         let found = ade.doctor().await?.runtime.compatibility;
         assert_eq!((found.supported, found.note.is_some()), (supported, has_note), "{version}");
         assert_eq!(found.version.as_deref(), Some(version));
+        let mut events = ade.events();
+        lab.control().await?.cut().await?;
+        expect(&mut events, &["closed", "reconnected"]).await;
         assert_eq!(warnings() - before, usize::from(!supported));
         ade.dispose().await?;
     }

@@ -25,12 +25,22 @@ pub(super) fn scenarios() -> Vec<Scenario> {
 }
 
 async fn a_huge_line_and_a_flood_of_small_ones_arrive(lab: Lab) -> Result<()> {
-    let line = json!({"jsonrpc": "2.0", "method": "news", "params": {"text": "x".repeat(4000)}});
-    let flood = Reply::text("before ").raw(format!("{line}\n"), 50_000).say("after");
+    const LINES: usize = 25_000;
+    let line = json!({"type": "news", "text": "x".repeat(8000), "turnId": "$TURN"});
+    let flood = Reply::text("before ").events([line], LINES).say("after");
     lab.script(|script| script.on("flood of lines", flood)).await?;
     let (ade, thread) = lab.open("a").await?;
     assert_eq!(reply(&thread, "{{flood 1 20000000}}").await?.len(), 20_000_000);
-    assert_eq!(reply(&thread, "flood of lines").await?, "before after");
+    let (mut turn, mut arrived) = (thread.send("flood of lines").await?, 0);
+    while let Some(envelope) = turn.next().await {
+        arrived += match envelope.event() {
+            // On a busy machine this reader may fall behind the connection.
+            Event::Gap(gap) => gap.missed.unwrap() as usize,
+            _ => usize::from(envelope.json().len() > 8000),
+        };
+    }
+    assert!(arrived >= LINES, "{arrived}");
+    assert_eq!(turn.finish().await?.text, "before after");
     assert_eq!(ade.doctor().await?.recent_errors, []);
     Ok(ade.dispose().await?)
 }
