@@ -24,7 +24,8 @@ async fn it_builds_but_does_not_delete() -> Result<(), Box<dyn std::error::Error
     use ade_mock::{Mock, Reply, Script};
 
     let run = |command| Reply::new().approval(command).if_refused(Reply::text("No.")).say("Done.");
-    let mock = Mock::start(Script::new().on("build", run("make")).on("tidy", run("rm -r src"))).await?;
+    let mock =
+        Mock::start(Script::new().on("build", run("make")).on("tidy", run("rm -r src"))).await?;
     let ade = Ade::builder(mock.home()).attach(mock.endpoint()).start().await?;
 
     assert_eq!(assist(&ade, "Please build it").await?, "Done.");

@@ -69,7 +69,8 @@ async fn a_typed_answer_spends_the_budget() -> Outcome {
 
 #[tokio::test]
 async fn a_failure_keeps_what_was_said() -> Outcome {
-    let (_mock, thread) = start(Reply::text("It shi").fail("Overloaded."), OpenOptions::new()).await?;
+    let (_mock, thread) =
+        start(Reply::text("It shi").fail("Overloaded."), OpenOptions::new()).await?;
     let error = thread.send("Where is it?").await?.finish().await.unwrap_err();
     assert_eq!((error.kind(), &*error.reply().unwrap().text), (ErrorKind::FailedTurn, "It shi"));
     Ok(())

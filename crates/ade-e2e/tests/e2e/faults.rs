@@ -58,7 +58,7 @@ async fn cuts_mid_frame_leave_the_turn_whole(lab: Lab) -> Result<()> {
 
     let stored: Vec<_> = thread.history().await?.iter().filter_map(|e| e.cursor()).collect();
     ade.dispose().await?;
-    let seen: Vec<_> = events.filter_map(async |envelope| envelope.cursor()).collect().await;
+    let seen: Vec<_> = events.filter_map(|e| std::future::ready(e.cursor())).collect().await;
     assert_eq!(seen.get(..stored.len()), Some(&stored[..]));
     Ok(owner.dispose().await?)
 }
