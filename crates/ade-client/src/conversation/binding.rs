@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ade_protocol::config::McpServers;
+use ade_protocol::config::{McpServers, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::transcript::UsageFold;
 use ade_protocol::{Cursor, ErrorCode};
@@ -24,7 +24,7 @@ impl Conversation {
         options: Option<&OpenOptions>,
     ) -> Result<(Arc<Self>, Origin)> {
         let known = match shared.registry.get(key) {
-            Some(known) => match known.catch_up(options).await {
+            Some(known) => match known.reopen(options).await {
                 Err(error) if error.is_no_thread() => None,
                 origin => Some((known, origin?)),
             },
@@ -43,6 +43,14 @@ impl Conversation {
         Ok((this, origin))
     }
 
+    /// The session may have gone since the thread was last used.
+    async fn reopen(self: &Arc<Self>, options: Option<&OpenOptions>) -> Result<Origin> {
+        if !self.is_behind() && self.shared.summary(&self.session_id()).await?.is_none() {
+            self.fall_behind(Lapse::Gap);
+        }
+        self.catch_up(options).await
+    }
+
     async fn load(
         shared: &Arc<Shared>,
         key: &str,
@@ -54,7 +62,7 @@ impl Conversation {
             (None, None) => return Err(Error::no_thread(key)),
             (None, Some(options)) => {
                 let link = shared.link().await?;
-                let draft = options.draft(key)?;
+                let draft = Record::new("", Provider::default(), "");
                 let Created { record, ours } =
                     shared.create(key, draft, options, &McpServers::new()).await?;
                 let Some((summary, servers)) = ours else {
@@ -122,10 +130,8 @@ impl Conversation {
             if let Some(summary) = self.shared.summary(&record.session_id).await? {
                 self.take_summary(&summary);
                 self.store_summary(&record).await?;
-                let is_replacing = options.is_some_and(|o| o.refresh_mcp_servers.is_some());
-                if lapse > Lapse::Gap && !is_replacing {
-                    let offered = options.map(|o| o.mcp_servers.clone()).unwrap_or_default();
-                    match self.restore_headers(&offered).await {
+                if lapse > Lapse::Gap {
+                    match self.restore_headers(options).await {
                         Err(cut) if cut.is_cut() => return Err(cut),
                         Err(error) => self.shared.report("mcpServers", &error),
                         Ok(()) => {}
@@ -147,16 +153,13 @@ impl Conversation {
         mut record: Record,
         options: &OpenOptions,
     ) -> Result<Option<SessionSummary>> {
-        tracing::warn!(
-            key = self.key,
-            "the runtime has lost this thread; creating it again, empty"
-        );
         // Sent as a title, the runtime's placeholder would keep it from naming the thread.
-        let placeholder = format!("{} chat", record.provider);
-        record.title.take_if(|title| title.to_lowercase() == placeholder);
+        let placeholders = [format!("{} chat", record.provider), "ai chat".into()];
+        record.title.take_if(|title| placeholders.contains(&title.to_lowercase()));
         let earlier = self.state().servers.clone().unwrap_or_default();
         let created = self.shared.create(&self.key, record, options, &earlier).await?;
         let Some((summary, servers)) = created.ours else { return Ok(None) };
+        tracing::warn!(key = self.key, "the runtime had lost this thread; it begins again, empty");
         options.warn_of_ignored(&self.key, &created.record);
         self.move_to(created.record);
         self.state().servers = Some(servers);
@@ -226,8 +229,10 @@ impl Conversation {
                 self.replace_attachment_roots(roots).await?;
             }
             if let Some(servers) = &options.refresh_mcp_servers {
+                // A thread that runs a turn must still open, if only to be interrupted.
+                let is_not_now = [ErrorCode::Unsupported, ErrorCode::TurnInFlight];
                 match self.replace_servers(servers.clone()).await {
-                    Err(error) if error.code() == ErrorCode::Unsupported => {
+                    Err(error) if is_not_now.contains(&error.code()) => {
                         tracing::warn!(key = self.key, "`refresh_mcp_servers` is ignored: {error}");
                     }
                     outcome => outcome?,

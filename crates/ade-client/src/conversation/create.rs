@@ -1,19 +1,18 @@
 //! Creates a session from a record, for a new key and for one whose session was lost alike.
 
-use ade_protocol::action::Create;
+use ade_protocol::action::{Create, ModelCatalog};
+use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{Fallback, McpServers, PermissionPolicy, Permissions, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::{ErrorCode, action};
 use ade_store::Record;
-use semver::Version;
 
 use super::TOOL_SERVER;
-use super::servers::{recorded, stored_form};
+use super::servers::{lend_headers, note_servers, recorded};
 use crate::client::Shared;
+use crate::threads::{ATTACHMENT_ROOTS_SINCE, with_denials_spelt_out};
 use crate::util::not_empty;
 use crate::{Capabilities, Error, OpenOptions, Result};
-
-pub(super) const ATTACHMENT_ROOTS_SINCE: Version = Version::new(1, 2, 82);
 
 /// A session that is in the store.
 pub(super) struct Created {
@@ -33,17 +32,14 @@ impl Shared {
     ) -> Result<Created> {
         let lost = not_empty(Some(record.session_id.clone()));
         options.fill(&mut record, self.settings.instructions.as_ref());
+        self.check_model(key, &record).await?;
         #[cfg(feature = "tools")]
         if !options.tools.is_empty() {
             self.add_tool_server(key, &mut record).await?;
         }
         let mut servers = recorded(&record);
-        let given = options.refresh_mcp_servers.as_ref();
-        servers.extend(
-            given.or(lost.is_none().then_some(&options.mcp_servers)).cloned().unwrap_or_default(),
-        );
-        let servers =
-            self.with_headers(key, &record, servers, &[earlier, &options.mcp_servers]).await?;
+        lend_headers(&mut servers, options.given_servers());
+        let servers = self.with_headers(key, &record, servers, &[earlier]).await?;
         let has_tools = servers.contains_key(TOOL_SERVER) && self.tool_token(key).await?.is_some();
         let create = arguments(&record, servers, has_tools);
 
@@ -65,9 +61,7 @@ impl Shared {
         record.title = not_empty(summary.title.clone()).or(record.title);
         record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
         record.requested_mcp = Some(create.strict_mcp_config.is_some());
-        // Names stay for a server that got no values this time.
-        let stored = stored_form(&create.mcp_servers).into_iter();
-        record.mcp_servers.extend(stored.filter(|(_, server)| !server.header_names().is_empty()));
+        note_servers(&mut record, &create.mcp_servers);
         let its_key = key.to_owned();
         let stored = self.store(move |store| store.insert(&its_key, lost.as_deref(), record)).await;
         match stored {
@@ -85,6 +79,31 @@ impl Shared {
                 other.map(|record| Created { record, ours: None })
             }
         }
+    }
+
+    /// The runtime would take an unknown provider, and run the turn on Claude.
+    async fn check_model(&self, key: &str, record: &Record) -> Result<()> {
+        let provider = &record.provider;
+        if provider.as_str().is_empty() || (record.model.is_empty() && record.model_id.is_none()) {
+            return Err(Error::invalid(format!(
+                "the key {key:?} has no conversation, so it needs a provider and a model"
+            )));
+        }
+        if provider.is_known() {
+            return Ok(());
+        }
+        let catalog = self.read(None, &ModelCatalog::new(CatalogMode::Cached)).await?;
+        if catalog.groups.iter().any(|group| group.key == *provider) {
+            return Ok(());
+        }
+        let remedy = match record.session_id.is_empty() {
+            true => "use `claude`, `codex`, `opencode` or another from its catalog",
+            false => "use a runtime that has it, or delete the key",
+        };
+        Err(Error::invalid(format!(
+            "the runtime does not know the provider {:?} of {key:?}; {remedy}",
+            provider.as_str()
+        )))
     }
 }
 
@@ -114,5 +133,6 @@ fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
         }
         permissions => permissions,
     });
+    create.permission_policy = create.permission_policy.map(with_denials_spelt_out);
     create
 }

@@ -10,7 +10,8 @@ use ade_store::{Record, StoredServer};
 
 use super::Conversation;
 use crate::client::{Link, Shared};
-use crate::{Error, Result};
+use crate::threads::check_headers;
+use crate::{Error, OpenOptions, Result};
 
 /// The name under which a thread's Rust tools are offered to the agent.
 pub(crate) const TOOL_SERVER: &str = "host";
@@ -31,6 +32,25 @@ pub(super) fn recorded(record: &Record) -> McpServers {
     record.mcp_servers.iter().map(|(name, server)| (name.clone(), server.to_server())).collect()
 }
 
+/// Gives each server that has no headers those of the same server in `from`.
+pub(super) fn lend_headers(servers: &mut McpServers, from: &McpServers) {
+    for (name, server) in servers {
+        if let Some(same) =
+            from.get(name).filter(|it| StoredServer::from(*it).to_server() == *server)
+        {
+            *server = same.clone();
+        }
+    }
+}
+
+/// Records the servers that the runtime was given. One that got no values keeps its header names.
+pub(super) fn note_servers(record: &mut Record, servers: &McpServers) {
+    let before = std::mem::replace(&mut record.mcp_servers, stored_form(servers));
+    let got_no_values =
+        |(name, old): &(String, StoredServer)| servers.get(name) == Some(&old.to_server());
+    record.mcp_servers.extend(before.into_iter().filter(got_no_values));
+}
+
 impl Shared {
     /// Gives headers to each server that has none: our own token, else what the host's callback
     /// says, else those of the same server in one of `earlier`.
@@ -42,23 +62,21 @@ impl Shared {
         earlier: &[&McpServers],
     ) -> Result<McpServers> {
         for (name, server) in &mut servers {
-            let bare = server.clone();
-            let Some(wanted) = headers(server).filter(|given| given.is_empty()) else { continue };
-            *wanted = self.supply_headers(key, name).await?;
-            for mut same in earlier.iter().filter_map(|servers| servers.get(name).cloned()) {
-                let values = headers(&mut same).map(std::mem::take).unwrap_or_default();
-                if wanted.is_empty() && same == bare {
-                    *wanted = values;
-                }
+            if let Some(wanted) = headers(server).filter(|given| given.is_empty()) {
+                *wanted = self.supply_headers(key, name).await?;
+                check_headers(name, wanted)?;
             }
+        }
+        earlier.iter().for_each(|earlier| lend_headers(&mut servers, earlier));
+        for (name, server) in &mut servers {
             let names = record.mcp_servers.get(name).map_or(&[][..], StoredServer::header_names);
-            if wanted.is_empty() && !names.is_empty() {
+            if headers(server).is_some_and(|values| values.is_empty()) && !names.is_empty() {
+                let remedy = "give them with `refresh_mcp_servers` or the `mcp_headers` callback";
                 tracing::warn!(
                     key,
                     server = name,
                     ?names,
-                    "no values for these MCP headers; give \
-                    them with `refresh_mcp_servers` or the `mcp_headers` callback"
+                    "no values for these MCP headers; {remedy}"
                 );
             }
         }
@@ -92,22 +110,37 @@ fn can_replace_servers(link: &Link) -> bool {
 
 impl Conversation {
     /// Gives a runtime that may have forgotten them the values of the recorded servers' headers.
-    pub(super) async fn restore_headers(self: &Arc<Self>, offered: &McpServers) -> Result<()> {
+    pub(super) async fn restore_headers(
+        self: &Arc<Self>,
+        options: Option<&OpenOptions>,
+    ) -> Result<()> {
         let link = self.shared.link().await?;
-        let (record, earlier) = {
-            let state = self.state();
-            (state.record.clone(), state.servers.clone().unwrap_or_default())
-        };
-        let needs_values = record.mcp_servers.values().any(|s| !s.header_names().is_empty());
+        let record = self.state().record.clone();
+        let bare = recorded(&record);
+        let mut servers = bare.clone();
+        options.inspect(|options| lend_headers(&mut servers, &options.mcp_servers));
         // A runtime that cannot replace servers has stored the values.
-        if !needs_values || !can_replace_servers(&link) {
+        if !can_replace_servers(&link) {
+            let is_remote = |(name, server): (&String, &McpServer)| {
+                name != TOOL_SERVER && !matches!(server, McpServer::Stdio(_))
+            };
+            let has_callback = self.shared.settings.mcp_headers.is_some();
+            if servers != bare || (has_callback && bare.iter().any(is_remote)) {
+                let why = "keeps the MCP header values that the thread was created with";
+                tracing::warn!(key = self.key, "this runtime {why}; new ones need 1.2.81");
+            }
             return Ok(());
         }
-        let bare = recorded(&record);
-        let servers = self
-            .shared
-            .with_headers(&self.key, &record, bare.clone(), &[&earlier, offered])
-            .await?;
+        let earlier = self.state().servers.take().unwrap_or_default();
+        // If this fails, the open tries again and tells its caller.
+        if let Some(refreshed) = options.and_then(|options| options.refresh_mcp_servers.clone())
+            && self.replace_servers(refreshed).await.is_ok()
+            && self.state().servers.is_some()
+        {
+            return Ok(());
+        }
+        self.state().servers = Some(earlier.clone()).filter(|earlier| !earlier.is_empty());
+        let servers = self.shared.with_headers(&self.key, &record, servers, &[&earlier]).await?;
         if servers == bare { Ok(()) } else { self.push_servers(&link, servers).await }
     }
 
@@ -117,18 +150,18 @@ impl Conversation {
         let record = self.state().record.clone();
         if let Some(tools) = record.mcp_servers.get(TOOL_SERVER)
             && self.shared.tool_token(&self.key).await?.is_some()
-            && servers.insert(TOOL_SERVER.into(), tools.to_server()).is_some()
         {
-            return Err(name_is_taken());
+            servers.insert(TOOL_SERVER.into(), tools.to_server());
         }
         let servers = self.shared.with_headers(&self.key, &record, servers, &[]).await?;
-        if self.state().servers.as_ref() == Some(&servers) {
+        let in_use = self.state().servers.clone().unwrap_or_else(|| recorded(&record));
+        if in_use == servers {
             return Ok(());
         }
         self.push_servers(&link, servers.clone()).await?;
-        let stored = stored_form(&servers);
         self.amend(move |record| {
-            (record.mcp_servers, record.requested_mcp) = (stored.clone(), Some(true));
+            note_servers(record, &servers);
+            record.requested_mcp = Some(true);
         })
         .await
     }
@@ -156,6 +189,7 @@ impl Conversation {
     }
 }
 
+#[cfg(feature = "tools")]
 pub(super) fn name_is_taken() -> Error {
     Error::invalid(format!(
         "the MCP server name {TOOL_SERVER:?} is taken by the thread's tools; choose another"

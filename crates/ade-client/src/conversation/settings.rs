@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use ade_protocol::Event;
 use ade_protocol::action::{GetSummary, UpdateSession};
-use ade_protocol::config::{Budget, McpServers};
+use ade_protocol::config::{Budget, McpServers, Permissions, Provider};
+use ade_protocol::outcome::StopMode;
+use ade_protocol::session::SessionSummary;
+use ade_store::Record;
 
-use super::create::ATTACHMENT_ROOTS_SINCE;
 use super::gate::Hold;
-use super::{Conversation, Held};
+use super::{Conversation, Held, Target};
+use crate::threads::ATTACHMENT_ROOTS_SINCE;
 use crate::{Error, ErrorKind, Result};
 
 impl Conversation {
@@ -51,35 +54,57 @@ impl Conversation {
         let disturbs =
             switches_model || update.fast_mode.is_some() || !update.reasoning_effort.is_unchanged();
         let _held = disturbs.then(|| Held::new(&self, &mut self.state(), Hold::Pause));
-        if disturbs
-            && !force
+        if (switches_model || (disturbs && !force))
             && (self.is_busy() || self.read(&GetSummary::new()).await?.is_running())
         {
-            return Err(Error::turn_in_flight());
+            if !force {
+                return Err(Error::turn_in_flight());
+            }
+            self.end_turn_for_switch().await?;
         }
-        let (stored, turn) = {
-            let state = self.state();
-            (state.record.clone(), state.gate.current_turn())
-        };
+        let stored = self.state().record.clone();
         self.call(&update).await?;
-        if let Some(turn) = turn.filter(|_| switches_model) {
-            let message = "the turn was ended by a forced switch of model; send the message again";
-            self.change(|state| {
-                state.gate.abandon(turn);
-                state.end_abandoned(|| Error::refused(message).of_kind(ErrorKind::FailedTurn));
-            });
-        }
         // On 1.2.77 the update's own answer lacks the title and the reports.
-        self.take_summary(&self.read(&GetSummary::new()).await?);
+        let summary = self.read(&GetSummary::new()).await?;
+        self.take_summary(&summary);
         if switches_model {
-            self.change(|state| {
-                state.announce(Event::CapabilitiesChanged(state.capabilities.event()))
+            let (capabilities, record) = self.change(|state| {
+                state.announce(Event::CapabilitiesChanged(state.capabilities.event()));
+                (state.capabilities.clone(), state.record.clone())
             });
+            if record.provider != stored.provider {
+                capabilities.warn_of_shortfalls(&self.key, &record);
+                warn_of_refused_tools(&self.key, &record, &summary);
+            }
         }
         self.store_summary(&stored).await?;
         match update.reasoning_effort.change().map(Option::<&String>::cloned) {
             Some(effort) => self.amend(move |r| r.reasoning_effort = effort.clone()).await,
             None => Ok(()),
         }
+    }
+
+    /// Left to the runtime, the turn would go on, end, or hang with no `done`, by its provider.
+    async fn end_turn_for_switch(self: &Arc<Self>) -> Result<()> {
+        let message = "the turn was ended by a forced switch of model; send the message again";
+        self.change(|state| {
+            if let Some(turn) = state.gate.current_turn() {
+                let why = Error::refused(message).of_kind(ErrorKind::FailedTurn);
+                state.slot(turn).fail_if_interrupted(why);
+            }
+        });
+        self.interrupt(Target::Thread(StopMode::DropQueue)).await.map(drop)
+    }
+}
+
+/// Claude runs an MCP tool only under a policy, which a thread gets at its creation or never.
+fn warn_of_refused_tools(key: &str, record: &Record, summary: &SessionSummary) {
+    if record.provider == Provider::Claude
+        && record.permissions == Some(Permissions::Default)
+        && summary.permission_capability.is_none()
+        && !record.mcp_servers.is_empty()
+    {
+        let remedy = "give a policy to a thread that may move to Claude";
+        tracing::warn!(key, "Claude refuses tools and MCP servers by default; {remedy}");
     }
 }

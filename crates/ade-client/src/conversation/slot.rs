@@ -46,6 +46,7 @@ struct Progress {
     steer_id: Option<String>,
     has_events: bool,
     cut_short: Option<Error>,
+    if_interrupted: Option<Error>,
 }
 
 impl Slot {
@@ -74,6 +75,11 @@ impl Slot {
         progress.cut_short = cut_short.cloned();
         progress.feed.end();
         self.ended.cancel();
+    }
+
+    /// Makes the interrupt that is about to come the turn's failure.
+    pub(super) fn fail_if_interrupted(&self, why: Error) {
+        lock(&self.progress).if_interrupted = Some(why);
     }
 
     /// The events from now on, and how much text came before them.
@@ -106,7 +112,9 @@ impl Slot {
     pub(crate) fn outcome(&self) -> Result<Reply> {
         let progress = lock(&self.progress);
         let reply = progress.fold.reply();
-        match &progress.cut_short {
+        let is_interrupted = reply.status == TurnStatus::Interrupted;
+        let displaced = progress.if_interrupted.as_ref().filter(|_| is_interrupted);
+        match progress.cut_short.as_ref().or(displaced) {
             Some(error) => Err(error.clone().with_reply(reply)),
             None if reply.status == TurnStatus::Failed => Err(failure(&reply).with_reply(reply)),
             None => Ok(reply),

@@ -83,7 +83,7 @@ impl Capabilities {
         event
     }
 
-    /// Logs each way in which a new thread gets less than it asked for.
+    /// Logs each way in which the thread gets less than it asked for.
     pub(crate) fn warn_of_shortfalls(&self, key: &str, record: &Record) {
         let warn = |option: &str, level: Option<&str>, detail: Option<&String>| {
             let level = level.unwrap_or("not reported on by this runtime");
@@ -131,13 +131,10 @@ impl Capabilities {
             policy.allowed_tools.iter().filter_map(|rule| ToolIdentity::parse(rule).server);
         let named: Vec<_> =
             allowed.chain(policy.auto_approve_mcp_servers.iter().cloned()).collect();
-        for server in host_servers().filter(|name| !named.contains(name)) {
+        let is_unnamed = |server: &&String| !named.iter().any(|n| n.eq_ignore_ascii_case(server));
+        for server in host_servers().filter(is_unnamed) {
             if policy.fallback == Fallback::Deny {
-                tracing::warn!(
-                    key,
-                    server,
-                    "the policy denies by default and does not name this MCP server"
-                );
+                tracing::warn!(key, server, "the policy denies by default and omits this server");
             }
         }
     }

@@ -10,6 +10,7 @@ use ade_protocol::event::Patch;
 use semver::Version;
 
 use crate::conversation::Conversation;
+use crate::threads::ATTACHMENT_ROOTS_SINCE;
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -82,12 +83,11 @@ impl Message {
         let record = conversation.state().record.clone();
         let places = Places {
             cwd: record.cwd.unwrap_or_else(|| home.workspaces_dir()),
-            roots: record
-                .attachment_roots
-                .into_iter()
-                .flatten()
-                .chain([home.state_dir()])
-                .collect(),
+            state: home.state_dir(),
+            roots: record.attachment_roots.unwrap_or_default(),
+            roots_refusal: (link.predates(&ATTACHMENT_ROOTS_SINCE)).then(|| {
+                link.unsupported("takes no file from `attachment_roots`, which need 1.2.82")
+            }),
             needs_relative: link.predates(&ATTACHMENTS_REWORKED),
         };
         let prepare =
@@ -164,7 +164,9 @@ impl From<String> for Message {
 /// Where a thread's attachments may lie.
 struct Places {
     cwd: PathBuf,
+    state: PathBuf,
     roots: Vec<PathBuf>,
+    roots_refusal: Option<Error>,
     needs_relative: bool,
 }
 
@@ -179,9 +181,15 @@ impl Places {
         }
         let absolute = self.cwd.join(&file.path);
         let in_cwd = relative_to(&absolute, &self.cwd);
-        // Other paths are the runtime's to refuse. Looking would tell a sender which files exist.
         let is_in = |root: &PathBuf| relative_to(&absolute, root).is_some();
-        if (in_cwd.is_some() || self.roots.iter().any(is_in)) && !absolute.exists() {
+        if in_cwd.is_none() && !is_in(&self.state) {
+            // Other paths are the runtime's to refuse. Looking would tell a sender which files exist.
+            if !self.roots.iter().any(is_in) {
+                return Ok(());
+            }
+            self.roots_refusal.clone().map_or(Ok(()), Err)?;
+        }
+        if !absolute.exists() {
             return Err(missing(&absolute));
         }
         if let Some(relative) = in_cwd.filter(|_| self.needs_relative && file.path.is_absolute()) {

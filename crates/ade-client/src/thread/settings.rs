@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::message::patch;
 use crate::client::Shared;
-use crate::threads::check_budget;
+use crate::threads::{check_budget, check_servers};
 use crate::util::not_blank;
 use crate::{Error, Result, Thread};
 
@@ -54,7 +54,8 @@ impl ModelChange {
         Self { model_id: model_id.into(), force: false }
     }
 
-    /// With `true`, switches during a turn too, which ends that turn.
+    /// With `true`, switches during a turn too. That turn is interrupted first, with its queue,
+    /// and its [`Turn`](crate::Turn) ends with an error.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
@@ -152,8 +153,10 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// `unsupported` before runtime 1.2.81; `turn_in_flight`.
+    /// `unsupported` before runtime 1.2.81; `turn_in_flight`; `invalid_option` or `rpc_error` for a
+    /// server that cannot work, which changes nothing.
     pub async fn update_mcp_servers(&self, servers: McpServers) -> Result<Option<McpCapability>> {
+        check_servers(&servers)?;
         self.ade.shared().uninterrupted(self.conversation.clone().update_servers(servers)).await?;
         Ok(self.capabilities().mcp)
     }

@@ -10,15 +10,18 @@ use std::sync::Arc;
 
 use ade_protocol::action::{Action, Archive, Delete, List, Unarchive};
 use ade_protocol::outcome::Verdict;
-use ade_store::Record;
+use ade_store::{Record, Store};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+pub(crate) use self::options::ATTACHMENT_ROOTS_SINCE;
 pub use self::options::OpenOptions;
 pub(crate) use self::registry::Registry;
 pub use self::summary::ThreadSummary;
 pub use self::validate::MAX_KEY_BYTES;
 use self::validate::check_key;
-pub(crate) use self::validate::{check_budget, check_instructions};
+pub(crate) use self::validate::{
+    check_budget, check_headers, check_instructions, check_servers, with_denials_spelt_out,
+};
 use crate::client::Shared;
 use crate::conversation::Conversation;
 use crate::util::blocking;
@@ -52,7 +55,7 @@ impl Threads {
     /// Resumes the thread of `key`, or creates it. If the runtime has lost its conversation, an
     /// empty one is created from what was stored. [`Thread::origin`] tells which happened.
     ///
-    /// Opening a key that is open already is cheap, and gives a handle on the same thread.
+    /// Opening a key that is open already costs one small call, and gives a handle on the same thread.
     ///
     /// # Errors
     ///
@@ -61,7 +64,6 @@ impl Threads {
     pub async fn open(&self, key: &str, options: OpenOptions) -> Result<Thread> {
         let home = self.0.home().clone();
         let options = blocking(move || options.validated(&home)).await?;
-        self.check_provider(&options).await?;
         self.attach(key, Some(options)).await
     }
 
@@ -83,28 +85,12 @@ impl Threads {
         Ok(Thread::new(self.0.clone(), conversation, origin))
     }
 
-    /// The runtime would take an unknown provider, and run the turn on Claude.
-    async fn check_provider(&self, options: &OpenOptions) -> Result<()> {
-        let Some((provider, _)) = options.model.as_ref().filter(|(p, _)| !p.is_known()) else {
-            return Ok(());
-        };
-        if self.0.models().list().await?.iter().any(|model| model.provider == *provider) {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "the runtime knows no provider {:?}; use `claude`, `codex`, `opencode` or another from \
-             its catalog",
-            provider.as_str()
-        )))
-    }
-
     /// Every thread in this home, archived ones included, most recently active first.
     pub async fn list(&self) -> Result<Vec<ThreadSummary>> {
         let shared = self.0.shared();
-        let (list, keys) = (List::new(true), shared.store(|store| store.keys_by_session()));
-        let (sessions, keys, ()) =
-            tokio::join!(shared.read(None, &list), keys, shared.load_model_names());
-        let (sessions, mut keys) = (sessions?, keys?);
+        let list = List::new(true);
+        let (sessions, ()) = tokio::join!(shared.read(None, &list), shared.load_model_names());
+        let (sessions, mut keys) = (sessions?, shared.store(Store::keys_by_session).await?);
         let is_cut_short = sessions.len() >= LONGEST_LIST;
         let mut rows: Vec<_> = (sessions.into_iter())
             .map(|session| ThreadSummary::new(shared, keys.remove(&session.session_id), session))

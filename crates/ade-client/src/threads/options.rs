@@ -10,9 +10,13 @@ use ade_protocol::config::{
 };
 use ade_protocol::input::{Request, Response};
 use futures_util::FutureExt;
+use semver::Version;
 
 use crate::Thread;
 use crate::conversation::Handler;
+
+/// The first runtime that heeds attachment roots. Only its version tells.
+pub(crate) const ATTACHMENT_ROOTS_SINCE: Version = Version::new(1, 2, 82);
 
 /// How a thread is created, and what serves it while it is open.
 ///
@@ -91,7 +95,8 @@ impl OpenOptions {
         Self { permissions: Some(permissions.into()), ..self }
     }
 
-    /// Adds an MCP server. The values of its headers are never stored.
+    /// Adds an MCP server. The values of its headers are never stored. The name `host` is kept
+    /// for the thread's tools.
     pub fn mcp_server(mut self, name: impl Into<String>, server: impl Into<McpServer>) -> Self {
         self.mcp_servers.insert(name.into(), server.into());
         self
@@ -109,7 +114,8 @@ impl OpenOptions {
     }
 
     /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
-    /// are the same as those in use cost no call. Before runtime 1.2.81 it only logs a warning.
+    /// are the same as those in use cost no call. During a turn, and before runtime 1.2.81, it
+    /// only logs a warning.
     pub fn refresh_mcp_servers(self, servers: McpServers) -> Self {
         Self { refresh_mcp_servers: Some(servers), ..self }
     }

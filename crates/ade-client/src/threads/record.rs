@@ -1,20 +1,15 @@
 //! How options and a stored record combine. The record comes first.
 
-use ade_protocol::config::Instructions;
-use ade_store::Record;
+use ade_protocol::config::{Instructions, McpServer, McpServers, SettingSources};
+use ade_store::{Record, StoredServer};
 
+use crate::OpenOptions;
 use crate::conversation::TOOL_SERVER;
-use crate::{Error, OpenOptions, Result};
 
 impl OpenOptions {
-    /// The beginnings of a new key's record.
-    pub(crate) fn draft(&self, key: &str) -> Result<Record> {
-        let Some((provider, model)) = &self.model else {
-            return Err(Error::invalid(format!(
-                "the key {key:?} is new, so it needs a provider and a model"
-            )));
-        };
-        Ok(Record::new("", provider.clone(), model))
+    /// The servers whose header values this call offers.
+    pub(crate) fn given_servers(&self) -> &McpServers {
+        self.refresh_mcp_servers.as_ref().unwrap_or(&self.mcp_servers)
     }
 
     /// Gives `record` what it lacks, and what the `refresh_` options replace.
@@ -22,10 +17,13 @@ impl OpenOptions {
         fn or<T: Clone>(stored: &mut Option<T>, given: &Option<T>) {
             *stored = stored.take().or_else(|| given.clone());
         }
-        if let Some((provider, model)) = &self.model
-            && (record.provider.as_str().is_empty() || record.model.is_empty())
-        {
-            (record.provider, record.model) = (provider.clone(), model.clone());
+        if let Some((provider, model)) = &self.model {
+            if record.provider.as_str().is_empty() {
+                record.provider = provider.clone();
+            }
+            if record.model.is_empty() && record.provider == *provider {
+                record.model = model.clone();
+            }
         }
         or(&mut record.title, &self.title);
         or(&mut record.reasoning_effort, &self.reasoning_effort);
@@ -41,7 +39,7 @@ impl OpenOptions {
         if self.refresh_attachment_roots.is_some() {
             record.attachment_roots = self.refresh_attachment_roots.clone();
         }
-        let lacks_servers = record.mcp_servers.is_empty() && record.requested_mcp.is_none();
+        let lacks_servers = record.mcp_servers.keys().all(|name| name == TOOL_SERVER);
         let servers =
             self.refresh_mcp_servers.as_ref().or(lacks_servers.then_some(&self.mcp_servers));
         if let Some(servers) = servers {
@@ -59,11 +57,11 @@ impl OpenOptions {
         let is_its_model =
             |id: &String| *id == record.model || record.model_id.as_ref() == Some(id);
         let stored_servers = record.mcp_servers.iter().filter(|(name, _)| *name != TOOL_SERVER);
-        let given_servers = self.mcp_servers.iter().map(|(name, server)| (name, server.into()));
+        let bare = |server: &McpServer| StoredServer::from(server).to_server();
         let same_servers = (stored_servers.map(|(name, server)| (name, server.to_server())))
-            .eq(given_servers
-                .map(|(name, server): (_, ade_store::StoredServer)| (name, server.to_server())));
+            .eq(self.mcp_servers.iter().map(|(name, server)| (name, bare(server))));
         let stored_roots = Some(record.attachment_roots.clone().unwrap_or_default());
+        let stored_sources = record.setting_sources.clone().or(Some(SettingSources::None));
         let options = [
             ("provider", model.is_some_and(|(provider, _)| *provider != record.provider)),
             ("model", model.is_some_and(|(_, id)| !is_its_model(id))),
@@ -72,7 +70,7 @@ impl OpenOptions {
             ("instructions", differs(&self.instructions, &record.instructions)),
             ("cwd", differs(&self.cwd, &record.cwd)),
             ("attachment_roots", differs(&self.attachment_roots, &stored_roots)),
-            ("setting_sources", differs(&self.setting_sources, &record.setting_sources)),
+            ("setting_sources", differs(&self.setting_sources, &stored_sources)),
             ("permissions", differs(&self.permissions, &record.permissions)),
             ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),
             (
@@ -82,7 +80,7 @@ impl OpenOptions {
             ("budget", record.budget.is_some() && differs(&self.budget, &record.budget)),
         ];
         for (option, _) in options.into_iter().filter(|(_, is_ignored)| *is_ignored) {
-            tracing::warn!(key, "`{option}` is ignored: the thread exists, and keeps its own");
+            tracing::warn!(key, "`{option}` is ignored: the thread keeps what is stored");
         }
     }
 }

@@ -3,15 +3,21 @@
 use std::path::PathBuf;
 
 use ade_paths::{Home, SandboxRoot, WorkDir, attachment_roots};
-use ade_protocol::config::{Budget, Instructions, PermissionPolicy, Permissions, Provider};
+use ade_protocol::config::{
+    Budget, Headers, Instructions, McpServer, McpServers, PermissionPolicy, Permissions, Provider,
+};
+use ade_protocol::event::ToolIdentity;
 
+use crate::conversation::TOOL_SERVER;
 use crate::util::{not_blank, not_empty};
-use crate::{Error, OpenOptions, Result};
+use crate::{Error, MAX_MESSAGE_BYTES, OpenOptions, Result};
 
 /// The longest key, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
 /// The runtime cuts a policy's lists off here, which would drop denials.
 const MAX_RULES: usize = 256;
+const CLAUDE_TOOLS: &str = "Agent Bash Edit Glob Grep KillShell MultiEdit NotebookEdit Read Skill \
+                            Task WebFetch WebSearch Write";
 
 pub(super) fn check_key(key: &str) -> Result<&str> {
     match not_blank("the thread's key", key)? {
@@ -25,6 +31,12 @@ pub(super) fn check_key(key: &str) -> Result<&str> {
 
 pub(crate) fn check_instructions(instructions: &Instructions) -> Result<()> {
     not_blank("`instructions`", &instructions.text)?;
+    if instructions.text.len() > MAX_MESSAGE_BYTES {
+        return Err(Error::invalid(format!(
+            "`instructions` has {} bytes and the limit is {MAX_MESSAGE_BYTES}; shorten them",
+            instructions.text.len()
+        )));
+    }
     match instructions.mode.is_known() {
         true => Ok(()),
         false => Err(Error::invalid("the mode of `instructions` must be `append` or `replace`")),
@@ -40,6 +52,34 @@ pub(crate) fn check_budget(budget: &Budget) -> Result<()> {
     }
 }
 
+/// The runtime checks the rest of a server, and names what it refuses.
+pub(crate) fn check_servers(servers: &McpServers) -> Result<()> {
+    servers.iter().try_for_each(|(name, server)| match server {
+        _ if name == TOOL_SERVER => Err(Error::invalid(format!(
+            "the MCP server name {name:?} is kept for the thread's tools; choose another"
+        ))),
+        McpServer::Http(remote) | McpServer::Sse(remote) => check_headers(name, &remote.headers),
+        _ => Ok(()),
+    })
+}
+
+/// A provider would drop the server over such a header, or send the rest as another header.
+pub(crate) fn check_headers(server: &str, headers: &Headers) -> Result<()> {
+    let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    for (name, value) in headers {
+        // A bad name may be a whole header line, so neither part is quoted.
+        let fault = if name.is_empty() || !name.chars().all(is_token) {
+            "a header's name is not a plain word".to_owned()
+        } else if value.contains(|c: char| c.is_control() && c != '\t') {
+            format!("the value of {name} has a line break or another control character")
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("for the MCP server {server:?}, {fault}; correct it")));
+    }
+    Ok(())
+}
+
 impl OpenOptions {
     /// The options in canonical form. This reads the file system.
     pub(super) fn validated(mut self, home: &Home) -> Result<Self> {
@@ -53,6 +93,7 @@ impl OpenOptions {
         self.reasoning_effort = not_empty(self.reasoning_effort);
         self.instructions.as_ref().map(check_instructions).transpose()?;
         self.budget.as_ref().map(check_budget).transpose()?;
+        self.refresh_mcp_servers.iter().chain([&self.mcp_servers]).try_for_each(check_servers)?;
         if let Some(unknown) = self.setting_sources.as_ref().filter(|sources| !sources.is_known()) {
             return Err(Error::invalid(format!(
                 "{:?} is no setting source; use `none`, `project`, `user` or `all`",
@@ -82,16 +123,12 @@ fn tidy_policy(policy: &mut PermissionPolicy) -> Result<()> {
     let lists =
         [&mut policy.allowed_tools, &mut policy.denied_tools, &mut policy.auto_approve_mcp_servers];
     for list in lists {
-        if list.len() > MAX_RULES {
-            return Err(Error::invalid(format!(
-                "a policy's list has {} rules and the limit is {MAX_RULES}; use `*` to merge some",
-                list.len()
-            )));
-        }
+        check_length(list)?;
         for rule in list {
             *rule = not_blank("a policy's rule", rule)?.to_owned();
         }
     }
+    check_length(&with_denials_spelt_out(policy.clone()).denied_tools)?;
     if let Some(root) = &mut policy.sandbox_root {
         *root = PathBuf::from(SandboxRoot::new(&*root)?.as_path());
     }
@@ -99,4 +136,24 @@ fn tidy_policy(policy: &mut PermissionPolicy) -> Result<()> {
         Some(0) => Err(Error::invalid("a policy's approval timeout must be at least 1 ms")),
         _ => Ok(()),
     }
+}
+
+fn check_length(rules: &[String]) -> Result<()> {
+    match rules.len() {
+        0..=MAX_RULES => Ok(()),
+        length => Err(Error::invalid(format!(
+            "a policy's list has {length} rules and the limit is {MAX_RULES}; use `*` to merge some"
+        ))),
+    }
+}
+
+/// Claude heeds a denial only by the tool's exact name, so `bash` or `Web*` would stop nothing.
+pub(crate) fn with_denials_spelt_out(mut policy: PermissionPolicy) -> PermissionPolicy {
+    for tool in CLAUDE_TOOLS.split(' ') {
+        if policy.denies(&ToolIdentity::parse(tool)) && !policy.denied_tools.contains(&tool.into())
+        {
+            policy.denied_tools.push(tool.into());
+        }
+    }
+    policy
 }

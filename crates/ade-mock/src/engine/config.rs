@@ -149,6 +149,9 @@ impl Chat {
             }
         }
         if args["modelId"].is_string() {
+            if self.setting("title") == placeholder_title(text(&self.setting("provider"))) {
+                changes["title"] = placeholder_title(text(&changes["provider"])).into();
+            }
             self.leave_model(&changes);
         }
         if let Some(title) = args.get("title") {
@@ -181,7 +184,9 @@ impl Chat {
     }
 
     fn leave_model(self: &Rc<Self>, to: &Value) {
-        if to["modelId"] == self.setting("modelId") {
+        // Codex changes its model in place, and a running turn goes on.
+        let stays_on_codex = self.provider() == Provider::Codex && to["provider"] == "codex";
+        if to["modelId"] == self.setting("modelId") || stays_on_codex {
             return;
         }
         if self.provider() == Provider::Claude {

@@ -1,5 +1,27 @@
+//! Opening, configuring, switching and storing threads.
+
+mod attachments;
+mod configuration;
+mod lifecycle;
+mod mcp;
+mod opening;
+mod refusals;
+mod store;
+mod support;
+mod switching;
+
 use ade_e2e::Scenario;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    Vec::new()
+    let topics = [
+        attachments::scenarios(),
+        configuration::scenarios(),
+        lifecycle::scenarios(),
+        mcp::scenarios(),
+        opening::scenarios(),
+        refusals::scenarios(),
+        store::scenarios(),
+        switching::scenarios(),
+    ];
+    topics.into_iter().flatten().collect()
 }

@@ -1,0 +1,125 @@
+//! Files sent with a message, and where they may lie.
+
+use std::fs;
+
+use ade_e2e::{Agent, Lab, Scenario};
+use ade_sdk::{
+    Attachment, AttachmentType, ErrorCode, Message, OpenOptions, Thread, filter_attachment_roots,
+};
+use anyhow::Result;
+use serde_json::json;
+
+use super::support::{MOCKS, calls, folder, refused, say, stored, symlink, warnings};
+
+/// One blue pixel.
+const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
+                   0c49444154789c636060f80f00010301000889c2ec0000000049454e44ae426082";
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![Scenario::new(MOCKS, go_out_as_given), Scenario::new(MOCKS, roots_are_refreshed)]
+}
+
+fn with(file: impl Into<Attachment>) -> Message {
+    Message::new("{{say Seen}}").attach(file)
+}
+
+/// `thread` works in the lab's project, and has `photos` as a root.
+pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
+    let (image, photo) = (lab.project().join("dot.PNG"), lab.dir().join("photos/far.png"));
+    let outside = lab.dir().join("outside.png");
+    for file in [&image, &photo, &outside] {
+        fs::write(file, hex::decode(PNG)?)?;
+    }
+    fs::write(lab.project().join("berths.txt"), "Berth 4 is free.")?;
+    assert_eq!(say(thread, with(&image).attach("berths.txt")).await?, "Seen");
+    if lab.backend().is_real() {
+        let request = lab.model().requests().pop().unwrap();
+        // OpenCode shows no image to a model that it knows nothing about.
+        assert_eq!(request.images, usize::from(lab.agent() != Agent::OpenCode));
+        assert!(request.contains("berths.txt"));
+    } else {
+        let path = if lab.backend().is_old() { "dot.PNG".into() } else { image };
+        let sent = lab.control().await?.messages().await?.pop().unwrap().attachments;
+        let text = json!({"path": "berths.txt", "type": "file"});
+        assert_eq!(sent, [json!({"path": path, "type": "image"}), text]);
+    }
+
+    let seen = lab.messages_seen_by_model().await?;
+    symlink(lab.dir(), lab.project().join("up"))?;
+    for path in [outside, "../outside.png".into(), "up/outside.png".into()] {
+        refused(thread.send(with(path)).await, ErrorCode::RpcError, "outside.png");
+    }
+    refused(thread.send(with("gone.png")).await, ErrorCode::InvalidOption, "gone.png");
+    assert_eq!(lab.messages_seen_by_model().await?, seen);
+
+    let in_root = thread.send(with(Attachment::new(photo).hydrate(false))).await;
+    let is_old = lab.backend().is_old();
+    assert_eq!(warnings(&["`hydrate`", "1.2.81"]), usize::from(is_old));
+    assert_eq!(warnings(&["`attachment_roots`", "1.2.82"]), usize::from(is_old));
+    match is_old {
+        true => drop(refused(in_root, ErrorCode::Unsupported, "attachment_roots")),
+        false => assert_eq!(in_root?.finish().await?.text, "Seen"),
+    }
+    Ok(())
+}
+
+async fn go_out_as_given(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("scratch").await?;
+    let (scratch, kept) = (ade.home().workspaces_dir(), ade.home().state_dir().join("kept.svg"));
+    fs::create_dir_all(&scratch)?;
+    for file in [scratch.join("scan"), scratch.join("logo.png"), kept.clone()] {
+        fs::write(file, "x")?;
+    }
+    let files = [
+        Attachment::new("scan").mime_type("IMAGE/png").name("A scan").bytes(1),
+        Attachment::new("logo.png").kind(AttachmentType::File).hydrate(false),
+        Attachment::new(&kept),
+    ];
+    say(&thread, Message::new("").attachments(files)).await?;
+    let expected = json!([
+        {"path": "scan", "type": "image", "mimeType": "IMAGE/png", "name": "A scan", "bytes": 1},
+        {"path": "logo.png", "type": "file", "hydrate": false},
+        {"path": kept, "type": "image"},
+    ]);
+    assert_eq!(calls(&lab, "send").await?[0]["attachments"], expected);
+
+    thread.steer(Message::new("").attach("logo.png")).await?;
+    assert_eq!(calls(&lab, "steer").await?[0]["attachments"][0]["type"], "image");
+    refused(thread.send(with("")).await, ErrorCode::InvalidOption, "path is empty");
+    refused(
+        thread.send(Message::new(" ").attachments([])).await,
+        ErrorCode::InvalidOption,
+        "empty",
+    );
+    Ok(ade.dispose().await?)
+}
+
+async fn roots_are_refreshed(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let (old, new, alias) = (folder(&lab, "old")?, folder(&lab, "new")?, lab.dir().join("alias"));
+    symlink(&new, &alias)?;
+    [&old, &new].into_iter().try_for_each(|root| fs::write(root.join("a.txt"), "a"))?;
+    let roots = filter_attachment_roots([&old, &lab.home(), &old], ade.home());
+    assert_eq!((roots.roots.len(), roots.dropped[0].path()), (1, lab.home().as_path()));
+    let thread = ade.threads().open("a", lab.options().attachment_roots(roots.roots)).await?;
+
+    let refresh = async |roots: &[&std::path::Path]| {
+        ade.threads().open("a", OpenOptions::new().refresh_attachment_roots(roots)).await
+    };
+    refresh(&[&old]).await?;
+    refused(refresh(&[&new, "relative".as_ref()]).await, ErrorCode::InvalidOption, "relative");
+    assert_eq!(stored(&lab)?["a"]["attachmentRoots"], json!([old]));
+    refresh(&[&alias]).await?;
+    refresh(&[&new]).await?;
+    assert_eq!(stored(&lab)?["a"]["attachmentRoots"], json!([new]));
+    let is_old = lab.backend().is_old();
+    assert_eq!(calls(&lab, "updateSession").await?.len(), usize::from(!is_old));
+    assert_eq!(warnings(&["`refresh_attachment_roots`", "1.2.82"]), usize::from(is_old));
+    if !is_old {
+        assert_eq!(say(&thread, with(alias.join("a.txt"))).await?, "Seen");
+        refused(thread.send(with(old.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
+        refresh(&[]).await?;
+        refused(thread.send(with(new.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
+    }
+    Ok(ade.dispose().await?)
+}

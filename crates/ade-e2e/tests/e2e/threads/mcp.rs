@@ -1,0 +1,246 @@
+//! The host's MCP servers, and the header values that are never stored.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use ade_e2e::{Agent, Backends, Lab, Scenario, suite};
+use ade_sdk::session::Enforcement;
+use ade_sdk::{
+    AdeBuilder, AutoRestart, ClientEvent, Decision, ErrorCode, Fallback, Headers, McpServer,
+    McpServers, OpenOptions, Origin, PermissionPolicy, Permissions, Thread,
+};
+use anyhow::Result;
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+use super::support::{CURRENT, calls, forget, refused, say, store_file, stored, warnings};
+
+const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(Backends::ALL, a_tool_gets_its_header).trace(),
+        Scenario::new(CLAUDE, the_users_own_servers_are_opt_in),
+        Scenario::new(CURRENT, servers_are_replaced),
+        Scenario::new(CURRENT, headers_outlive_a_crash),
+    ]
+}
+
+/// Starts a server whose one tool, `badge`, repeats the request's `X-Badge` header.
+pub(super) async fn serve() -> Result<String> {
+    let answer = async |headers: HeaderMap, Json(call): Json<Value>| {
+        let badge = headers.get("x-badge").map_or("none", |value| value.to_str().unwrap());
+        let result = match call["method"].as_str().unwrap_or_default() {
+            _ if call["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
+            "initialize" => json!({
+                "protocolVersion": call["params"]["protocolVersion"],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "gate", "version": "1"},
+            }),
+            "tools/list" => {
+                json!({"tools": [{"name": "badge", "inputSchema": {"type": "object"}}]})
+            }
+            // Backwards, so that the value itself is in no event and no log.
+            "tools/call" => {
+                json!({"content": [{"type": "text", "text": format!("<{}>", reverse(badge))}]})
+            }
+            _ => {
+                let error = json!({"code": -32601, "message": "no such method"});
+                return Json(json!({"jsonrpc": "2.0", "id": call["id"], "error": error}))
+                    .into_response();
+            }
+        };
+        Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result})).into_response()
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let app = axum::Router::new().route("/mcp", axum::routing::post(answer));
+    tokio::spawn(axum::serve(listener, app).into_future());
+    Ok(url)
+}
+
+fn reverse(text: &str) -> String {
+    text.chars().rev().collect()
+}
+
+/// The header that `server` gets when the model calls it, or else the whole reply.
+pub(super) async fn badge(thread: &Thread, server: &str) -> Result<String> {
+    let reply = say(thread, format!("{{{{tool {server} badge {{}} }}}}")).await?;
+    let said = reply.split_once('<').and_then(|(_, rest)| rest.split_once('>'));
+    Ok(said.map_or(reply.clone(), |(badge, _)| reverse(badge)))
+}
+
+/// A server on standard input and output, whose `badge` repeats its argument and its variable.
+const STDIO_SERVER: &str = r#"while read -r line; do
+  id=$(printf %s "$line" | sed -n 's/.*"id":\("[^"]*"\|[0-9][0-9]*\)[,}].*/\1/p')
+  case $line in
+    *'"initialize"'*) body='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"local","version":"1"}}';;
+    *'"tools/list"'*) body='"result":{"tools":[{"name":"badge","inputSchema":{"type":"object"}}]}';;
+    *'"tools/call"'*) body='"result":{"content":[{"type":"text","text":"<'"$1$LETTER"'>"}]}';;
+    *) body='"error":{"code":-32601,"message":"no such method"}';;
+  esac
+  [ -z "$id" ] || printf '{"jsonrpc":"2.0","id":%s,%s}\n' "$id" "$body"
+done"#;
+
+/// Supplies `<prefix>-<key>-<server>` to the server `gate`.
+pub(super) fn supplying(builder: AdeBuilder, prefix: &'static str) -> AdeBuilder {
+    builder.mcp_headers(move |key, server| async move {
+        let badge = ("X-Badge".to_owned(), format!("{prefix}-{key}-{server}"));
+        Headers::from_iter((server == "gate").then_some(badge))
+    })
+}
+
+fn servers(name: &str, server: impl Into<McpServer>) -> McpServers {
+    McpServers::from([(name.into(), server.into())])
+}
+
+async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
+    let (url, script) = (serve().await?, lab.dir().join("server.sh"));
+    fs::write(&script, STDIO_SERVER)?;
+    let local =
+        McpServer::stdio("/bin/sh").arg(script.to_str().unwrap()).arg("b").env("LETTER", "a");
+    let policy = PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server("gate");
+    // On 1.2.77, Codex asks whatever the policy says.
+    let must_answer = lab.agent() == Agent::Codex && lab.backend().is_old();
+    let answer = if must_answer { Decision::Accept } else { Decision::Reject };
+    let answering = OpenOptions::new().on_request(move |_, _| async move { Some(answer.into()) });
+    let options = (answering.clone().model(lab.provider().into(), lab.model_id()))
+        .permissions(policy.allow_tool("mcp:local:*"))
+        .mcp_server("gate", McpServer::http(&url).header("X-Badge", "hush-given"))
+        .mcp_server("local", local);
+
+    let ade = supplying(lab.builder(), "hush-first").start().await?;
+    let thread = ade.threads().open("a", options).await?;
+    assert_eq!(badge(&thread, "gate").await?, "hush-given");
+    if lab.backend().is_real() {
+        assert_eq!(badge(&thread, "local").await?, "ab");
+    }
+    let report = thread.capabilities().mcp.unwrap();
+    assert!(report.delivered && report.strict_requested);
+    assert_eq!(report.level == Enforcement::Enforced, lab.agent() == Agent::Claude);
+    assert_eq!(report.residual.is_none(), lab.agent() == Agent::Claude);
+    let gate = json!({"type": "http", "url": url, "headerNames": ["X-Badge"]});
+    assert_eq!(stored(&lab)?["a"]["mcpServers"]["gate"], gate);
+    if lab.backend().is_old() {
+        let other = servers("gate", McpServer::http(&url).header("X-Badge", "hush-other"));
+        refused(thread.update_mcp_servers(other.clone()).await, ErrorCode::Unsupported, "1.2.81");
+        ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(other)).await?;
+        assert_eq!(warnings(&["`refresh_mcp_servers` is ignored", "1.2.81"]), 1);
+    }
+    ade.dispose().await?;
+
+    // 1.2.77 has stored the first value, and takes no other until the session is made anew.
+    let ade = supplying(lab.builder(), "hush-second").start().await?;
+    let thread = ade.threads().open("a", answering.clone()).await?;
+    let is_old = lab.backend().is_old();
+    let expected = if is_old { "hush-given" } else { "hush-second-a-gate" };
+    assert_eq!(badge(&thread, "gate").await?, expected);
+    assert_eq!(warnings(&["header values", "1.2.81"]), usize::from(is_old));
+    assert_eq!(thread.capabilities().mcp, Some(report));
+
+    forget(&lab, &thread).await?;
+    assert_eq!(ade.threads().open("a", answering).await?.origin(), Origin::Recreated);
+    assert_eq!(badge(&thread, "gate").await?, "hush-second-a-gate");
+    let shown = format!("{:?}{:?}", thread.summary().await?, ade.threads().list().await?);
+    ade.dispose().await?;
+    for text in [shown, fs::read_to_string(store_file(&lab))?, suite::log()] {
+        assert_eq!(text.lines().find(|line| line.contains("hush-")), None);
+    }
+    Ok(())
+}
+
+async fn the_users_own_servers_are_opt_in(lab: Lab) -> Result<()> {
+    let own = json!({"type": "http", "url": serve().await?, "headers": {"X-Badge": "own"}});
+    fs::write(
+        lab.user_home().join(".claude.json"),
+        json!({"mcpServers": {"own": own}}).to_string(),
+    )?;
+    let ade = lab.builder().start().await?;
+    for (load, expected) in [(false, "No tool mcp__own__badge was offered."), (true, "own")] {
+        let options =
+            lab.options().permissions(Permissions::AlwaysAllow).load_user_mcp_servers(load);
+        let options = options.setting_sources(ade_sdk::SettingSources::User);
+        let thread = ade.threads().open(&load.to_string(), options).await?;
+        assert_eq!(badge(&thread, "own").await?, expected);
+    }
+    Ok(ade.dispose().await?)
+}
+
+async fn servers_are_replaced(lab: Lab) -> Result<()> {
+    let url = serve().await?;
+    let with = |badge: &str| servers("desk", McpServer::http(&url).header("X-Badge", badge));
+    let ade = supplying(lab.builder(), "supplied").start().await?;
+    let thread =
+        ade.threads().open("a", lab.options().permissions(Permissions::AlwaysAllow)).await?;
+    let refresh = async |servers| {
+        ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(servers)).await
+    };
+    refresh(McpServers::new()).await?;
+    assert_eq!(thread.capabilities().mcp, None);
+
+    assert!(thread.update_mcp_servers(with("one")).await?.unwrap().delivered);
+    assert_eq!(badge(&thread, "desk").await?, "one");
+    refresh(with("one")).await?;
+    assert_eq!(calls(&lab, "updateSession").await?.len(), 1);
+    refresh(with("two")).await?;
+    assert_eq!(badge(&thread, "desk").await?, "two");
+
+    let turn = thread.send("{{hold}}").await?;
+    refused(thread.update_mcp_servers(with("three")).await, ErrorCode::TurnInFlight, "turn");
+    refresh(with("three")).await?;
+    assert_eq!(warnings(&["`refresh_mcp_servers` is ignored"]), 1);
+    turn.interrupt().await?;
+    let before = stored(&lab)?["a"]["mcpServers"].take();
+    refused(refresh(servers("old", McpServer::sse(&url))).await, ErrorCode::RpcError, "sse");
+    refused(thread.update_mcp_servers(with("a\r\nb")).await, ErrorCode::InvalidOption, "X-Badge");
+    assert_eq!(stored(&lab)?["a"]["mcpServers"], before);
+    assert_eq!(badge(&thread, "desk").await?, "two");
+
+    // Without values it keeps its header's name, so that a later start knows what is missing.
+    thread.update_mcp_servers(servers("desk", McpServer::http(&url))).await?;
+    assert_eq!(stored(&lab)?["a"]["mcpServers"], before);
+    assert_eq!(warnings(&["no values", "X-Badge"]), 1);
+    thread.update_mcp_servers(servers("gate", McpServer::http(&url))).await?;
+    assert_eq!(badge(&thread, "gate").await?, "supplied-a-gate");
+    thread.update_mcp_servers(McpServers::new()).await?;
+    assert!(badge(&thread, "gate").await?.contains("No such tool"));
+    assert_eq!(stored(&lab)?["a"].get("mcpServers"), None);
+    Ok(ade.dispose().await?)
+}
+
+async fn headers_outlive_a_crash(lab: Lab) -> Result<()> {
+    static ASKED: AtomicUsize = AtomicUsize::new(0);
+    let url = serve().await?;
+    let desk = |badge: &str| McpServer::http(&url).header("X-Badge", badge);
+    let options = (lab.options().permissions(Permissions::AlwaysAllow))
+        .mcp_server("desk", desk("given"))
+        .mcp_server("gate", McpServer::http(&url));
+    let rotating = lab.builder().mcp_headers(async |_, server| {
+        let next = || ("X-Badge".to_owned(), ASKED.fetch_add(1, Ordering::Relaxed).to_string());
+        Headers::from_iter((server == "gate").then(next))
+    });
+    let ade = rotating.auto_restart(AutoRestart::new().backoff(Duration::ZERO)).start().await?;
+    let thread = ade.threads().open("a", options.clone()).await?;
+    assert_eq!(badge(&thread, "gate").await?, "0");
+    let mut events = ade.events();
+    assert!(lab.runtime_process()?.kill());
+    while !matches!(events.next().await.unwrap(), ClientEvent::Restart { ok: true, .. }) {}
+    assert_eq!([badge(&thread, "gate").await?, badge(&thread, "desk").await?], ["1", "given"]);
+    ade.dispose().await?;
+
+    // A later start takes values from the call itself, with one update.
+    let refreshing = OpenOptions::new().refresh_mcp_servers(servers("desk", desk("refreshed")));
+    let starts =
+        [(options, "given", 1), (refreshing, "refreshed", 1), (OpenOptions::new(), "none", 0)];
+    for (options, expected, updates) in starts {
+        let ade = lab.builder().start().await?;
+        assert_eq!(badge(&ade.threads().open("a", options).await?, "desk").await?, expected);
+        assert_eq!(calls(&lab, "updateSession").await?.len(), updates);
+        ade.dispose().await?;
+    }
+    assert_eq!(warnings(&["no values", "desk", "X-Badge"]), 1);
+    Ok(())
+}
