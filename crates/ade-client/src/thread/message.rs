@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ade_paths::relative_to;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
-use ade_protocol::config::{Attachment, AttachmentType};
+use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::event::Patch;
 use semver::Version;
 
@@ -81,8 +81,9 @@ impl Message {
         }
         let home = &conversation.shared.home;
         let record = conversation.state().record.clone();
+        let cwd = record.cwd.unwrap_or_else(|| home.workspaces_dir());
         let places = Places {
-            cwd: record.cwd.unwrap_or_else(|| home.workspaces_dir()),
+            cwd: cwd.clone(),
             state: home.state_dir(),
             roots: record.attachment_roots.unwrap_or_default(),
             roots_refusal: (link.predates(&ATTACHMENT_ROOTS_SINCE)).then(|| {
@@ -92,7 +93,24 @@ impl Message {
         };
         let prepare =
             move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
-        Ok(Self { attachments: Some(blocking(prepare).await?), ..self })
+        self.attachments = Some(blocking(prepare).await?);
+        if record.provider == Provider::Codex && link.predates(&ATTACHMENTS_REWORKED) {
+            self = self.naming_its_files(&cwd);
+            self.check_size()?;
+        }
+        Ok(self)
+    }
+
+    /// An old runtime gives Codex a file in a form that it drops, so the text has to name it.
+    fn naming_its_files(self, cwd: &Path) -> Self {
+        let files = self.attachments.iter().flatten();
+        let list: String = (files.filter(|file| file.kind == Some(AttachmentType::File)))
+            .map(|file| format!("\n- {:?}", cwd.join(&file.path)))
+            .collect();
+        match list.is_empty() {
+            true => self,
+            false => self.with_hidden_suffix(&format!("\n\nAttached context:{list}")),
+        }
     }
 
     fn check_size(&self) -> Result<()> {

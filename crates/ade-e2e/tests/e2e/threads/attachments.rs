@@ -4,7 +4,8 @@ use std::fs;
 
 use ade_e2e::{Agent, Lab, Scenario};
 use ade_sdk::{
-    Attachment, AttachmentType, ErrorCode, Message, OpenOptions, Thread, filter_attachment_roots,
+    Attachment, AttachmentType, ErrorCode, Event, Message, OpenOptions, Thread,
+    filter_attachment_roots,
 };
 use anyhow::Result;
 use serde_json::json;
@@ -43,6 +44,12 @@ pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
         let text = json!({"path": "berths.txt", "type": "file"});
         assert_eq!(sent, [json!({"path": path, "type": "image"}), text]);
     }
+
+    let shown = thread.history().await?.into_iter().rev().find_map(|e| match e.event() {
+        Event::UserMessage(echo) => Some(echo.display_text.clone().unwrap_or(echo.text.clone())),
+        _ => None,
+    });
+    assert_eq!(shown.as_deref(), Some("{{say Seen}}"));
 
     let seen = lab.messages_seen_by_model().await?;
     symlink(lab.dir(), lab.project().join("up"))?;

@@ -2,7 +2,7 @@
 
 use ade_e2e::{Lab, Scenario};
 use ade_mock::Answer;
-use ade_sdk::session::SessionStatus;
+use ade_sdk::session::{CollaborationMode, SessionStatus};
 use ade_sdk::{Ade, ErrorCode, ErrorKind, Event, Origin, ThreadChange, TurnStatus, Update};
 use anyhow::Result;
 use futures_util::StreamExt;
@@ -16,6 +16,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(EVERY_RUNTIME, threads_are_named_listed_archived_and_deleted),
         Scenario::new(CURRENT, a_failure_changes_nothing),
+        Scenario::new(CURRENT, a_summary_has_codexs_mode),
         Scenario::new(CURRENT, a_list_reaches_past_the_runtimes_limit),
     ]
 }
@@ -107,6 +108,20 @@ async fn a_failure_changes_nothing(lab: Lab) -> Result<()> {
     assert_eq!(threads.archive("a").await.unwrap_err().kind(), ErrorKind::LostSession);
     threads.delete("a").await?;
     assert_eq!((stored(&lab)?, control.sessions().await?), (json!({}), vec![]));
+    Ok(ade.dispose().await?)
+}
+
+async fn a_summary_has_codexs_mode(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let answer = json!({
+        "sessionId": thread.id(),
+        "codexEffectiveCollaborationMode": "plan",
+        "codexEffectiveCollaborationModeWasCleared": true,
+    });
+    lab.control().await?.answer("getSummary", Answer::result(answer).times(1)).await?;
+    let summary = thread.summary().await?;
+    assert_eq!(summary.codex_effective_collaboration_mode, Some(CollaborationMode::Plan));
+    assert!(summary.codex_effective_collaboration_mode_was_cleared);
     Ok(ade.dispose().await?)
 }
 
