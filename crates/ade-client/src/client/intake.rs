@@ -167,8 +167,17 @@ pub(super) async fn poll(shared: &Arc<Shared>, link: &Link) -> Error {
     }
 }
 
+impl Shared {
+    /// Takes the events that came before a call's answer. Pushed ones have been taken already.
+    pub(crate) async fn take_events(self: &Arc<Self>, link: &Link) {
+        // The poller meets and reports the same failure.
+        while !link.pushes && poll_once(self, link).await.unwrap_or(false) {}
+    }
+}
+
 /// Returns whether more entries are ready.
 async fn poll_once(shared: &Arc<Shared>, link: &Link) -> Result<bool> {
+    let _one_at_a_time = shared.polling.lock().await;
     let cursor = lock(&shared.intake).cursor;
     let page = link.request(&StreamEvents::after(cursor)).await?;
     let is_same_runtime = lock(&shared.intake).is_in(&page);

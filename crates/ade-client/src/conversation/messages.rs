@@ -209,7 +209,9 @@ impl Conversation {
     /// Writes on the connection that the gate's decision was made for, never on a later one.
     async fn write<A: Action>(self: &Arc<Self>, action: &A) -> Result<A::Output> {
         let link = self.shared.link_now().ok_or_else(Error::still_restarting)?;
-        link.call(Some(&self.session_id()), action).await.map_err(|error| self.explain(error))
+        let answer = link.call(Some(&self.session_id()), action).await;
+        self.shared.take_events(&link).await;
+        answer.map_err(|error| self.explain(error))
     }
 
     /// Finds out whether a message whose call failed has arrived all the same. It is never sent
