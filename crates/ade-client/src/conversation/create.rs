@@ -93,11 +93,16 @@ impl Shared {
             return Ok(());
         }
         let catalog = self.read(None, &ModelCatalog::new(CatalogMode::Cached)).await?;
-        if catalog.groups.iter().any(|group| group.key == *provider) {
+        // A group such as `ollama` is no provider, so its name alone proves nothing.
+        let id = record.model_id.as_ref().unwrap_or(&record.model);
+        let mut groups = catalog.groups.iter().filter(|group| group.key == *provider);
+        if groups.any(|group| group.models().any(|model| model.id == *id)) {
             return Ok(());
         }
         let remedy = match record.session_id.is_empty() {
-            true => "use `claude`, `codex`, `opencode` or another from its catalog",
+            true => {
+                "use `claude`, `codex`, `opencode` or a model's provider and id from its catalog"
+            }
             false => "use a runtime that has it, or delete the key",
         };
         Err(Error::invalid(format!(

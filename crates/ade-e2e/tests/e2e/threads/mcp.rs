@@ -8,7 +8,7 @@ use ade_e2e::{Agent, Backends, Lab, Scenario, suite};
 use ade_sdk::session::Enforcement;
 use ade_sdk::{
     AdeBuilder, AutoRestart, ClientEvent, Decision, ErrorCode, Fallback, Headers, McpServer,
-    McpServers, OpenOptions, Origin, PermissionPolicy, Permissions, Thread,
+    McpServers, OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
 };
 use anyhow::Result;
 use axum::Json;
@@ -23,7 +23,7 @@ const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, a_tool_gets_its_header).trace(),
-        Scenario::new(CLAUDE, the_users_own_servers_are_opt_in),
+        Scenario::new(CLAUDE, the_users_own_setup_is_opt_in),
         Scenario::new(CURRENT, servers_are_replaced),
         Scenario::new(CURRENT, headers_outlive_a_crash),
     ]
@@ -152,19 +152,26 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     Ok(())
 }
 
-async fn the_users_own_servers_are_opt_in(lab: Lab) -> Result<()> {
+async fn the_users_own_setup_is_opt_in(lab: Lab) -> Result<()> {
     let own = json!({"type": "http", "url": serve().await?, "headers": {"X-Badge": "own"}});
     fs::write(
         lab.user_home().join(".claude.json"),
         json!({"mcpServers": {"own": own}}).to_string(),
     )?;
+    fs::create_dir_all(lab.user_home().join(".claude"))?;
+    fs::write(lab.user_home().join(".claude/CLAUDE.md"), "The user rows.")?;
+    fs::write(lab.project().join("CLAUDE.md"), "The project sails.")?;
     let ade = lab.builder().start().await?;
-    for (load, expected) in [(false, "No tool mcp__own__badge was offered."), (true, "own")] {
-        let options =
-            lab.options().permissions(Permissions::AlwaysAllow).load_user_mcp_servers(load);
-        let options = options.setting_sources(ade_sdk::SettingSources::User);
-        let thread = ade.threads().open(&load.to_string(), options).await?;
+    for (load, sources) in [(false, SettingSources::All), (true, SettingSources::User)] {
+        let options = (lab.options().cwd(lab.project()).permissions(Permissions::AlwaysAllow))
+            .load_user_mcp_servers(load)
+            .setting_sources(sources.clone());
+        let thread = ade.threads().open(sources.as_str(), options).await?;
+        let expected = if load { "own" } else { "No tool mcp__own__badge was offered." };
         assert_eq!(badge(&thread, "own").await?, expected);
+        let request = lab.model().requests().pop().unwrap();
+        assert!(request.contains("The user rows."));
+        assert_eq!(request.contains("The project sails."), sources == SettingSources::All);
     }
     Ok(ade.dispose().await?)
 }

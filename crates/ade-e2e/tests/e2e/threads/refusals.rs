@@ -36,6 +36,7 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
         (OpenOptions::new(), "needs a provider and a model"),
         (ok().model(Provider::Codex, " "), "model is blank"),
         (ok().model("clyde".into(), "m"), "provider \"clyde\""),
+        (ok().model("ollama".into(), "qwen3:8b"), "provider \"ollama\""),
         (ok().instructions("\n"), "`instructions` is blank"),
         (ok().instructions("x".repeat(MAX_MESSAGE_BYTES + 1)), "limit"),
         (ok().setting_sources("local".into()), "no setting source"),
