@@ -125,8 +125,8 @@ impl Journal {
 /// What the readers of one thread were given.
 pub(super) struct Watched {
     pub(super) key: String,
-    /// By `events`, for each client in turn.
-    pub(super) subscribed: Vec<Vec<Envelope>>,
+    /// By `events`, for each client in turn, and whether its runtime was ever killed.
+    pub(super) subscribed: Vec<(Vec<Envelope>, bool)>,
     /// By `events_after`, which each client took up where the last one left off.
     pub(super) followed: Vec<Envelope>,
 }
@@ -143,7 +143,11 @@ impl Watched {
     pub(super) fn check(&self, stored: &[Envelope], journal: &Journal) -> Result<()> {
         journal.count(|tally| tally.events += stored.len());
         let last = self.subscribed.len() - 1;
-        for (client, seen) in self.subscribed.iter().enumerate() {
+        let kept: HashSet<_> = stored.iter().map(Envelope::cursor).chain([None]).collect();
+        for (client, (seen, had_kills)) in self.subscribed.iter().enumerate() {
+            if let Some(lost) = seen.iter().find(|e| !had_kills && !kept.contains(&e.cursor())) {
+                bail!("a dispose lost {}", lost.json());
+            }
             let covered = check_run(seen, stored, None, journal)?;
             ensure!(client < last || covered == stored.len(), "the subscriber missed the end");
         }

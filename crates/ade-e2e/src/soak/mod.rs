@@ -73,7 +73,7 @@ async fn exercise(lab: &Lab, plan: Plan) -> Result<Tally> {
     let journal = Arc::new(Journal::default());
     let mut watched: Vec<_> = (0..plan.threads).map(|n| Watched::new(format!("t{n}"))).collect();
     loop {
-        let ade = rig.start_client().await?;
+        let (ade, kills) = (rig.start_client().await?, journal.tally().kills);
         let mut round = Round::begin(lab, &ade, &watched, &journal, &mut rng).await?;
         let is_last = tokio::select! {
             is_last = disturb(&rig, &journal, plan, &mut rng) => is_last?,
@@ -89,7 +89,7 @@ async fn exercise(lab: &Lab, plan: Plan) -> Result<Tally> {
         }
         within("dispose", ade.dispose()).await??;
         journal.end_upheaval();
-        round.end(&mut watched).await?;
+        round.end(&mut watched, journal.tally().kills > kills).await?;
         if is_last {
             rig.stop().await?;
             for (watched, stored) in watched.iter().zip(&stored) {
@@ -170,12 +170,13 @@ impl Round {
         Ok(())
     }
 
-    async fn end(mut self, watched: &mut [Watched]) -> Result<()> {
+    async fn end(mut self, watched: &mut [Watched], had_kills: bool) -> Result<()> {
         self.actors_end().await?;
         for ((subscriber, (follower, followed)), watched) in
             self.subscribers.into_iter().zip(self.followers).zip(watched)
         {
-            watched.subscribed.push(within("the end of a subscription", subscriber).await??);
+            let seen = within("the end of a subscription", subscriber).await??;
+            watched.subscribed.push((seen, had_kills));
             within("the end of a transcript", follower).await??;
             watched.followed.extend(followed.borrow().iter().cloned());
         }
@@ -203,6 +204,8 @@ fn follow(
 /// Shows that the thread still works, and returns what the runtime has stored of it.
 async fn settle(thread: &Thread, rig: &Rig) -> Result<Vec<Envelope>> {
     let last_turn = async {
+        // This outlives a cut that is still to come.
+        thread.summary().await?;
         actor::until_idle(thread).await?;
         thread.send("{{say The end}}").await?.finish().await
     };
