@@ -1,13 +1,15 @@
 //! What happens to a request before rmcp sees it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use ade_protocol::json::repair_surrogates;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::response::sse::{Event, KeepAlive};
+use axum::response::{IntoResponse, Response, Sse};
 use axum::routing::any;
 use axum::{Json, Router};
 use rmcp::model::ErrorCode;
@@ -15,6 +17,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use crate::threads::Threads;
 
@@ -33,6 +36,9 @@ async fn answer(State(threads): State<Arc<Threads>>, request: Request) -> Respon
         let reason = "no thread's tools are served under this token";
         return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], reason).into_response();
     };
+    if head.method == Method::GET {
+        return announce(caller.changes);
+    }
     let Ok(body) = to_bytes(body, MAX_BODY_MIB << 20).await else {
         let reason = format!("the request is incomplete or larger than {MAX_BODY_MIB} MiB");
         return (StatusCode::PAYLOAD_TOO_LARGE, reason).into_response();
@@ -54,6 +60,16 @@ async fn answer(State(threads): State<Arc<Threads>>, request: Request) -> Respon
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(caller.clone()), sessions, config);
     service.handle(Request::from_parts(head, Body::from(body))).await.into_response()
+}
+
+/// The stream on which a provider hears that it should list the tools again.
+fn announce(changes: watch::Receiver<()>) -> Response {
+    let notice = json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" });
+    let notices = futures_util::stream::unfold(changes, move |mut changes| {
+        let notice = Ok::<_, Infallible>(Event::default().data(notice.to_string()));
+        async { changes.changed().await.ok().map(|()| (notice, changes)) }
+    });
+    Sse::new(notices).keep_alive(KeepAlive::new()).into_response()
 }
 
 fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {

@@ -12,8 +12,10 @@ use crate::threads::Caller;
 
 impl ServerHandler for Caller {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("ade-tools", env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
+        .with_server_info(Implementation::new("ade-tools", env!("CARGO_PKG_VERSION")))
     }
 
     async fn list_tools(

@@ -79,14 +79,17 @@ impl ToolServer {
     ///
     /// `denied` is asked about each tool's name at every request. A denied tool is neither listed
     /// nor run.
+    ///
+    /// Returns whether the names, descriptions or schemas are new. If so, providers that listen for
+    /// it are told to list the tools again.
     pub fn serve(
         &self,
         key: &str,
         token: &str,
         tools: Vec<Tool>,
         denied: impl Fn(&str) -> bool + Send + Sync + 'static,
-    ) {
-        self.threads.serve(key, token, Toolbox { tools, denied: Box::new(denied) });
+    ) -> bool {
+        self.threads.serve(key, token, Toolbox { tools, denied: Box::new(denied) })
     }
 
     /// Cancels the thread's running calls: each context is signalled, each future dropped, and the

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,10 @@ pub(crate) struct Toolbox {
 }
 
 impl Toolbox {
+    fn listing(&self) -> impl Iterator<Item = impl PartialEq> {
+        self.tools.iter().map(|tool| (tool.name(), &tool.description, &tool.schema))
+    }
+
     fn allowed(&self) -> impl Iterator<Item = &Tool> {
         self.tools.iter().filter(|tool| !(self.denied)(tool.name()))
     }
@@ -31,6 +36,8 @@ struct Entry {
     toolbox: Arc<Toolbox>,
     /// The parent of the calls since the last cancellation.
     calls: CancellationToken,
+    /// Tells providers that the list of tools is another.
+    changes: watch::Sender<()>,
 }
 
 /// The threads that are served. A toolbox is never dropped under the lock: that runs host code.
@@ -45,12 +52,23 @@ impl Threads {
         Self { entries: Mutex::default(), host, stop }
     }
 
-    pub(crate) fn serve(&self, key: &str, token: &str, toolbox: Toolbox) {
+    pub(crate) fn serve(&self, key: &str, token: &str, toolbox: Toolbox) -> bool {
         let mut entries = acquire(&self.entries);
-        let calls = entries.get(key).map_or_else(|| self.stop.child_token(), |it| it.calls.clone());
-        let entry = Entry { token: token.to_owned(), toolbox: Arc::new(toolbox), calls };
-        let _earlier = entries.insert(key.into(), entry);
+        let (calls, changes) = match entries.get(key) {
+            Some(earlier) => (earlier.calls.clone(), earlier.changes.clone()),
+            None => (self.stop.child_token(), watch::Sender::default()),
+        };
+        let toolbox = Arc::new(toolbox);
+        let entry = Entry {
+            token: token.to_owned(),
+            toolbox: toolbox.clone(),
+            calls,
+            changes: changes.clone(),
+        };
+        let earlier = entries.insert(key.into(), entry);
         drop(entries);
+        let is_new = earlier.is_none_or(|earlier| !earlier.toolbox.listing().eq(toolbox.listing()));
+        changes.send_if_modified(|()| is_new)
     }
 
     pub(crate) fn cancel(&self, key: &str) {
@@ -75,6 +93,7 @@ impl Threads {
             toolbox: entry.toolbox.clone(),
             context: ToolContext { thread_key: key.clone(), cancel: entry.calls.child_token() },
             host: self.host.clone(),
+            changes: entry.changes.subscribe(),
         })
     }
 }
@@ -86,6 +105,7 @@ pub(crate) struct Caller {
     toolbox: Arc<Toolbox>,
     context: ToolContext,
     host: Handle,
+    pub(crate) changes: watch::Receiver<()>,
 }
 
 impl Caller {

@@ -13,7 +13,8 @@ use serde_json::{Map, Value};
 
 use crate::{Error, ToolContext};
 
-pub(crate) const MAX_NAME_LEN: usize = 64;
+/// Model APIs take 64 characters, and a provider puts up to 11 in front for the server's name.
+pub(crate) const MAX_NAME_LEN: usize = 53;
 
 /// The text that the model gets, as a result or as an error.
 pub(crate) type Outcome = Result<String, String>;
@@ -35,6 +36,9 @@ impl Tool {
     /// The model sees `description` and the schema of `A`, with the doc comments of its fields. A
     /// result that is a string reaches it as plain text, and any other as JSON. An `Err`, arguments
     /// that are not an `A`, and a panic reach it as a tool error.
+    ///
+    /// To derive `JsonSchema` with no `schemars` dependency of your own, import the module along
+    /// with the trait: `use ade_sdk::schemars::{self, JsonSchema};`.
     pub fn new<A, R, E, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,

@@ -6,14 +6,14 @@
 use std::sync::{Arc, Mutex};
 
 use ade_protocol::ErrorCode;
-use ade_protocol::config::{Fallback, McpServer, Permissions, Provider};
+use ade_protocol::config::{Fallback, McpServer, McpServers, Permissions, Provider};
 use ade_protocol::event::ToolIdentity;
 use ade_store::Record;
 use ade_tools::{Tool, ToolServer};
 
 use super::servers::{name_is_taken, recorded, stored_form};
 use super::{Conversation, TOOL_SERVER};
-use crate::client::Shared;
+use crate::client::{Link, Shared};
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -103,25 +103,46 @@ impl Conversation {
         let (server, token) = self.shared.tool_server(&self.key).await?;
         // OpenCode runs denied tools, so they are refused here.
         let permissions = record.permissions.clone();
-        server.serve(&self.key, &token, tools.to_vec(), move |name| {
+        let is_new_list = server.serve(&self.key, &token, tools.to_vec(), move |name| {
             let tool = ToolIdentity::parse(&format!("mcp:{TOOL_SERVER}:{name}"));
             matches!(&permissions, Some(Permissions::Policy(policy)) if policy.denies(&tool))
         });
         let names = tools.iter().map(|tool| tool.name().to_owned()).collect();
-        self.change(|state| state.requests.tools = names);
+        let (was_served, may_have_run) = self.change(|state| {
+            (!std::mem::replace(&mut state.requests.tools, names).is_empty(), state.events_seen > 0)
+        });
+        // These two list the tools again when told to, unless they found no server at their start.
+        let is_told =
+            was_served && matches!(record.provider, Provider::Claude | Provider::OpenCode);
         if is_first {
-            let earlier = self.state().servers.clone().unwrap_or_default();
-            let servers = recorded(&record);
-            let servers =
-                self.shared.with_headers(&self.key, &record, servers, &[&earlier]).await?;
-            self.push_servers(&link, servers.clone()).await?;
-            let stored = stored_form(&servers);
+            let stored = stored_form(&self.restart_provider(&link, &record).await?);
             self.amend(move |record| {
                 (record.mcp_servers, record.requested_mcp) = (stored.clone(), Some(true));
             })
             .await?;
+        } else if is_new_list
+            && may_have_run
+            && !is_told
+            && let Err(error) = self.restart_provider(&link, &record).await
+        {
+            tracing::warn!(
+                key = self.key,
+                "a provider that is running keeps its list of tools until it restarts: {error}"
+            );
         }
         Ok(())
+    }
+
+    /// Does so by giving the runtime the servers of `record`, and returns them.
+    async fn restart_provider(
+        self: &Arc<Self>,
+        link: &Link,
+        record: &Record,
+    ) -> Result<McpServers> {
+        let earlier = self.state().servers.clone().unwrap_or_default();
+        let servers =
+            self.shared.with_headers(&self.key, record, recorded(record), &[&earlier]).await?;
+        self.push_servers(link, servers.clone()).await.map(|()| servers)
     }
 
     pub(super) fn cancel_tools(&self) {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use ade_tools::Tool;
 use futures_util::future::join_all;
 use serde_json::json;
+use tokio::io::AsyncReadExt;
 use tokio::sync::Barrier;
 
-use crate::client::frame;
+use crate::client::{frame, soon};
 use crate::{NoArgs, Words, echo_named, serving};
 
 #[tokio::test]
@@ -97,8 +98,24 @@ async fn bad_requests_are_refused_and_large_ones_served() {
     assert!(status == 413 && reason.contains("16 MiB"), "{reason}");
     let large = "x".repeat(5 << 20);
     assert!(client.call("echo", json!({ "text": large })).await.unwrap().ends_with(&large));
+    client.verb = "PUT";
+    assert_eq!(client.exchange("").await.0, 405);
+}
+
+#[tokio::test]
+async fn a_listener_hears_of_a_new_list_and_of_no_other() {
+    let (server, mut client) = serving(vec![echo_named("echo")]).await;
     client.verb = "GET";
-    assert_eq!(client.exchange("").await.0, 405, "there is no stream to listen to");
+    let mut stream = client.send("").await;
+    // The response has begun, so the server listens.
+    soon(stream.read_u8()).await.unwrap();
+    assert!(!server.serve("main", "main-token", vec![echo_named("echo")], |_| false));
+    assert!(server.serve("main", "main-token", vec![echo_named("other")], |_| false));
+    server.remove("main");
+    let mut heard = String::new();
+    soon(stream.read_to_string(&mut heard)).await.unwrap();
+    assert_eq!(heard.matches("notifications/tools/list_changed").count(), 1, "{heard}");
+    assert_eq!(client.exchange("").await.0, 401);
 }
 
 #[tokio::test]

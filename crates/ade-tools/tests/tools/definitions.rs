@@ -16,8 +16,8 @@ fn taking<A: DeserializeOwned + JsonSchema>() -> Tool {
 
 #[test]
 fn names_are_those_that_every_provider_takes() {
-    check_tools(&["find_order", "Find-2", &"x".repeat(64)].map(echo_named)).unwrap();
-    for name in ["", "find order", "a.b", "a:b", "é", &"x".repeat(65)] {
+    check_tools(&["find_order", "Find-2", &"x".repeat(53)].map(echo_named)).unwrap();
+    for name in ["", "find order", "a.b", "a:b", "é", &"x".repeat(54)] {
         let error = check_tools(&[echo_named(name)]).unwrap_err();
         assert!(matches!(error, Error::InvalidName { .. }), "{name}");
     }
