@@ -39,8 +39,10 @@ impl Thread {
         let mut message = message.into().checked(&self.conversation).await?;
         let mut tries = 1..TRIES;
         loop {
-            let mut turn =
-                self.send(message.with_hidden_suffix(&format)).await?.interrupt_on_drop();
+            let (this, whole) = (self.clone(), message.with_hidden_suffix(&format));
+            // In a task, so that there is a turn to drop even if this future goes first.
+            let sent = async move { Ok(this.send(whole).await?.interrupt_on_drop()) };
+            let mut turn = self.conversation.shared.uninterrupted(sent).await?;
             if turn.waits_for_input().await {
                 turn.interrupt().await?;
                 let message = "the agent asked for an approval or an answer, so its turn was \

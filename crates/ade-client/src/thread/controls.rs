@@ -16,7 +16,8 @@ use crate::{Error, Result, Thread};
 const RECENT_EVENTS: usize = 200;
 
 impl Thread {
-    /// Stops the background task that [`Event::SubagentStarted`] named. Only Claude has them.
+    /// Stops the subagent that [`Event::SubagentStarted`] named, or the background command that
+    /// [`Event::ScheduledWorkUpdate`] did. Only Claude has them.
     ///
     /// # Errors
     ///

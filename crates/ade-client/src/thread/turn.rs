@@ -106,7 +106,7 @@ impl Turn {
         tokio::select! {
             biased;
             () = self.slot.ended.cancelled() => false,
-            () = self.slot.unattended.cancelled() => true,
+            Ok(()) = self.thread.conversation.left_waiting(&self.slot) => true,
         }
     }
 

@@ -49,6 +49,8 @@ payloads! {
         pub status: String,
         /// When it runs next.
         pub next_run_at: Option<String>,
+        /// The id by which a background job is stopped.
+        pub source_task_id: Option<String>,
     }
 
     /// What a turn changed in a Git working tree.

@@ -54,6 +54,15 @@ fn an_id_used_again_in_a_later_turn_is_a_new_request() {
 }
 
 #[test]
+fn a_request_that_the_runtime_no_longer_lists_has_expired() {
+    let mut chat = Chat::of([ask("a", "t"), ask("b", "t")]);
+    let listed: Request = serde_json::from_value(json!({ "itemId": "b", "turnId": "t" })).unwrap();
+    chat.step(|fold| fold.set_pending([listed.clone()]));
+    assert_eq!(chat.lines(), ["request a Expired", "request b Pending"]);
+    assert!(!is_answerable(&chat));
+}
+
+#[test]
 fn only_the_end_of_its_own_turn_expires_a_request() {
     let error = json!({ "type": "error", "message": "oops", "turnId": "t" });
     let mut chat = Chat::of([ask("a", "t"), error, done("refused", "failed")]);

@@ -47,6 +47,10 @@ impl State {
         self.requests.handler.clone().filter(is_new).map(Judge::Host)
     }
 
+    fn is_nobodys(&self, request: &Request) -> bool {
+        self.judge_of(request, None).is_none() && self.time_limit_of(request).is_none()
+    }
+
     fn time_limit_of(&self, request: &Request) -> Option<Duration> {
         let of_policy = match &self.record.permissions {
             Some(Permissions::Policy(policy)) if !request.request_kind.is_question() => {
@@ -139,12 +143,10 @@ impl Conversation {
         }
         // Under a policy, Codex raises a request and refuses it itself in the same breath.
         let Some(request) = self.if_open(request).await else { return Ok(None) };
-        if let Some(turn) = turn.filter(|_| self.is_nobodys(&request)) {
+        if let Some(turn) = turn.filter(|_| self.state().is_nobodys(&request)) {
             // An `open` that is under way may bring a handler.
             drop(self.shared.registry.lock(&self.key).await);
-            if self.is_nobodys(&request) {
-                turn.unattended.cancel();
-            }
+            self.change(|_| turn.unattended.cancel());
         }
         let mut asked = None;
         loop {
@@ -158,9 +160,14 @@ impl Conversation {
         }
     }
 
-    fn is_nobodys(&self, request: &Request) -> bool {
-        let state = self.state();
-        state.judge_of(request, None).is_none() && state.time_limit_of(request).is_none()
+    /// Waits until `turn` has a request open that only a call from the host will settle.
+    pub(crate) async fn left_waiting(&self, turn: &Slot) -> Result<()> {
+        turn.unattended.cancelled().await;
+        self.until(|state| {
+            let mut open = state.requests.attended.values();
+            open.any(|open| state.is_nobodys(&open.request)).then_some(())
+        })
+        .await
     }
 
     async fn consult(self: &Arc<Self>, handler: &Handler, request: &Request) -> Option<Response> {
