@@ -221,7 +221,7 @@ impl Reply {
         self.then(Step::Hold)
     }
 
-    /// Reports the turn as stalled and holds. On Codex, recovering the turn releases it.
+    /// Reports the turn as stalled and holds. On Codex, a nudge releases it.
     pub fn stall(self) -> Self {
         self.then(Step::Stall)
     }

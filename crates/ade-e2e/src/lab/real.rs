@@ -52,9 +52,8 @@ pub(super) async fn set_up_agents(
         env.insert("ANTHROPIC_BASE_URL".into(), model.into());
         env.insert("ANTHROPIC_API_KEY".into(), "dummy".into());
     }
-    if let Some(folder) = program(Agent::OpenCode).as_deref().and_then(Path::parent) {
-        env.insert("PATH".into(), format!("{}:{}", folder.display(), env["PATH"]));
-        lighten_opencode(user_home, env)?;
+    if let Some(opencode) = program(Agent::OpenCode) {
+        lighten_opencode(&opencode, user_home, env)?;
     }
     write(&ade_home.join("personal-chats/state/.ade/local.yaml"), &local_providers(model))?;
     if let Some(codex) = program(Agent::Codex) {
@@ -75,12 +74,35 @@ fn local_providers(model: &str) -> String {
 
 /// Spares OpenCode the half of its start that the lab has no use for: reading its catalog of
 /// hosted models, and trying to install its plugin package.
-fn lighten_opencode(user_home: &Path, env: &mut Env) -> Result<()> {
+///
+/// For a thread with MCP servers the runtime drops OpenCode's variables and gives it another
+/// configuration folder, so a script on `PATH` sees to both.
+fn lighten_opencode(program: &Path, user_home: &Path, env: &mut Env) -> Result<()> {
     let config = user_home.join(".config/opencode");
     let installed = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
     write(&config.join("package-lock.json"), &installed.to_string())?;
     std::fs::create_dir(config.join("node_modules"))?;
     let catalog = config.join("no-models.json");
-    env.insert("OPENCODE_MODELS_PATH".into(), catalog.display().to_string());
-    write(&catalog, "{}")
+    write(&catalog, "{}")?;
+
+    let folder = user_home.join("opencode-launcher");
+    let [program, config, catalog] = [program, &config, &catalog].map(Path::display);
+    let script = format!(
+        r#"#!/bin/sh
+export OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_MODELS_PATH='{catalog}'
+if [ -n "$OPENCODE_CONFIG_DIR" ]; then
+    mkdir -p "$OPENCODE_CONFIG_DIR/node_modules"
+    cp '{config}/package-lock.json' "$OPENCODE_CONFIG_DIR"
+fi
+exec '{program}' "$@"
+"#
+    );
+    write(&folder.join("opencode"), &script)?;
+    #[cfg(unix)]
+    std::fs::set_permissions(
+        folder.join("opencode"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )?;
+    env.insert("PATH".into(), format!("{}:{}", folder.display(), env["PATH"]));
+    Ok(())
 }

@@ -224,7 +224,8 @@ async fn answer(State(book): State<watch::Sender<Book>>, http: axum::extract::Re
 fn failure(status: u16, message: &str) -> Response {
     let kind = match status {
         401 => "authentication_error",
-        429 => "rate_limit_error",
+        // Codex takes this for the end of an account's allowance. The others go by the status.
+        429 => "usage_limit_reached",
         ..500 => "invalid_request_error",
         _ => "api_error",
     };

@@ -79,7 +79,12 @@ fn shell(request: &Request, command: &str, codex_sandbox: &str) -> Reply {
             }
             Reply::call(request, "exec_command", arguments)
         }
-        Agent::Claude => Reply::call(request, "Bash", arguments),
+        Agent::Claude => {
+            let in_background = command.strip_suffix(" &").map(
+                |command| json!({"command": command, "description": WHY, "run_in_background": true}),
+            );
+            Reply::call(request, "Bash", in_background.unwrap_or(arguments))
+        }
         Agent::OpenCode => Reply::call(request, "bash", arguments),
     }
 }

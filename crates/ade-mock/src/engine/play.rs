@@ -95,6 +95,9 @@ impl Player {
             Step::FakeTool { name, arguments, output } => self.called(self.fake_tool(&name, &arguments, &output)),
             Step::Shell { command, output, consent } => {
                 let output = self.shell(&command, &output, consent).await;
+                if self.provider == Provider::Claude && command.ends_with(" &") && !output.refused {
+                    chat.start_background_command(&self.turn_id);
+                }
                 self.called(output);
             }
             Step::Question { question, choices } => {
@@ -112,9 +115,8 @@ impl Player {
             Step::Fail(message) => return self.fail(&message, Value::Null),
             Step::HttpError(status) => return self.fail_with_status(status),
             Step::UsageLimit { alternate } => {
-                let ended = self.fail("You have reached your usage limit.", json!({"category": "rate_limit"}));
-                chat.arm_usage_limit(&self.turn_id, alternate.as_deref());
-                return ended;
+                chat.arm_usage_limit(&self.turn_id, "armed", alternate.as_deref());
+                return self.fail("You have reached your usage limit.", json!({"category": "rate_limit"}));
             }
             Step::Hold => engine.hold(Some(&chat.id)).await,
             Step::Stall => {

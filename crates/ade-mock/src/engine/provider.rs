@@ -96,12 +96,13 @@ impl Player {
             (_, 401) => {
                 self.fail(&format!("unexpected status 401 Unauthorized: {failure}"), logged_out())
             }
-            (Provider::Codex, 429) => self.fail(
-                "exceeded retry limit, last status: 429 Too Many Requests",
-                json!({"responseTooManyFailedAttempts": {"httpStatusCode": 429}})
-                    .to_string()
-                    .into(),
-            ),
+            (Provider::Codex, 429) => {
+                self.chat.arm_usage_limit(&self.turn_id, "no_reset", None);
+                self.fail(
+                    "You’ve hit your usage limit. Try again later.",
+                    "usageLimitExceeded".into(),
+                )
+            }
             (Provider::Codex, 500..) => self.fail(
                 "We’re currently experiencing high demand, which may cause temporary errors.",
                 "internalServerError".into(),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::chat::{Chat, Provider};
 use super::queue::Input;
-use super::{Refusal, items, log_failure, merged, now, refuse, required, text, time_in};
+use super::{Refusal, items, log_failure, merged, new_id, now, refuse, required, text, time_in};
 
 pub(super) const RECOVERIES: [(&str, &str); 4] = [
     ("wait", "waiting"),
@@ -91,10 +91,24 @@ impl Chat {
             "type": "turn_recovery", "provider": "codex", "turnId": turn_id, "action": action, "state": "recovered",
             "message": "The turn goes on.", "automatic": false, "at": now(), "recoveryCount": 1,
         }));
-        if action != "wait" {
-            self.engine.release(Some(&self.id));
+        match action {
+            "wait" => {}
+            "nudge" => drop(self.engine.release(Some(&self.id))),
+            _ => {
+                self.stop_turn();
+                self.begin(carry_on());
+            }
         }
         Ok(json!({"action": action, "turnId": turn_id, "status": status}))
+    }
+
+    pub(super) fn start_background_command(self: &Rc<Self>, turn_id: &str) {
+        let id = new_id();
+        self.emit(json!({
+            "type": "scheduled_work_update", "id": format!("background:{id}"), "kind": "background_task",
+            "status": "running", "sourceTaskId": id, "turnId": turn_id,
+        }));
+        self.live.borrow_mut().background_tasks.push(id);
     }
 
     pub(super) fn stop_task(self: &Rc<Self>, task_id: &str) -> Value {
@@ -112,10 +126,16 @@ impl Chat {
     }
 
     /// The limit says when it will resume by itself, which the mock never does.
-    pub(super) fn arm_usage_limit(self: &Rc<Self>, turn_id: &str, alternate: Option<&str>) {
+    pub(super) fn arm_usage_limit(
+        self: &Rc<Self>,
+        turn_id: &str,
+        state: &str,
+        alternate: Option<&str>,
+    ) {
+        let end = (state == "armed").then(|| time_in(LIMIT_LASTS));
         self.report_usage_limit(json!({
-            "state": "armed", "provider": self.setting("provider"), "turnId": turn_id, "updatedAt": now(),
-            "resetAt": time_in(LIMIT_LASTS), "fireAt": time_in(LIMIT_LASTS),
+            "state": state, "provider": self.setting("provider"), "turnId": turn_id, "updatedAt": now(),
+            "resetAt": end, "fireAt": end,
             "alternateAccount": alternate.map(|id| json!({"instanceId": id, "label": id})),
         }));
     }
@@ -132,11 +152,10 @@ impl Chat {
     }
 
     pub(super) fn resume_after_limit(self: &Rc<Self>) -> Value {
-        let limit = self.setting("usageLimitResume");
-        if limit.is_null() {
+        if self.setting("usageLimitResume").is_null() {
             return no_limit();
         }
-        self.report_usage_limit(merged(limit, &json!({"state": "resuming"})));
+        self.clear_usage_limit();
         json!({"ok": true, "turnId": self.begin(carry_on())})
     }
 
