@@ -1,5 +1,53 @@
+//! What an application builds an agent from: tools, typed answers, approvals and the live view.
+
+mod ask;
+mod controls;
+mod handler;
+mod requests;
+mod tools;
+mod view;
+
+use std::time::Duration;
+
 use ade_e2e::Scenario;
+use ade_sdk::event::ApprovalRequest;
+use ade_sdk::{AutoRestart, ClientEvent, Event, Subscription, Thread, Turn};
+use anyhow::{Context, Result};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    Vec::new()
+    let topics = [
+        ask::scenarios(),
+        controls::scenarios(),
+        handler::scenarios(),
+        requests::scenarios(),
+        tools::scenarios(),
+        view::scenarios(),
+    ];
+    topics.into_iter().flatten().collect()
+}
+
+/// The text of the reply to `message`.
+async fn say(thread: &Thread, message: &str) -> Result<String> {
+    Ok(thread.send(message).await?.finish().await?.text)
+}
+
+async fn next_request(turn: &mut Turn) -> Result<ApprovalRequest> {
+    loop {
+        let envelope = turn.next().await.context("the turn ended without asking")?;
+        if let Event::ApprovalRequest(request) = envelope.event() {
+            return Ok(request.clone());
+        }
+    }
+}
+
+fn at_once() -> AutoRestart {
+    AutoRestart::new().backoff(Duration::ZERO)
+}
+
+async fn restarted(events: &mut Subscription<ClientEvent>) -> Result<()> {
+    loop {
+        if let ClientEvent::Restart { ok: true, .. } = events.next().await.context("no restart")? {
+            return Ok(());
+        }
+    }
 }

@@ -1,0 +1,209 @@
+//! A request handler that is slow, absent or broken, and requests that meet a fault.
+
+use std::future::pending;
+use std::time::Duration;
+
+use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_mock::{Answer, Reply};
+use ade_sdk::{
+    Ade, Decision, ErrorCode, Fallback, OpenOptions, PermissionPolicy, Request, Response, Thread,
+};
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{at_once, next_request, say};
+
+const CODEX: Backends = Backends::MOCKS.only(&[Agent::Codex]);
+const SHORT: Duration = Duration::from_millis(20);
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(Backends::MOCKS, defers_is_dropped_panics_and_times_out),
+        Scenario::new(Backends::MOCKS, gets_what_was_pending_at_a_resume),
+        Scenario::new(CODEX, is_not_asked_what_the_policy_refuses),
+        Scenario::new(CODEX, answers_in_spite_of_faults),
+        Scenario::new(CODEX, is_dropped_with_its_turn_unless_the_request_lasts),
+        Scenario::new(CODEX, a_list_in_flight_is_corrected),
+        Scenario::new(CODEX, works_without_the_newer_actions),
+    ]
+}
+
+async fn script(lab: &Lab) -> Result<()> {
+    let asking = Reply::new().approval("make").if_refused(Reply::text("Refused")).say("Ran");
+    lab.script(|script| script.on("make", asking)).await
+}
+
+type Asked = mpsc::UnboundedReceiver<(Request, oneshot::Sender<Option<Response>>)>;
+
+/// A handler that hands each request to the scenario, and returns what it is told.
+fn relay(options: OpenOptions) -> (OpenOptions, Asked) {
+    let (ask, asked) = mpsc::unbounded_channel();
+    let handler = move |_, request| {
+        let (answer, answered) = oneshot::channel();
+        ask.send((request, answer)).unwrap();
+        async { answered.await.unwrap() }
+    };
+    (options.on_request(handler), asked)
+}
+
+async fn accept(_: Thread, _: Request) -> Decision {
+    Decision::Accept
+}
+
+async fn defers_is_dropped_panics_and_times_out(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    let ade = lab.builder().start().await?;
+    let (options, mut asked) = relay(lab.options());
+    let thread = ade.threads().open("a", options.clone()).await?;
+
+    // What it leaves open is answered from elsewhere, and it is not asked twice.
+    let turn = thread.send("make").await?;
+    let (request, answer) = asked.recv().await.unwrap();
+    answer.send(None).unwrap();
+    ade.threads().open("a", options).await?;
+    assert_eq!(thread.pending_approvals().await?, [request.clone()]);
+    thread.approve(&request.item_id, Decision::Accept).await?;
+    assert_eq!(turn.finish().await?.text, "Ran");
+    assert!(asked.is_empty());
+
+    let turn = thread.send("make").await?;
+    let (_, mut answer) = asked.recv().await.unwrap();
+    turn.interrupt().await?;
+    answer.closed().await;
+
+    let turn = thread.send("make").await?;
+    drop(asked.recv().await);
+    assert_eq!(turn.finish().await?.text, "Refused");
+    assert!(ade.doctor().await?.recent_errors.iter().any(|e| e.message.contains("panicked")));
+
+    let stuck = OpenOptions::new().on_request(|_, _| pending::<Decision>()).request_timeout(SHORT);
+    ade.threads().open("a", stuck).await?;
+    assert_eq!(say(&thread, "make").await?, "Refused");
+    assert!(say(&thread, "{{question}}").await?.contains("did not answer"));
+
+    let policy = PermissionPolicy::new(Fallback::Ask).approval_timeout(SHORT);
+    let timed = ade.threads().open("timed", lab.options().permissions(policy)).await?;
+    assert_eq!(say(&timed, "make").await?, "Refused");
+    Ok(ade.dispose().await?)
+}
+
+async fn gets_what_was_pending_at_a_resume(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    let (first, thread) = lab.open("a").await?;
+    let mut turn = thread.send("make").await?;
+    next_request(&mut turn).await?;
+
+    let second = Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
+    second.threads().open("a", OpenOptions::new().on_request(accept)).await?;
+    assert_eq!(turn.finish().await?.text, "Ran");
+    second.dispose().await?;
+    Ok(first.dispose().await?)
+}
+
+async fn is_not_asked_what_the_policy_refuses(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let strict = lab.options().permissions(PermissionPolicy::new(Fallback::Deny));
+    let (options, asked) = relay(strict.clone());
+    let thread = ade.threads().open("a", options).await?;
+    assert!(say(&thread, "{{escalate make}}").await?.contains("denied"));
+    assert!(asked.is_empty());
+
+    lab.reply_to("could not be used", &["7"]).await?;
+    let unattended = ade.threads().open("b", strict).await?;
+    assert_eq!(unattended.ask::<u8>("{{escalate make}}").await?, 7);
+    Ok(ade.dispose().await?)
+}
+
+async fn answers_in_spite_of_faults(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let (options, mut asked) = relay(lab.options());
+    let thread = ade.threads().open("a", options).await?;
+    let control = lab.control().await?;
+    let faults = [
+        ("pendingInputs", Answer::error("The database is locked.")),
+        ("pendingInputs", Answer::cut()),
+        ("approve", Answer::cut()),
+    ];
+    for (action, fault) in faults {
+        control.answer(action, fault.times(1)).await?;
+        let turn = thread.send("make").await?;
+        asked.recv().await.unwrap().1.send(Decision::Accept.into()).unwrap();
+        assert_eq!(turn.finish().await?.text, "Ran");
+    }
+    assert_eq!(control.calls_of("approve").await?.len(), 3);
+
+    // A crash ends the wait, and the next runtime's request is a new one.
+    let turn = thread.send("make").await?;
+    let (_, mut answer) = asked.recv().await.context("not asked")?;
+    lab.runtime_process()?.kill();
+    answer.closed().await;
+    assert_eq!(turn.finish().await.unwrap_err().code(), ErrorCode::TransportClosed);
+    let turn = thread.send("make").await?;
+    asked.recv().await.unwrap().1.send(Decision::Reject.into()).unwrap();
+    assert_eq!(turn.finish().await?.text, "Refused");
+    Ok(ade.dispose().await?)
+}
+
+/// No event settles these requests, so only the runtime's list tells whether they are open.
+async fn is_dropped_with_its_turn_unless_the_request_lasts(lab: Lab) -> Result<()> {
+    let plan = json!({"type": "approval_request", "itemId": "plan", "requestKind": "plan_approval", "turnId": "$TURN"});
+    lab.script(|script| script.on("plan", Reply::new().event(plan).hold())).await?;
+    let ade = lab.builder().start().await?;
+    let (options, mut asked) = relay(lab.options());
+    let thread = ade.threads().open("a", options).await?;
+    let control = lab.control().await?;
+    let list =
+        || Answer::result(json!({"requests": [{"itemId": "plan", "kind": "plan_approval"}]}));
+    let mut run = async |list| {
+        control.answer("pendingInputs", list).await?;
+        let turn = thread.send("plan").await?;
+        let (_, answer) = asked.recv().await.context("not asked")?;
+        lab.release().await?;
+        turn.finish().await?;
+        anyhow::Ok(answer)
+    };
+
+    run(list().times(1)).await?.closed().await;
+    let answer = run(list()).await?;
+    control.wait_for_calls("pendingInputs", 4).await?;
+    answer.send(Decision::Cancel.into()).unwrap();
+    assert_eq!(control.wait_for_calls("respondToInput", 1).await?[0]["decision"], "cancel");
+    Ok(ade.dispose().await?)
+}
+
+async fn a_list_in_flight_is_corrected(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    let (ade, thread) = lab.open("a").await?;
+    let control = lab.control().await?;
+    let mut turn = thread.send("make").await?;
+    let request = next_request(&mut turn).await?;
+    control.wait_for_calls("pendingInputs", 1).await?;
+    control.answer("pendingInputs", Answer::hold_reply().times(1)).await?;
+    let answer_meanwhile = async {
+        control.wait_for_hold().await?;
+        thread.approve(&request.item_id, Decision::AcceptAlways).await?;
+        anyhow::Ok(control.release().await?)
+    };
+    let (listed, answered) = tokio::join!(thread.pending_approvals(), answer_meanwhile);
+    assert_eq!((listed?, answered?), (vec![], 1));
+    assert_eq!(control.calls_of("approve").await?[0]["decision"], "accept_for_session");
+    Ok(ade.dispose().await?)
+}
+
+async fn works_without_the_newer_actions(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    lab.script(|s| s.without_action("pendingInputs").without_action("respondToInput")).await?;
+    let (ade, thread) = lab.open("a").await?;
+    let mut turn = thread.send("{{question}}").await?;
+    let question = next_request(&mut turn).await?;
+    assert!(!thread.pending_approvals().await?[0].answerable);
+    let refusal = thread.respond(&question.item_id, Decision::Accept).await.unwrap_err();
+    assert_eq!(refusal.code(), ErrorCode::Unsupported);
+    turn.interrupt().await?;
+
+    ade.threads().open("a", OpenOptions::new().on_request(accept)).await?;
+    assert_eq!(say(&thread, "make").await?, "Ran");
+    Ok(ade.dispose().await?)
+}

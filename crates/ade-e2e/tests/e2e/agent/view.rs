@@ -1,0 +1,198 @@
+//! The live view: history and new events as one list of rows.
+
+use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_mock::{Answer, Reply};
+use ade_sdk::transcript::{RequestState, Row, RowBody, RowChange};
+use ade_sdk::{ChatView, Decision, MAX_BACKLOG_EVENTS, Thread, ViewUpdate};
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::{at_once, next_request, restarted, say};
+
+const CODEX: &[Agent] = &[Agent::Codex];
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(Backends::MOCKS, joins_a_running_turn_and_pages_back),
+        Scenario::new(Backends::MOCKS.only(CODEX), restores_a_request_older_than_its_page),
+        Scenario::new(Backends::MOCKS, outlives_a_cut_a_crash_and_a_lost_session),
+        Scenario::new(Backends::CURRENT.only(CODEX), a_slow_reader_misses_no_text_and_no_retry),
+    ]
+}
+
+/// A view, and the rows that a window has when it goes by the updates alone.
+pub(super) struct Screen {
+    view: ChatView,
+    pub(super) rows: Vec<Row>,
+}
+
+impl Screen {
+    pub(super) async fn of(thread: &Thread) -> Result<Self> {
+        let view = thread.view().await?;
+        Ok(Self { rows: view.rows().to_vec(), view })
+    }
+
+    pub(super) async fn until(&mut self, is_there: impl Fn(&Self) -> bool) -> Result<()> {
+        while !is_there(self) {
+            match self.view.next().await.context("the view ended")?? {
+                ViewUpdate::Changed(changes) => {
+                    changes.into_iter().try_for_each(|change| self.apply(change))?;
+                }
+                _ => self.rows = self.view.rows().to_vec(),
+            }
+            assert!(self.rows == self.view.rows(), "the updates do not add up to the rows");
+        }
+        Ok(())
+    }
+
+    /// Waits until the last reply is `text`.
+    pub(super) async fn shows(&mut self, text: &str) -> Result<()> {
+        self.until(|screen| screen.replies().last() == Some(&text)).await
+    }
+
+    fn apply(&mut self, change: RowChange) -> Result<()> {
+        let rows = &mut self.rows;
+        let place = |rows: &[Row], id: &str| rows.iter().position(|row| row.id == id);
+        match change {
+            RowChange::Add { row, .. } if place(rows, &row.id).is_none() => rows.push(row),
+            RowChange::Replace { row, .. } => {
+                let at = place(rows, &row.id).context("no row to replace")?;
+                rows[at] = row;
+            }
+            RowChange::Append { id, text, timestamp, .. } => {
+                let at = place(rows, &id).context("no row to extend")?;
+                rows[at].body.text_mut().context("no text to extend")?.push_str(&text);
+                rows[at].timestamp = timestamp;
+            }
+            RowChange::Remove { id, .. } => rows.retain(|row| row.id != id),
+            other => bail!("{other:?} does not fit the rows"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn replies(&self) -> Vec<&str> {
+        let texts = self.rows.iter().filter_map(|row| match &row.body {
+            RowBody::Text(reply) => Some(reply.text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// The state of each request, and whether it can be answered.
+    pub(super) fn requests(&self) -> Vec<(RequestState, bool)> {
+        let states = self.rows.iter().filter_map(|row| match &row.body {
+            RowBody::Request(asked) => Some((asked.state, asked.request.answerable)),
+            _ => None,
+        });
+        states.collect()
+    }
+}
+
+async fn joins_a_running_turn_and_pages_back(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let mut from_the_start = Screen::of(&thread).await?;
+    assert!(from_the_start.rows.is_empty() && !from_the_start.view.has_older());
+    let mut replies = Vec::new();
+    for count in [150, 151, 152, 153] {
+        replies.push(say(&thread, &format!("{{{{count {count} 0}}}}")).await?);
+    }
+
+    let turn = thread.send("{{count 120 1}}").await?;
+    let mut late = Screen::of(&thread).await?;
+    replies.push(turn.finish().await?.text);
+    replies.push(say(&thread, "{{split}}").await?);
+    late.shows(&replies[5]).await?;
+    from_the_start.shows(&replies[5]).await?;
+    assert_eq!(from_the_start.replies(), replies);
+    let shown = late.replies().len();
+    assert!(shown < replies.len() && late.replies() == replies[replies.len() - shown..]);
+
+    while late.view.has_older() {
+        late.view.load_older().await?;
+    }
+    late.rows = late.view.rows().to_vec();
+    say(&thread, "{{say Last}}").await?;
+    late.shows("Last").await?;
+    from_the_start.shows("Last").await?;
+    assert_eq!(late.rows, from_the_start.rows);
+
+    ade.dispose().await?;
+    while late.view.next().await.transpose()?.is_some() {}
+    Ok(())
+}
+
+async fn restores_a_request_older_than_its_page(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let control = lab.control().await?;
+    let mut turn = thread.send("{{escalate rm -r build}}").await?;
+    let request = next_request(&mut turn).await?;
+    let message = json!({"type": "user_message", "text": "Later", "turnId": "seed"});
+    control.seed_events(&thread.id(), [message]).await?;
+    control.seed(&thread.id(), 300).await?;
+
+    let mut early = Screen::of(&thread).await?;
+    assert!(early.view.has_older());
+    assert_eq!(early.requests(), [(RequestState::Pending, true)]);
+    let mut paged = Screen::of(&thread).await?;
+    paged.view.load_older().await?;
+    paged.rows = paged.view.rows().to_vec();
+    assert_eq!(paged.requests(), [(RequestState::Pending, true)]);
+
+    // The list still has the request when it is made, and arrives after the answer.
+    control.answer("pendingInputs", Answer::hold_reply().times(1)).await?;
+    let answer_meanwhile = async {
+        control.wait_for_hold().await?;
+        thread.approve(&request.item_id, Decision::Reject).await?;
+        anyhow::Ok(control.release().await?)
+    };
+    let (late, _) = tokio::try_join!(Screen::of(&thread), answer_meanwhile)?;
+    assert_eq!(late.requests(), [(RequestState::Rejected, false)]);
+    early.until(|screen| screen.requests() == [(RequestState::Rejected, false)]).await?;
+    turn.finish().await?;
+    Ok(ade.dispose().await?)
+}
+
+async fn outlives_a_cut_a_crash_and_a_lost_session(lab: Lab) -> Result<()> {
+    let cut = Reply::text("one ").cut().say("two");
+    lab.script(|script| script.on("cut", cut).on("ask", Reply::new().approval("make"))).await?;
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    let mut screen = Screen::of(&thread).await?;
+    say(&thread, "cut").await?;
+    screen.shows("one two").await?;
+
+    // The transcript says nothing of what became of a request that died with the runtime.
+    let control = lab.control().await?;
+    next_request(&mut thread.send("ask").await?).await?;
+    control.flush().await?;
+    let mut events = ade.events();
+    lab.runtime_process()?.kill();
+    restarted(&mut events).await?;
+    assert_eq!(Screen::of(&thread).await?.requests(), [(RequestState::Expired, false)]);
+    say(&thread, "{{say Back}}").await?;
+    screen.shows("Back").await?;
+    assert_eq!(screen.replies(), ["one two", "Back"]);
+    assert_eq!(screen.requests(), [(RequestState::Expired, false)]);
+
+    lab.control().await?.forget(&thread.id()).await?;
+    lab.runtime_process()?.kill();
+    screen.until(|screen| screen.rows.is_empty()).await?;
+    say(&thread, "{{say Anew}}").await?;
+    screen.shows("Anew").await?;
+    assert_eq!(screen.replies(), ["Anew"]);
+    Ok(ade.dispose().await?)
+}
+
+async fn a_slow_reader_misses_no_text_and_no_retry(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let flood = format!("{{{{flood {} 1}}}}", MAX_BACKLOG_EVENTS + 100);
+    say(&thread, "{{say Retracted}}").await?;
+    let mut screen = Screen::of(&thread).await?;
+    let edited = thread.edit_last(&flood).await?.0.finish().await?.text;
+    screen.shows(&edited).await?;
+    assert_eq!(screen.replies().len(), 1);
+
+    let second = say(&thread, &flood).await?;
+    screen.until(|screen| screen.replies() == [&edited, &second]).await?;
+    Ok(ade.dispose().await?)
+}
