@@ -29,6 +29,9 @@
 //! | `tools` | `Tool`: Rust functions that the agent can call |
 //! | `bridge` | `bridge`: a dispatcher through which an untrusted view drives the client |
 
+#[cfg(feature = "bridge")]
+#[doc(inline)]
+pub use ade_bridge as bridge;
 pub use ade_client::*;
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
