@@ -1,6 +1,7 @@
 //! The project's chores. They build and launch; the work is done by the binaries of `ade-e2e`.
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
+mod bench;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -22,6 +23,12 @@ enum Task {
         /// Use the mock runtime, which needs no npm
         #[arg(long)]
         mock: bool,
+        /// Serve the chat page, and print its address
+        #[arg(long)]
+        serve: bool,
+        /// The page's port [default: any free one]
+        #[arg(long, value_name = "N", requires = "serve")]
+        port: Option<u16>,
     },
     /// Run every test: unit, integration, doc and end-to-end
     Test {
@@ -37,6 +44,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<String>,
     },
+    /// Measure speed and memory against their targets, in release mode
+    Bench(bench::Bench),
     /// Build the mock runtime's profiles into target/mocks
     BuildMocks,
     /// Run a command in the sandbox, with a scripted model up and a lab's variables set
@@ -86,11 +95,15 @@ fn main() -> ExitCode {
 
 fn perform(workspace: &Workspace, task: Task) -> Result<()> {
     match task {
-        Task::Demo { mock } => {
-            let programs = workspace.build(&[LAUNCHER, "ade-demo", "ade-mock"], &[])?;
+        Task::Demo { mock, serve, port } => {
+            let mut binaries = vec![LAUNCHER, "ade-demo", "ade-mock"];
+            binaries.extend(serve.then_some("ade-chat"));
+            let programs = workspace.build(&binaries, &[])?;
             let mut sandbox =
                 workspace.sandbox(&programs, if mock { "nothing" } else { "codex" })?;
-            exec(sandbox.arg("--").arg(programs.get("ade-demo")?).args(mock.then_some("--mock")))
+            sandbox.args(serve.then(|| format!("--publish={}", port.unwrap_or(0))));
+            sandbox.arg("--").arg(programs.get("ade-demo")?);
+            exec(sandbox.args(mock.then_some("--mock")).args(serve.then_some("--serve")))
         }
         Task::Test { mock_only } => {
             workspace.test()?;
@@ -102,6 +115,7 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             let mut sandbox = workspace.sandbox(&programs, "all")?;
             exec(sandbox.arg("--").arg(programs.get("ade-soak")?).args(options))
         }
+        Task::Bench(bench) => bench.run(workspace),
         Task::BuildMocks => {
             workspace.build(&["ade-mock"], &[])?;
             workspace.mocks().iter().for_each(|mock| println!("{}", mock.display()));

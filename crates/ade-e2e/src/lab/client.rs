@@ -1,6 +1,7 @@
 //! A client on the lab's runtime.
 
 use ade_sdk::{Ade, AdeBuilder, OpenOptions, Provider, Result, Thread};
+use tokio::process::Command;
 
 use super::Lab;
 
@@ -20,5 +21,18 @@ impl Lab {
         let ade = self.builder().start().await?;
         let thread = ade.threads().open(key, self.options()).await?;
         Ok((ade, thread))
+    }
+
+    /// `ade-chat serve` on the lab's home, runtime and variables. Port 0 is any free one.
+    pub fn serve(&self, port: u16) -> anyhow::Result<Command> {
+        let mut chat = Command::new(self.site().ade_chat()?);
+        chat.env_clear().envs(self.env()).kill_on_drop(true);
+        chat.arg("--home").arg(self.home()).arg("--runtime").arg(self.runtime());
+        // A client keeps its own `ADE_*` variables from the runtime.
+        for (name, value) in self.env().iter().filter(|(name, _)| name.starts_with("ADE_")) {
+            chat.arg(format!("--env={name}={value}"));
+        }
+        chat.args(["serve", "--port", &port.to_string()]);
+        Ok(chat)
     }
 }
