@@ -69,6 +69,7 @@ impl Context<'_> {
                 to_json(report)
             }
             "models.list" => to_json(ade.models().list().await?),
+            "models.refresh" => to_json(ade.models().refresh().await?),
             "providers.refresh" => to_json(ade.providers().refresh().await?),
             "providers.status" => to_json(ade.providers().status().await?),
             "threads.list" => to_json(self.visible(ade.threads().list().await?).await?),

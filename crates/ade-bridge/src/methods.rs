@@ -20,6 +20,7 @@ pub(crate) const METHODS: [(Scope, &[&str]); 4] = [
             "client.unsubscribe",
             "doctor",
             "models.list",
+            "models.refresh",
             "providers.capabilities",
             "providers.refresh",
             "providers.status",

@@ -2,8 +2,9 @@
 
 use ade_client::{ChatView, ModelSelection, Result, Thread, ViewUpdate};
 use ade_protocol::transcript::{Row, RowChange, Usage};
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
@@ -57,7 +58,9 @@ pub(crate) async fn follow(
     let rows = Rows { id: id.clone(), key: key.clone(), view, requests };
     let first = rows.push(Body::all(&rows.view));
     let later = stream::unfold(rows, async |mut rows| Some((rows.next().await?, rows)));
-    let states = states(thread).map(move |state| Push::of_thread("state", &id, &key, state));
+    let states =
+        stream::unfold(States::new(thread), async |mut all| Some((all.next().await?, all)));
+    let states = states.map(move |state| Push::of_thread("state", &id, &key, state));
     Ok((stream::iter([first]).chain(stream::select(later, states)).boxed(), Pager(pager)))
 }
 
@@ -96,25 +99,47 @@ impl Rows {
 }
 
 /// The state now, and each time that it differs.
-fn states(thread: Thread) -> impl Stream<Item = State> {
-    // Rows cannot tell whether a turn runs: one that died with its runtime has no end in them.
-    let news = stream::select(thread.status_events(), thread.usage_events());
-    let start = (thread, news.ready_chunks(256), None::<State>);
-    stream::unfold(start, async |(thread, mut news, last)| {
+///
+/// Rows cannot tell whether a turn runs: one that died with its runtime has no end in them.
+struct States {
+    thread: Thread,
+    news: BoxStream<'static, ()>,
+    /// The running turn, which ends with whether it failed.
+    turn: Option<BoxFuture<'static, bool>>,
+    last: Option<State>,
+}
+
+impl States {
+    fn new(thread: Thread) -> Self {
+        let events = stream::select(thread.status_events(), thread.usage_events());
+        let news = stream::iter([()]).chain(events.ready_chunks(256).map(drop)).boxed();
+        Self { thread, news, turn: None, last: None }
+    }
+
+    async fn next(&mut self) -> Option<State> {
         loop {
-            let turn = thread.current_turn().await.unwrap_or_else(|error| {
-                tracing::debug!(%error, "a thread that cannot be reached is shown as idle");
-                None
-            });
-            let (title, model, usage) = (thread.title(), thread.model(), thread.usage());
-            let state = State { running: turn.is_some(), title, model, usage };
-            if last.as_ref() != Some(&state) {
-                return Some((state.clone(), (thread, news, Some(state))));
+            // Asking for the next turn would wait for as long as the runtime is down.
+            let has_failed = tokio::select! {
+                biased;
+                Some(has_failed) = OptionFuture::from(self.turn.as_mut()) => {
+                    self.turn = None;
+                    has_failed
+                }
+                more = self.news.next() => more.map(|()| false)?,
+            };
+            let thread = &self.thread;
+            if self.turn.is_none() && !has_failed {
+                let turn = thread.current_turn().await.unwrap_or_else(|error| {
+                    tracing::debug!(%error, "a thread that cannot be reached is shown as idle");
+                    None
+                });
+                self.turn = turn.map(|turn| turn.finish().map(|end| end.is_err()).boxed());
             }
-            tokio::select! {
-                more = news.next() => drop(more?),
-                Some(_) = async { Some(turn?.finish().await) } => {}
+            let (title, model, usage) = (thread.title(), thread.model(), thread.usage());
+            let state = State { running: self.turn.is_some(), title, model, usage };
+            if self.last.replace(state.clone()).as_ref() != Some(&state) {
+                return Some(state);
             }
         }
-    })
+    }
 }

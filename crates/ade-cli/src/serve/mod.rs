@@ -4,36 +4,59 @@ mod assets;
 mod guard;
 mod socket;
 
+use std::future::ready;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 
-use ade_sdk::bridge::Bridge;
-use ade_sdk::{Ade, Error, ErrorCode, Result};
+use ade_sdk::bridge::{Bridge, Opening};
+use ade_sdk::{Ade, Fallback, OpenOptions, PermissionPolicy, Provider};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 use self::guard::Guard;
+use crate::failure::{Failure, Outcome};
+use crate::open::OpenArgs;
 
 #[derive(clap::Args)]
+#[command(mut_arg("provider", chosen_in_page::<Provider>))]
+#[command(mut_arg("model", chosen_in_page::<String>), mut_arg("title", chosen_in_page::<String>))]
 pub(crate) struct Args {
     /// The port to listen on [default: any free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
+    #[command(flatten)]
+    open: OpenArgs,
+}
+
+fn chosen_in_page<T: Clone + Send + Sync + 'static>(arg: clap::Arg) -> clap::Arg {
+    arg.hide(true).value_parser(|_: &str| Err::<T, _>("choose it in the page"))
 }
 
 /// Serves until the future is dropped, which a signal does. The caller disposes the client.
-pub(crate) async fn run(ade: &Ade, Args { port }: Args) -> Result<()> {
+pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
+    let (options, has_policy) = (open.options()?, open.permissions()?.is_some());
+    // Whoever has the token is the user, who may use every thread and model.
+    let bridge = Bridge::builder(ade.clone())
+        .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked, has_policy))))
+        .build();
     let port = port.unwrap_or(0);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|cause| {
-        let message = format!("cannot listen on 127.0.0.1:{port}: {cause}; pass another --port");
-        Error::new(ErrorCode::InvalidOption, message)
+        Failure::invalid(format!("cannot listen on 127.0.0.1:{port}: {cause}; pass another --port"))
     })?;
-    // Whoever has the token is the user, who may use every thread and model.
-    serve(listener, Bridge::builder(ade.clone()).build())
-        .await
-        .map_err(|cause| Error::new(ErrorCode::TransportClosed, format!("cannot serve: {cause}")))
+    serve(listener, bridge).await.map_err(|cause| Failure::io("serve the page", cause))
+}
+
+/// The command line's options, and for a new thread what was chosen in the page.
+fn with_choices(mut options: OpenOptions, asked: Opening, has_policy: bool) -> OpenOptions {
+    let Some((provider, model)) = asked.provider.zip(asked.model) else { return options };
+    // Left to itself, Claude refuses what needs consent and never asks.
+    if provider == Provider::Claude && !has_policy {
+        options = options.permissions(PermissionPolicy::new(Fallback::Ask));
+    }
+    let options = asked.title.into_iter().fold(options.model(provider, model), OpenOptions::title);
+    asked.reasoning_effort.into_iter().fold(options, OpenOptions::reasoning_effort)
 }
 
 async fn serve(listener: TcpListener, bridge: Bridge) -> io::Result<()> {

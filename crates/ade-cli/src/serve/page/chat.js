@@ -8,10 +8,12 @@ import { loadThreads } from "./threads.js";
 
 const scroller = $("#scroller");
 const compact = new Intl.NumberFormat([], { notation: "compact" });
-/** `{key, state, subscription, opened}`. Each opening has its own, so a late one can tell. */
+/** `{key, state, subscription, opened, isLive}`. Each opening has its own, so a late one can tell. */
 let chat = { state: {} };
 
 export const isRunning = () => !!chat.state.running;
+/** Rows that are kept up to date go on through a restart of the runtime. */
+export const isLive = () => !!chat.isLive;
 /** Settles once calls on the thread can be made. */
 export const whenOpen = () => chat.opened;
 
@@ -33,6 +35,7 @@ async function follow(mine) {
   await call("threads.open", mine.key);
   const listener = (push) => chat === mine && keepingPlace(() => take(push));
   mine.subscription = await subscribe("thread.rows.subscribe", [mine.key], listener);
+  mine.isLive = true;
   if (chat !== mine) mine.subscription.end();
 }
 
@@ -47,6 +50,7 @@ function take(push) {
   } else if (push.changes) {
     for (const change of push.changes) applyChange(change, push.key);
   } else {
+    chat.isLive = false;
     notify({ message: `This thread is no longer kept up to date: ${push.error.message}` });
   }
 }

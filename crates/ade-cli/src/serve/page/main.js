@@ -1,7 +1,7 @@
 // Starts the page, and keeps it in step with the address, the socket and the runtime.
 
 import { call, connect, subscribe } from "./bridge.js";
-import { openChat } from "./chat.js";
+import { isLive, openChat } from "./chat.js";
 import { showDraft } from "./composer.js";
 import { $, notify } from "./dom.js";
 import { loadModels, showModel } from "./models.js";
@@ -30,8 +30,7 @@ function showThread() {
   });
 }
 
-async function loadAll() {
-  showThread();
+async function loadLists() {
   loadModels().catch(report);
   // Calls wait while the runtime restarts. A page that loads just then has missed the news of it.
   let isWaiting = true;
@@ -50,7 +49,8 @@ function onClientEvent({ event, payload }) {
   const isBack = event === "restart" ? payload.ok : payload.state === "reconnected";
   if (isBack || event === "gap") {
     showOutage();
-    loadAll();
+    if (!isLive()) showThread();
+    loadLists();
   } else if (event === "restart" && payload.final) {
     showOutage(gaveUp(payload.error));
   } else if (event === "exit" || event === "transport") {
@@ -87,7 +87,7 @@ showDraft();
 connect({
   onOpen() {
     showOutage();
-    subscribe("client.subscribe", [], onClientEvent).then(loadAll, report);
+    subscribe("client.subscribe", [], onClientEvent).then(showThread).then(loadLists, report);
   },
   onClose(isRefused) {
     const advice = isRefused ? "Open the new address that it printed." : "Trying again…";

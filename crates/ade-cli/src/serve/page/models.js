@@ -1,25 +1,30 @@
 // The model picker.
 
 import { call } from "./bridge.js";
-import { $, el } from "./dom.js";
+import { $, el, notify } from "./dom.js";
 
+/** OpenCode's models are listed only after a search, which starts OpenCode. */
+const REFRESH = " refresh";
 const picker = $("#model");
 let catalog = [];
 /** The model of the open thread, or the one that was last chosen. */
 let current;
 let loading;
 
-export function loadModels() {
-  loading = Promise.all([call("models.list"), call("providers.status")]).then(([models, statuses]) => {
+export function loadModels(method = "models.list") {
+  return (loading = Promise.all([call(method), call("providers.status")]).then(take));
+}
+
+function take([models, statuses]) {
+  const described = (model) => {
+    const status = statuses[model.id.startsWith("opencode/") ? "opencode" : model.provider];
     // The catalog calls a model available even if its provider is not installed.
-    const rank = ({ provider }) => !!statuses[provider]?.installed * (1 + statuses[provider]?.authenticated);
-    catalog = models
-      .filter((model) => model.isAvailable)
-      .map((model) => ({ ...model, rank: rank(model) || 0, group: statuses[model.provider]?.displayName }))
-      .sort((a, b) => b.rank - a.rank);
-    draw();
-  });
-  return loading;
+    const rank = status?.installed ? 1 + status.authenticated : 0;
+    return { ...model, rank, group: statuses[model.provider]?.displayName ?? model.provider };
+  };
+  catalog = models.filter((model) => model.isAvailable).map(described);
+  catalog.sort((a, b) => b.rank - a.rank);
+  draw();
 }
 
 export function showModel({ modelId: id, provider, displayName }) {
@@ -30,7 +35,7 @@ export function showModel({ modelId: id, provider, displayName }) {
 
 /** What a new thread starts on. */
 export async function chosenModel() {
-  await loading;
+  await loading.catch(console.warn);
   const chosen = catalog.find(({ id }) => id === picker.value) ?? current;
   if (!chosen) throw new Error("No model is available. Run `ade-chat doctor` to see why.");
   return { provider: chosen.provider, model: chosen.id };
@@ -39,6 +44,10 @@ export async function chosenModel() {
 /** `change(id)` may refuse, and the picker then goes back. */
 export function onModelChosen(change) {
   picker.onchange = async () => {
+    if (picker.value === REFRESH) {
+      picker.replaceChildren(el("option", {}, "Looking for models…"));
+      return loadModels("models.refresh").catch((error) => (notify(error), draw()));
+    }
     const chosen = catalog.find(({ id }) => id === picker.value) ?? current;
     if (await change(chosen.id)) current = chosen;
     else draw();
@@ -48,11 +57,12 @@ export function onModelChosen(change) {
 function draw() {
   const option = ({ id, displayName }) => el("option", { value: id }, displayName);
   const groups = [...Map.groupBy(catalog, ({ provider }) => provider)].map(([provider, models]) => {
-    const label = (models[0].group ?? provider) + (models[0].rank ? "" : " (not installed)");
+    const label = models[0].group + (models[0].rank ? "" : " (not installed)");
     return el("optgroup", { label }, models.map(option));
   });
   const isUnlisted = current && !catalog.some(({ id }) => id === current.id);
-  picker.replaceChildren(...(isUnlisted ? [option(current)] : []), ...groups);
+  const refresh = el("option", { value: REFRESH }, "Look for more models…");
+  picker.replaceChildren(...(isUnlisted ? [option(current)] : []), ...groups, refresh);
   const best = catalog.find((model) => model.isDefault && model.provider === catalog[0].provider);
   picker.value = (current ?? best ?? catalog[0])?.id;
 }

@@ -1,0 +1,214 @@
+//! One tab of Chromium, driven over the DevTools protocol with real key presses and clicks.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use ade_e2e::Lab;
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::process::Child;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+
+pub(super) const NO_CHROMIUM: &str = "there is no Chromium on PATH, so the page is not tested";
+const PATIENCE: Duration = Duration::from_secs(45);
+const POLL: Duration = Duration::from_millis(40);
+
+/// The first element on show that fits a selector and has a text.
+const FIND: &str = "((selector, text) => [...document.querySelectorAll(selector)]\
+                    .find((node) => node.checkVisibility() && node.innerText.includes(text)))";
+
+pub(super) struct Browser {
+    lab: Lab,
+    process: Child,
+    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    tab: Option<Value>,
+    last_id: u64,
+    /// Uncaught exceptions and breaches of the content security policy.
+    faults: Vec<Value>,
+}
+
+fn find(selector: &str, text: &str) -> String {
+    format!("{FIND}({}, {})", json!(selector), json!(text))
+}
+
+impl Browser {
+    /// `None` if this machine has no Chromium.
+    pub(super) async fn start(lab: &Lab) -> Result<Option<Self>> {
+        let Some(mut chromium) = lab.chromium() else { return Ok(None) };
+        chromium.args(["--remote-debugging-port=0", "--no-startup-window", "--hide-scrollbars"]);
+        let mut process = chromium.stderr(Stdio::piped()).spawn()?;
+        let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
+        let address = loop {
+            let line = log.next_line().await?.context("Chromium ended at its start")?;
+            match line.strip_prefix("DevTools listening on ") {
+                Some(address) => break address.to_owned(),
+                None => tracing::debug!("{line}"),
+            }
+        };
+        tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
+        let (socket, _) = tokio_tungstenite::connect_async(address).await?;
+        let mut browser =
+            Self { lab: lab.clone(), process, socket, tab: None, last_id: 0, faults: Vec::new() };
+        let mut tab = browser.call("Target.createTarget", json!({ "url": "about:blank" })).await?;
+        tab["flatten"] = true.into();
+        browser.tab = Some(browser.call("Target.attachToTarget", tab).await?["sessionId"].take());
+        for domain in ["Runtime.enable", "Log.enable"] {
+            browser.call(domain, json!({})).await?;
+        }
+        browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true })).await?;
+        browser.resize(1040, 720).await?;
+        Ok(Some(browser))
+    }
+
+    async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+        self.last_id += 1;
+        let mut call = json!({ "id": self.last_id, "method": method, "params": params });
+        if let Some(tab) = &self.tab {
+            call["sessionId"] = tab.clone();
+        }
+        self.socket.send(call.to_string().into()).await?;
+        loop {
+            let message = self.socket.next().await.context("Chromium has gone")??;
+            let mut message: Value = serde_json::from_str(message.to_text()?)?;
+            if message["id"] == self.last_id {
+                ensure!(message["error"].is_null(), "{method} failed: {}", message["error"]);
+                return Ok(message["result"].take());
+            }
+            let is_breach = message["params"]["entry"]["source"] == "security";
+            if is_breach || message["method"] == "Runtime.exceptionThrown" {
+                self.faults.push(message);
+            }
+        }
+    }
+
+    pub(super) async fn eval(&mut self, expression: &str) -> Result<Value> {
+        let params = json!({ "expression": expression, "returnByValue": true });
+        let mut outcome = self.call("Runtime.evaluate", params).await?;
+        ensure!(outcome["exceptionDetails"].is_null(), "{expression} threw: {outcome}");
+        Ok(outcome["result"]["value"].take())
+    }
+
+    /// Waits until the expression is truthy, and gives its value. It may fail while a page loads.
+    pub(super) async fn until(&mut self, expression: &str) -> Result<Value> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let outcome = self.eval(&format!("({expression}) || null")).await;
+            ensure!(self.faults.is_empty(), "the page has faults: {:#?}", self.faults);
+            match outcome {
+                Ok(value) if !value.is_null() => return Ok(value),
+                _ if Instant::now() < deadline => tokio::time::sleep(POLL).await,
+                last => {
+                    self.screenshot("failure").await?;
+                    let shown = self.eval("document.body.innerText").await?;
+                    bail!("never true: {expression}\nlast: {last:?}\nthe page shows: {shown}");
+                }
+            }
+        }
+    }
+
+    pub(super) async fn sees(&mut self, selector: &str, text: &str) -> Result<()> {
+        self.until(&format!("!!{}", find(selector, text))).await.map(drop)
+    }
+
+    pub(super) async fn sees_no(&mut self, selector: &str, text: &str) -> Result<()> {
+        self.until(&format!("!{}", find(selector, text))).await.map(drop)
+    }
+
+    pub(super) async fn click(&mut self, selector: &str, text: &str) -> Result<()> {
+        let centre = "(node => { node.scrollIntoView({block: 'nearest'}); \
+                      const {x, y, width, height} = node.getBoundingClientRect(); \
+                      return !node.disabled && {x: x + width / 2, y: y + height / 2}; })";
+        let mut event = self.until(&format!("{centre}({})", find(selector, text))).await?;
+        (event["button"], event["clickCount"]) = ("left".into(), 1.into());
+        for kind in ["mousePressed", "mouseReleased"] {
+            event["type"] = kind.into();
+            self.call("Input.dispatchMouseEvent", event.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// Types into whatever has the focus.
+    pub(super) async fn write(&mut self, text: &str) -> Result<()> {
+        self.call("Input.insertText", json!({ "text": text })).await.map(drop)
+    }
+
+    pub(super) async fn press(&mut self, chord: &str) -> Result<()> {
+        let (key, code, text, modifiers) = match chord {
+            "Enter" => (chord, 13, "\r", 0),
+            "Escape" => (chord, 27, "", 0),
+            "Shift+Tab" => ("Tab", 9, "", 8),
+            _ => bail!("{chord} is not in the table"),
+        };
+        for (kind, text) in [("keyDown", text), ("keyUp", "")] {
+            let event = json!({
+                "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text,
+                "modifiers": modifiers,
+            });
+            self.call("Input.dispatchKeyEvent", event).await?;
+        }
+        Ok(())
+    }
+
+    /// A headless browser draws no list to click in.
+    pub(super) async fn choose_model(&mut self, id: &str) -> Result<()> {
+        self.until(&format!("[...model.options].some(({{value}}) => value === '{id}')")).await?;
+        let choose = format!("model.value = '{id}'; model.dispatchEvent(new Event('change'))");
+        self.eval(&choose).await.map(drop)
+    }
+
+    /// Sends a message by keyboard alone. The page must have put the focus in the composer.
+    pub(super) async fn say(&mut self, text: &str) -> Result<()> {
+        self.until("document.activeElement.id === 'message'").await?;
+        self.write(text).await?;
+        self.press("Enter").await
+    }
+
+    /// Waits for a reply with this text, and for the end of its turn.
+    pub(super) async fn hears(&mut self, text: &str) -> Result<()> {
+        self.sees(".reply", text).await?;
+        self.until("!document.body.matches('.running, .sending')").await.map(drop)
+    }
+
+    pub(super) async fn open(&mut self, address: &str) -> Result<()> {
+        self.load("Page.navigate", json!({ "url": address })).await
+    }
+
+    pub(super) async fn reload(&mut self) -> Result<()> {
+        self.load("Page.reload", json!({})).await
+    }
+
+    async fn load(&mut self, method: &str, params: Value) -> Result<()> {
+        self.eval("window.isOld = true").await?;
+        self.call(method, params).await?;
+        self.until("!window.isOld && document.querySelector('#title').innerText").await.map(drop)
+    }
+
+    pub(super) async fn resize(&mut self, width: u32, height: u32) -> Result<()> {
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", size).await.map(drop)
+    }
+
+    pub(super) async fn prefer(&mut self, scheme: &str) -> Result<()> {
+        let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
+        self.call("Emulation.setEmulatedMedia", json!({ "features": features })).await.map(drop)
+    }
+
+    /// Saves the window in `target/lab/out`.
+    pub(super) async fn screenshot(&mut self, name: &str) -> Result<()> {
+        let shot = self.call("Page.captureScreenshot", json!({})).await?;
+        let png = base64::prelude::BASE64_STANDARD.decode(shot["data"].as_str().unwrap())?;
+        let file = format!("page-{name}-{}.png", self.lab.backend().runtime.name());
+        Ok(std::fs::write(self.lab.site().out().join(file), png)?)
+    }
+
+    pub(super) async fn close(mut self) -> Result<()> {
+        self.until("true").await?;
+        super::signal("TERM", &self.process.id().context("Chromium has gone")?.to_string()).await?;
+        Ok(self.process.wait().await.map(drop)?)
+    }
+}
