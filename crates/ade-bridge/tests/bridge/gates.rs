@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use ade_mock::{Reply, Script};
+use ade_mock::{Answer, Reply, Script};
 use tokio::sync::Semaphore;
 
 use super::*;
@@ -101,6 +101,10 @@ async fn no_reply_or_push_shows_a_refused_key() {
     let options = OpenOptions::new().model(Provider::Claude, MODEL);
     let keyless = elsewhere.start().await.unwrap().threads().open("b", options).await.unwrap();
     assert!(insider.ok("threads.list", json!([])).await.to_string().contains(&keyless.id()));
+
+    let failure = Answer::error("a failure that names secret").times(1);
+    rig.mock.control().answer("providers.status", failure).await.unwrap();
+    assert!(insider.ok("doctor", json!([])).await.to_string().contains("secret"));
 
     let mut seen = Vec::new();
     for method in methods() {

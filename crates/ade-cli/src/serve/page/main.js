@@ -4,7 +4,7 @@ import { call, connect, subscribe } from "./bridge.js";
 import { isLive, openChat } from "./chat.js";
 import { showDraft } from "./composer.js";
 import { $, notify } from "./dom.js";
-import { loadModels, showModel } from "./models.js";
+import { loadModels, suggestModel } from "./models.js";
 import { currentKey, drawThreads, loadThreads } from "./threads.js";
 
 const RESTARTING = "The agent runtime is down. Bringing it back…";
@@ -40,9 +40,7 @@ async function loadLists() {
   }, 1000);
   const threads = await loadThreads().catch(report);
   isWaiting = false;
-  if (!currentKey() && !$("#model").value && threads?.[0]?.modelSelection) {
-    showModel(threads[0].modelSelection);
-  }
+  if (!currentKey()) suggestModel(threads?.[0]?.modelSelection);
 }
 
 function onClientEvent({ event, payload }) {

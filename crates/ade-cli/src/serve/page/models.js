@@ -33,6 +33,11 @@ export function showModel({ modelId: id, provider, displayName }) {
   draw();
 }
 
+/** Until one is chosen, a new thread starts on the model of the newest. */
+export function suggestModel(model) {
+  if (model && !current) showModel(model);
+}
+
 /** What a new thread starts on. */
 export async function chosenModel() {
   await loading.catch(console.warn);

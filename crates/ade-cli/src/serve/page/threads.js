@@ -38,11 +38,13 @@ function when(time) {
 function item(thread) {
   const { key, model, modelSelection, updatedAt } = thread;
   const title = thread.title ?? key;
+  // A key that somebody chose is how they know the thread on the command line.
+  const known = /^chat-[0-9a-f]{8}$/.test(key) ? (modelSelection?.displayName ?? model) : key;
   const link = el(
     "a",
     { id: `open:${key}`, href: addressOf(key), title: `Key: ${key}` },
     el("span", {}, title),
-    el("small", {}, `${modelSelection?.displayName ?? model} · ${when(updatedAt)}`),
+    el("small", {}, `${known} · ${when(updatedAt)}`),
   );
   if (key === currentKey()) link.ariaCurrent = "page";
   const ariaLabel = `Rename, archive or delete ${title}`;

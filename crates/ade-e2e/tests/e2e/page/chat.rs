@@ -144,7 +144,7 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     page.resize(375, 700).await?;
     page.open(&server.address()).await?;
     page.click("#menu", "").await?;
-    page.sees("#threads a", "").await?;
+    page.sees("#threads a", "from the shell").await?;
     page.screenshot("phone-threads").await?;
     page.click("#threads a", "").await?;
     page.sees(".reasoning", "").await?;
@@ -190,7 +190,9 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
         .await?;
     page.choose_model(" refresh").await?;
     page.choose_model("openai/new").await?;
-    page.until("threads.textContent.includes('Brand new')").await?;
+    lab.control().await?.wait_for_calls("updateSession", 1).await?;
+    page.reload().await?;
+    page.until("model.value === 'openai/new'").await?;
     page.close().await?;
     server.stop().await
 }
