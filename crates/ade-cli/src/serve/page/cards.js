@@ -29,7 +29,7 @@ const spelt = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
 function approval({ description, detail }, isOpen, answer) {
-  const command = detail?.command ?? detail?.input?.command;
+  const command = detail?.command ?? detail?.input?.command ?? detail?.metadata?.command;
   const choice = (name, label, decision) =>
     action(name, label, () => answer("thread.approve", decision));
   const particulars = detail && el("pre", { tabIndex: 0 }, spelt(JSON.stringify(detail, null, 2)));
