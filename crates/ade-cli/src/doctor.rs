@@ -1,7 +1,7 @@
 //! `ade-chat doctor`: the client's health, with a remedy for each problem.
 
 use ade_sdk::doctor::Report;
-use ade_sdk::{Ade, Error, ErrorCode, Logins, ProviderStatus, StatusSource};
+use ade_sdk::{Ade, Error, ErrorCode, Logins, Provider, ProviderStatus, StatusSource};
 
 use crate::failure::Outcome;
 use crate::models;
@@ -28,7 +28,11 @@ pub(crate) async fn run(ade: &Ade, json: bool) -> Outcome {
 }
 
 fn has_provider(report: &Report) -> bool {
-    report.providers.values().any(|status| status.installed && status.available)
+    let statuses = || report.providers.values();
+    let has_local_model = statuses().any(|status| !status.provider.is_known() && status.available);
+    statuses().filter(|status| status.installed && status.provider.is_known()).any(|status| {
+        status.available || (status.provider == Provider::OpenCode && has_local_model)
+    })
 }
 
 /// What keeps a provider from working, as far as the runtime can tell.

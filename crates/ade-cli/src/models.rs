@@ -4,7 +4,8 @@ use ade_sdk::{Ade, Model, Provider, ProviderStatus, ProviderStatuses};
 
 use crate::doctor;
 use crate::failure::{Failure, Outcome};
-use crate::open::{self, model};
+use crate::open;
+use crate::open::model::{self, runs_on};
 use crate::output::{self, BOLD, DIM, GREEN, PLAIN, show};
 
 #[derive(clap::Args)]
@@ -22,17 +23,13 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(ade: &Ade, args: Args, json: bool) -> Outcome {
     let is_wanted = |provider: &Provider| args.provider.as_ref().is_none_or(|one| one == provider);
-    let mut statuses = ade.providers().status().await?;
+    let statuses = ade.providers().status().await?;
     let needs_refresh =
         args.refresh || (is_wanted(&Provider::OpenCode) && lacks_opencode(&statuses));
     let models = match needs_refresh {
         true => ade.models().refresh().await?,
         false => ade.models().list().await?,
     };
-    if needs_refresh {
-        statuses = ade.providers().status().await?;
-    }
-    // A local model is in a group of its own, and runs on OpenCode.
     let listed: Vec<_> = (models.iter())
         .filter(|model| is_wanted(&model.provider) || is_wanted(runs_on(model)))
         .collect();
@@ -84,8 +81,4 @@ pub(crate) async fn run(ade: &Ade, args: Args, json: bool) -> Outcome {
 pub(crate) fn lacks_opencode(statuses: &ProviderStatuses) -> bool {
     let is_missing = |status: &ProviderStatus| status.installed && !status.available;
     statuses.get(&Provider::OpenCode).is_some_and(is_missing)
-}
-
-pub(crate) fn runs_on(model: &Model) -> &Provider {
-    if model.id.starts_with("opencode/") { &Provider::OpenCode } else { &model.provider }
 }

@@ -1,8 +1,6 @@
 //! The model of a new thread, from as little as the user has said.
 
-use ade_sdk::{
-    Ade, Error, ErrorCode, Model, ModelFilter, Provider, ProviderStatuses, pick_default_model,
-};
+use ade_sdk::{Ade, Model, ModelFilter, Provider, ProviderStatuses, pick_default_model};
 
 use crate::failure::{Failure, Outcome};
 
@@ -18,7 +16,7 @@ pub(super) async fn choose(
             let is_named =
                 |one: &&Model| one.id == name || one.runtime_model_id == Some(name.clone());
             let found = look_up(ade, |models| models.iter().find(is_named)).await?;
-            found.map(|model| (model.provider, model.id)).ok_or_else(|| {
+            found.ok_or_else(|| {
                 Failure::invalid(format!(
                     "the catalog has no model {name:?}; take one from `ade-chat models`, or add \
                      --provider"
@@ -26,9 +24,8 @@ pub(super) async fn choose(
             })
         }
         (Some(provider), None) => {
-            let filter = ModelFilter::new().providers([provider.clone()]);
-            let found = look_up(ade, |models| pick_default_model(models, &filter)).await?;
-            found.map(|model| (model.provider, model.id)).ok_or_else(|| {
+            let found = look_up(ade, |models| default_of(models, &provider)).await?;
+            found.ok_or_else(|| {
                 Failure::invalid(format!(
                     "the provider {:?} offers no model; see `ade-chat models`, or add --model",
                     provider.as_str()
@@ -38,20 +35,24 @@ pub(super) async fn choose(
         (None, None) => {
             let statuses = ade.providers().status().await?;
             let found = look_up(ade, |models| default(models, &statuses)).await?;
-            found.map(|model| (model.provider, model.id)).ok_or_else(|| {
+            found.ok_or_else(|| {
                 let message = "no provider is ready, so a new thread has no model; `ade-chat \
                                doctor` says how to set one up";
-                Error::new(ErrorCode::InvalidOption, message).into()
+                Failure::invalid(message)
             })
         }
     }
 }
 
 /// Builds the catalog anew, which takes seconds, only if the last one has no answer.
-async fn look_up(ade: &Ade, pick: impl Fn(&[Model]) -> Option<&Model>) -> Outcome<Option<Model>> {
+async fn look_up(
+    ade: &Ade,
+    pick: impl Fn(&[Model]) -> Option<&Model>,
+) -> Outcome<Option<(Provider, String)>> {
+    let choice = |model: &Model| (runs_on(model).clone(), model.id.clone());
     match pick(&ade.models().list().await?) {
-        Some(model) => Ok(Some(model.clone())),
-        None => Ok(pick(&ade.models().refresh().await?).cloned()),
+        Some(model) => Ok(Some(choice(model))),
+        None => Ok(pick(&ade.models().refresh().await?).map(choice)),
     }
 }
 
@@ -60,6 +61,16 @@ async fn look_up(ade: &Ade, pick: impl Fn(&[Model]) -> Option<&Model>) -> Outcom
 pub(crate) fn default<'a>(models: &'a [Model], statuses: &ProviderStatuses) -> Option<&'a Model> {
     let mut installed: Vec<_> = statuses.values().filter(|status| status.installed).collect();
     installed.sort_by_key(|status| !status.authenticated);
-    let providers = installed.into_iter().map(|status| status.provider.clone());
-    pick_default_model(models, &ModelFilter::new().providers(providers))
+    installed.into_iter().find_map(|status| default_of(models, &status.provider))
+}
+
+fn default_of<'a>(models: &'a [Model], provider: &Provider) -> Option<&'a Model> {
+    let own = models.iter().filter(|model| runs_on(model) == provider);
+    let groups: Vec<_> = own.map(|model| model.provider.clone()).collect();
+    pick_default_model(models, &ModelFilter::new().providers(groups))
+}
+
+/// The catalog has OpenCode's local models in groups of their own, such as `ollama`.
+pub(crate) fn runs_on(model: &Model) -> &Provider {
+    if model.id.starts_with("opencode/") { &Provider::OpenCode } else { &model.provider }
 }

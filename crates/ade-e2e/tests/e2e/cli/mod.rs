@@ -1,5 +1,14 @@
+//! `ade-chat`, run as a user runs it.
+
+mod commands;
+mod program;
+mod send;
+mod sharing;
+mod terminal;
+
 use ade_e2e::Scenario;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    Vec::new()
+    let topics = [send::scenarios, commands::scenarios, sharing::scenarios, terminal::scenarios];
+    topics.into_iter().flat_map(|topic| topic()).collect()
 }
