@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ade_e2e::{Lab, Scenario};
 use ade_mock::{Answer, Control, Cue};
-use ade_sdk::{Ade, ErrorCode, Event};
+use ade_sdk::{Ade, ErrorCode, Event, Thread};
 use anyhow::Result;
 use futures_util::{FutureExt, StreamExt};
 use tokio::runtime::Runtime;
@@ -15,7 +15,6 @@ use super::{CODEX, MOCK, builder_at, fails, held_turn, reply, until};
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(MOCK, a_stubborn_tree_is_ended),
-        Scenario::new(CODEX, a_shutdown_lets_a_turn_end),
         Scenario::new(MOCK, a_shutdown_waits_no_longer_than_its_grace),
         Scenario::new(CODEX, the_last_handle_takes_the_runtime_along),
         Scenario::new(MOCK, a_client_can_outlive_its_tokio_runtime),
@@ -44,10 +43,10 @@ async fn a_stubborn_tree_is_ended(lab: Lab) -> Result<()> {
     Ok(())
 }
 
-async fn a_shutdown_lets_a_turn_end(lab: Lab) -> Result<()> {
-    let (ade, busy) = lab.open("busy").await?;
+/// Ends a scenario's client, which spares the real runtime a start for this alone.
+pub(super) async fn shutdown_lets_a_turn_end(lab: &Lab, ade: &Ade, busy: &Thread) -> Result<()> {
     let idle = ade.threads().open("idle", lab.options()).await?;
-    let (turn, events) = (held_turn(&busy).await?, ade.events());
+    let (turn, events) = (held_turn(busy).await?, ade.events());
     let mut shutdown = Box::pin(ade.shutdown(Duration::MAX));
     assert!((&mut shutdown).now_or_never().is_none());
     fails(idle.send("Too late").await, ErrorCode::Disposed, &["shutting down"]);

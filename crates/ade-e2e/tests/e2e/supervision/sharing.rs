@@ -8,6 +8,7 @@ use ade_sdk::{Ade, ErrorCode, RuntimeSource};
 use anyhow::Result;
 use futures_util::future::try_join_all;
 
+use super::ending::shutdown_lets_a_turn_end;
 use super::{CODEX, MOCK, another_host, at_once, builder_at, expect, fails, reply, until};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -49,7 +50,7 @@ async fn only_the_owner_stops_the_runtime(lab: Lab) -> Result<()> {
     assert!(reply(&inherited, "{{recall}}").await?.contains("Order 7"));
     fails(bystander.threads().list().await, ErrorCode::TransportClosed, &["auto_restart"]);
     bystander.dispose().await?;
-    Ok(heir.dispose().await?)
+    shutdown_lets_a_turn_end(&lab, &heir, &inherited).await
 }
 
 async fn an_adopter_outlives_the_process_that_started_the_runtime(lab: Lab) -> Result<()> {
