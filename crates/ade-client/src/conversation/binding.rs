@@ -6,7 +6,7 @@ use ade_protocol::config::{McpServers, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::transcript::UsageFold;
 use ade_protocol::{Cursor, ErrorCode};
-use ade_store::{LedgerEntry, Record};
+use ade_store::{LedgerEntry, Record, Store};
 
 use super::create::Created;
 use super::{Conversation, Lapse};
@@ -35,7 +35,11 @@ impl Conversation {
             None => Self::load(shared, key, options).await?,
         };
         let its_key = key.to_owned();
-        shared.store(move |store| Ok(store.touch(&its_key))).await?;
+        let touch = move |store: &Store| {
+            store.touch(&its_key);
+            Ok(())
+        };
+        shared.store(touch).await?;
         if let Some(options) = options {
             this.state().may_recreate = true;
             this.adopt(options, origin).await?;

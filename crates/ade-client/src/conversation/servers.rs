@@ -192,6 +192,7 @@ impl Conversation {
 #[cfg(feature = "tools")]
 pub(super) fn name_is_taken() -> Error {
     Error::invalid(format!(
-        "the MCP server name {TOOL_SERVER:?} is taken by the thread's tools; choose another"
+        "the thread has an MCP server {TOOL_SERVER:?} whose port and token are not in \
+         thread-tools.json, so its tools cannot be served; restore that file, or open a new key"
     ))
 }

@@ -103,11 +103,9 @@ impl OpenOptions {
         if let Some(cwd) = &mut self.cwd {
             *cwd = WorkDir::new(&*cwd, home)?.as_path().to_owned();
         }
-        for roots in [&mut self.attachment_roots, &mut self.refresh_attachment_roots] {
-            if let Some(roots) = roots {
-                let canonical = attachment_roots(&*roots, home)?;
-                *roots = canonical.iter().map(|root| root.as_path().to_owned()).collect();
-            }
+        for roots in self.attachment_roots.iter_mut().chain(&mut self.refresh_attachment_roots) {
+            let canonical = attachment_roots(&*roots, home)?;
+            *roots = canonical.iter().map(|root| root.as_path().to_owned()).collect();
         }
         if let Some(Permissions::Policy(policy)) = &mut self.permissions {
             tidy_policy(policy)?;
