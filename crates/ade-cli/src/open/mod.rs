@@ -159,7 +159,7 @@ impl OpenArgs {
         Ok(listed.into_iter().chain(named).fold(all, |all, (name, one)| all.mcp_server(name, one)))
     }
 
-    fn permissions(&self) -> Outcome<Option<Permissions>> {
+    pub(crate) fn permissions(&self) -> Outcome<Option<Permissions>> {
         let mut policy = PermissionPolicy::new(Fallback::Ask);
         policy.allowed_tools.clone_from(&self.allow_tool);
         policy.denied_tools.clone_from(&self.deny_tool);
