@@ -7,11 +7,12 @@ use ade_protocol::ErrorCode;
 use ade_protocol::action::GetEventHistory;
 use ade_protocol::method::Shutdown;
 use futures_util::future::join_all;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{Link, Shared, source};
 use crate::{Error, Result};
 
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -42,20 +43,25 @@ async fn flush_transcripts(shared: &Arc<Shared>, link: &Arc<Link>) -> Result<()>
     if sessions.is_empty() {
         return Ok(());
     }
-    let link = match link.is_closed() {
-        false => link.clone(),
-        // A runtime that cannot be reached has nothing left that could be saved.
-        true => match source::connect(shared, &link.endpoint).await {
-            Ok(link) => link,
-            Err(_) => return Ok(()),
-        },
-    };
     let newest = GetEventHistory::new(1_u64, 1024_u64);
-    let reads = sessions.iter().map(|session| async {
-        match link.call(Some(session), &newest).await {
-            Err(error) if !error.is_absence_of(session) && !link.is_closed() => Err(error),
-            _ => Ok(()),
+    let mut link = link.clone();
+    // The caller's deadline ends this if the connection keeps being cut.
+    loop {
+        let reads = sessions.iter().map(|session| async {
+            match link.call(Some(session), &newest).await {
+                Err(error) if !error.is_absence_of(session) => Err(error),
+                _ => Ok(()),
+            }
+        });
+        let outcome: Result<()> = join_all(reads).await.into_iter().collect();
+        if outcome.is_ok() || !link.is_closed() {
+            return outcome;
         }
-    });
-    join_all(reads).await.into_iter().collect()
+        match source::connect(shared, &link.endpoint).await {
+            Ok(new) => link = new,
+            Err(error) if source::was_cut(&error) => sleep(RECONNECT_PAUSE).await,
+            // A runtime that cannot be reached has nothing left that could be saved.
+            Err(_) => return Ok(()),
+        }
+    }
 }

@@ -57,11 +57,10 @@ impl Conversation {
     where
         A: Action<Output: Send> + 'static,
     {
-        let mut claim = Some(claim);
         let (begun, held) = self
             .admit(|state| match state.gate.moment_for_message() {
                 Moment::Idle => {
-                    let turn = state.gate.claim(claim.take()?);
+                    let turn = state.gate.claim(claim.clone());
                     Some(Ok(Begun::of(state.slot(turn))))
                 }
                 Moment::Starting | Moment::Running(_) => Some(Err(Error::turn_in_flight())),
@@ -84,11 +83,11 @@ impl Conversation {
     }
 
     pub(crate) async fn steer(self: &Arc<Self>, mut steer: Steer) -> Result<SteerReceipt> {
-        let mut claim = Some(self.state().outbox.mark(&steer.text, &mut steer.metadata));
+        let claim = self.state().outbox.mark(&steer.text, &mut steer.metadata);
         let (slot, held) = self
             .admit(|state| match state.gate.moment_for_message() {
                 Moment::Idle => {
-                    let turn = state.gate.claim(claim.take()?);
+                    let turn = state.gate.claim(claim.clone());
                     Some(Ok(Some(state.slot(turn))))
                 }
                 Moment::Running(_) => Some(Ok(None)),
@@ -98,10 +97,15 @@ impl Conversation {
         let this = self.clone();
         let written = async move {
             let _held = held;
-            match slot {
-                Some(slot) => this.steer_idle(&steer, &slot).await,
-                None => this.write(&steer).await,
+            let answer = this.write_steer(&steer, claim, slot.is_some()).await;
+            match (slot, &answer) {
+                (Some(slot), Err(error)) => this.withdraw(&slot, error),
+                (Some(slot), Ok(receipt)) if receipt.queued || receipt.reason.is_some() => {
+                    this.withdraw(&slot, &Error::turn_in_flight());
+                }
+                _ => {}
             }
+            answer
         };
         let receipt = self.shared.uninterrupted(written).await?;
         match receipt.reason.as_deref() {
@@ -122,32 +126,33 @@ impl Conversation {
         let held = Held(self.clone(), Hold::Requeue);
         self.in_background("requeue", async move |this| {
             let _held = held;
-            this.steer(dropped).await.map(drop)
+            // After a cut with no echo, it has not arrived.
+            match this.steer(dropped.clone()).await {
+                Err(cut) if cut.is_cut() => this.steer(dropped).await.map(drop),
+                answer => answer.map(drop),
+            }
         });
     }
 
-    /// Some providers answer such a steer only when its turn has ended, so its echo serves too.
-    async fn steer_idle(self: &Arc<Self>, steer: &Steer, slot: &Slot) -> Result<SteerReceipt> {
-        let echoed = |steer_id| {
-            let mut receipt = SteerReceipt::default();
-            receipt.steer_id = steer_id;
-            receipt
-        };
+    /// The echo of a steer stands in for an answer that was cut off. On an idle thread it serves at
+    /// once, since some providers answer only when the turn has ended.
+    async fn write_steer(
+        self: &Arc<Self>,
+        steer: &Steer,
+        claim: Claim,
+        is_idle: bool,
+    ) -> Result<SteerReceipt> {
+        let mut echo = self.state().outbox.expect_echo(claim);
         let answer = tokio::select! {
             biased;
             answer = self.write(steer) => answer,
-            Ok(steer_id) = self.until(|_| slot.steer_id()) => Ok(echoed(steer_id)),
+            Ok(receipt) = &mut echo, if is_idle => return Ok(receipt),
         };
         match answer {
-            Ok(receipt) if receipt.queued || receipt.reason.is_some() => {
-                self.withdraw(slot, &Error::turn_in_flight());
-                Ok(receipt)
+            Err(cut) if cut.is_cut() && self.ready().await.is_ok() => {
+                timeout(ECHO_WAIT, echo).await.ok().and_then(Result::ok).ok_or(cut)
             }
-            Ok(receipt) => Ok(receipt),
-            Err(error) => {
-                self.settle_failure(slot, error).await?;
-                Ok(echoed(slot.steer_id().unwrap_or_default()))
-            }
+            answer => answer,
         }
     }
 

@@ -9,7 +9,9 @@ use std::hash::{BuildHasher, RandomState};
 use ade_protocol::Event;
 use ade_protocol::action::Steer;
 use ade_protocol::event::{DeliveryState, UserMessage};
+use ade_protocol::outcome::SteerReceipt;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::gate::{CLAIM_FIELD, Claim, is_busy_refusal};
 
@@ -17,6 +19,7 @@ pub(super) struct Outbox {
     /// How every token of ours begins.
     prefix: String,
     marked: u64,
+    awaited: Vec<(Claim, oneshot::Sender<SteerReceipt>)>,
     queued: HashMap<String, Steer>,
     /// Ours, taken from the queue, and not yet the start of a turn.
     delivering: Option<(String, Steer)>,
@@ -25,7 +28,7 @@ pub(super) struct Outbox {
 impl Outbox {
     pub(super) fn new() -> Self {
         let prefix = format!("{:016x}-", RandomState::new().hash_one(()));
-        Self { prefix, marked: 0, queued: HashMap::new(), delivering: None }
+        Self { prefix, marked: 0, awaited: Vec::new(), queued: HashMap::new(), delivering: None }
     }
 
     /// Marks a message so that its echo can be told from any other.
@@ -36,10 +39,21 @@ impl Outbox {
         Claim::Message { token, text: text.to_owned() }
     }
 
+    /// Gives the receipt that a steer's first echo amounts to.
+    pub(super) fn expect_echo(&mut self, claim: Claim) -> oneshot::Receiver<SteerReceipt> {
+        let (sender, receiver) = oneshot::channel();
+        self.awaited.retain(|(_, sender)| !sender.is_closed());
+        self.awaited.push((claim, sender));
+        receiver
+    }
+
     /// Takes the next event, and returns our message if that shows it to have been dropped.
     pub(super) fn observe(&mut self, event: &Event) -> Option<Steer> {
         match event {
-            Event::UserMessage(echo) => self.note_echo(echo.steer_id.as_ref()?, echo),
+            Event::UserMessage(echo) => {
+                self.acknowledge(echo);
+                self.note_echo(echo.steer_id.as_ref()?, echo);
+            }
             Event::SystemNotice(notice) => {
                 let id = notice.steer_id.as_ref()?;
                 if notice.message.starts_with("Delivering") {
@@ -54,6 +68,16 @@ impl Outbox {
             _ => {}
         }
         None
+    }
+
+    fn acknowledge(&mut self, echo: &UserMessage) {
+        for (_, sender) in self.awaited.extract_if(.., |(claim, _)| claim.fits(echo)) {
+            let mut receipt = SteerReceipt::default();
+            receipt.steer_id = echo.steer_id.clone().unwrap_or_default();
+            receipt.queued = echo.delivery_state == Some(DeliveryState::Queued);
+            // The caller has gone if the runtime's own answer came first.
+            sender.send(receipt).ok();
+        }
     }
 
     fn note_echo(&mut self, id: &str, echo: &UserMessage) {

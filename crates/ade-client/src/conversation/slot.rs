@@ -43,7 +43,6 @@ struct Progress {
     fold: ReplyFold,
     feed: Feed<Placed>,
     turn_id: Option<String>,
-    steer_id: Option<String>,
     has_events: bool,
     cut_short: Option<Error>,
     if_interrupted: Option<Error>,
@@ -62,9 +61,6 @@ impl Slot {
         progress.has_events |= envelope.sequence().is_some();
         if progress.turn_id.is_none() {
             progress.turn_id = envelope.event().turn_id().map(str::to_owned);
-        }
-        if let Event::UserMessage(echo) = envelope.event() {
-            progress.steer_id.get_or_insert_with(|| echo.steer_id.clone().unwrap_or_default());
         }
         progress.feed.publish(&Placed { envelope: envelope.clone(), text_before });
     }
@@ -102,11 +98,6 @@ impl Slot {
 
     pub(crate) fn turn_id(&self) -> Option<String> {
         lock(&self.progress).turn_id.clone()
-    }
-
-    /// The id of the steer that began the turn, once it is echoed. OpenCode leaves it empty.
-    pub(super) fn steer_id(&self) -> Option<String> {
-        lock(&self.progress).steer_id.clone()
     }
 
     pub(crate) fn outcome(&self) -> Result<Reply> {

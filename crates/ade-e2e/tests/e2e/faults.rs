@@ -14,7 +14,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS, cuts_mid_frame_leave_the_turn_whole),
         Scenario::new(Backends::REAL.only(&[Agent::Codex]), cuts_mid_frame_leave_the_turn_whole),
         Scenario::new(Backends::MOCKS, a_gap_in_the_ring_is_filled_from_history),
-        Scenario::new(Backends::MOCKS, a_send_whose_answer_is_cut_is_not_repeated),
+        Scenario::new(Backends::MOCKS, a_call_whose_answer_is_cut_counts_once),
         Scenario::new(Backends::MOCKS, a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::MOCKS, calls_and_faults_interleave),
@@ -88,12 +88,28 @@ async fn a_gap_in_the_ring_is_filled_from_history(lab: Lab) -> Result<()> {
     Ok(owner.dispose().await?)
 }
 
-async fn a_send_whose_answer_is_cut_is_not_repeated(lab: Lab) -> Result<()> {
-    lab.script(|script| script.answer("send", Answer::cut().times(1))).await?;
+async fn a_call_whose_answer_is_cut_counts_once(lab: Lab) -> Result<()> {
+    let cut = || Answer::cut().times(1);
+    lab.script(|script| script.never_flush().answer("send", cut()).answer("steer", cut())).await?;
     let ade = lab.builder().auto_restart(true).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
-    assert_eq!(thread.send("Once").await?.finish().await?.text, "You said: Once");
-    assert_eq!(lab.messages_seen_by_model().await?, ["Once"]);
+    let mut turn = thread.send("{{hold}}").await?;
+    assert_eq!(next_text(&mut turn).await.unwrap(), Cue::HOLDING);
+    assert!(!thread.steer("Steered").await?.steer_id.is_empty());
+    lab.release().await?;
+    while let Some(turn) = thread.current_turn().await? {
+        turn.finish().await?;
+    }
+    assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "Steered"]);
+
+    // This cuts the call by which `dispose` has the transcript written out, before it is done.
+    lab.control().await?.set_reading(false).await?;
+    let control = lab.control().await?;
+    let cutting = async { control.cut().await.and(control.set_reading(true).await) };
+    let (disposed, cut) = tokio::join!(biased; ade.dispose(), cutting);
+    disposed.and(Ok(cut?))?;
+    let (ade, thread) = lab.open("a").await?;
+    assert!(thread.history().await?.iter().any(|e| e.json().contains("You said: Steered")));
     Ok(ade.dispose().await?)
 }
 

@@ -18,7 +18,7 @@ const REMEMBERED_TURNS: usize = 16;
 pub(crate) struct TurnNumber(u64);
 
 /// How to know the echo of a message of ours.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Claim {
     /// By its token, or by its text where the runtime leaves the token out.
     Message { token: String, text: String },
@@ -27,7 +27,7 @@ pub(super) enum Claim {
 }
 
 impl Claim {
-    fn fits(&self, echo: &UserMessage) -> bool {
+    pub(super) fn fits(&self, echo: &UserMessage) -> bool {
         match (self, echo.metadata[CLAIM_FIELD].as_str()) {
             (Self::Rerun, _) => true,
             (Self::Message { token, .. }, Some(echoed)) => token == echoed,
