@@ -32,5 +32,3 @@ async fn it_builds_but_does_not_delete() -> Result<(), Box<dyn std::error::Error
     assert_eq!(assist(&ade, "Please tidy up").await?, "No.");
     Ok(())
 }
-
-fn main() {}
