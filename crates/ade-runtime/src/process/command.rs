@@ -18,10 +18,21 @@ pub(crate) fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    leave_the_terminal(&mut command);
     #[cfg(windows)]
     std::os::windows::process::CommandExt::creation_flags(&mut command, CREATION_FLAGS);
     command
+}
+
+/// A session, and not only a group: the runtime runs `bash -i` to learn the user's `PATH`, which
+/// stops its whole group if that is in the background of a terminal.
+#[cfg(unix)]
+fn leave_the_terminal(command: &mut Command) {
+    use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
+    let unused = CommandWrap::with_new(command.get_program(), |_| {});
+    if let Err(error) = ProcessSession.pre_spawn(command, &unused) {
+        tracing::warn!(%error, "the child will share the host's terminal");
+    }
 }
 
 /// A program that ships with Windows, found without trusting any environment variable.

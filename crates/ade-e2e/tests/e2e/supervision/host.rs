@@ -76,10 +76,10 @@ async fn long_homes_work_unless_tmpdir_is_long_too(lab: Lab) -> Result<()> {
 }
 
 /// One function sets the flags of every child, "no window" on Windows among them. Here its mark
-/// is a process group of the child's own and no input.
+/// is a session of the child's own and no input.
 async fn every_child_starts_detached_from_the_console(lab: Lab) -> Result<()> {
     let notes = lab.dir().join("children");
-    let note = r#"[ "$(ps -o pgid= -p $$)" -eq $$ ] && [ /dev/stdin -ef /dev/null ] && echo "$1""#;
+    let note = r#"[ "$(ps -o sid= -p $$)" -eq $$ ] && [ /dev/stdin -ef /dev/null ] && echo "$1""#;
     let runtime = launcher(&lab, "noting", &format!("{note} >> '{}'", notes.display()))?;
     let ade = lab.builder().runtime(runtime).start().await?;
     ade.doctor().await?;
