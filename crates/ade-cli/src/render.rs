@@ -37,7 +37,13 @@ pub(crate) fn run(path: &Path, json: bool) -> Outcome {
     let rows: Vec<_> = fold.rows().iter().filter(|row| is_told(row)).collect();
     output::print(&if json { output::json(&rows)? } else { STDOUT.verbatim(markdown(&rows)) })?;
 
-    let Some(fault) = first_fault else { return Ok(()) };
+    let name = input::name(path);
+    let Some(fault) = first_fault else {
+        if rows.is_empty() {
+            output::warning(&format!("{name} holds no messages"));
+        }
+        return Ok(());
+    };
     let loss = match faults {
         _ if in_a_row == HOPELESS => {
             format!("reading stopped after {HOPELESS} such lines in a row")
@@ -45,7 +51,6 @@ pub(crate) fn run(path: &Path, json: bool) -> Outcome {
         1 => "it was left out".to_owned(),
         _ => format!("{faults} lines were left out"),
     };
-    let name = input::name(path);
     let message = format!("{name}: {fault}, and {loss}; give what `ade-chat export KEY` prints");
     Err(Error::new(ErrorCode::ProtocolError, message).into())
 }
@@ -63,7 +68,7 @@ fn is_told(row: &Row) -> bool {
 
 fn markdown(rows: &[&Row]) -> String {
     let mut blocks = Vec::new();
-    let mut has_assistant_begun = false;
+    let (mut has_assistant_begun, mut last_error) = (false, None);
     for row in rows {
         let is_users = matches!(row.body, RowBody::User(_));
         if is_users || !has_assistant_begun {
@@ -81,13 +86,18 @@ fn markdown(rows: &[&Row]) -> String {
                 let (asked, verdict) = (describe::request(&row.request), describe::verdict(row));
                 format!("**{label}** ({verdict})\n\n{}", fenced("", &asked))
             }
-            RowBody::Error(error) => quote(&format!("**Error:** {}", error.message)),
+            RowBody::Error(error) => {
+                last_error = Some(&error.message);
+                quote(&format!("**Error:** {}", error.message))
+            }
             RowBody::Status(status) if status.turn_status == TurnStatus::Interrupted => {
                 "*The turn was interrupted.*\n".to_owned()
             }
             RowBody::Status(status) => match &status.message {
-                Some(message) => quote(&format!("**The turn failed:** {message}")),
-                None => "*The turn failed.*\n".to_owned(),
+                Some(message) if last_error.take() != Some(message) => {
+                    quote(&format!("**The turn failed:** {message}"))
+                }
+                _ => "*The turn failed.*\n".to_owned(),
             },
             _ => "*Some events are missing here.*\n".to_owned(),
         });

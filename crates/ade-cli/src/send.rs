@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use ade_sdk::{Error, ErrorCode, MAX_MESSAGE_BYTES, Message, TurnStatus};
+use ade_sdk::{Error, ErrorCode, MAX_MESSAGE_BYTES, Message, Origin, TurnStatus};
 
 use crate::client::Options;
 use crate::failure::{Failure, Outcome};
@@ -38,6 +38,10 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
                 args.attach.iter().try_for_each(find)?;
             }
             let thread = args.open.open(ade, &args.key, options, follower.can_ask()).await?;
+            if thread.origin() == Origin::Created && args.open.model.is_none() {
+                let model = thread.model().model_id;
+                output::note(&format!("the new thread runs on {model}; --model chooses another"));
+            }
             let roots = &args.open.attachment_roots;
             let files = attach::prepare(ade.home(), &thread, &args.attach, roots).await?;
             Outcome::Ok((thread, Message::new(text).attachments(files)))

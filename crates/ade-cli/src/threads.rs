@@ -111,7 +111,7 @@ pub(crate) async fn show_usage(thread: &Thread, json: bool) -> Outcome {
     });
     let facts = [
         ("Used", Some(describe::usage(&usage))),
-        ("Context", usage.context_window.map(|size| format!("{size} tokens"))),
+        ("Context", usage.context_window.map(|size| format!("up to {size} tokens"))),
         ("Budget", limits),
     ];
     let row = |(name, fact): (&str, Option<String>)| Some([(DIM, name.into()), (PLAIN, fact?)]);

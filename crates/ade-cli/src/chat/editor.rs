@@ -61,7 +61,7 @@ fn read_message(editor: &mut DefaultEditor) -> rustyline::Result<String> {
     let mut text = editor.readline(if is_typed { "> " } else { "" })?;
     while is_typed && text.ends_with('\\') {
         text.pop();
-        text = text + "\n" + &editor.readline("  ")?;
+        text = text + "\n" + &editor.readline("… ")?;
     }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

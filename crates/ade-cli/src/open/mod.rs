@@ -7,14 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ade_sdk::{
-    Ade, Budget, ErrorKind, Fallback, Instructions, McpServer, OpenOptions, Origin,
-    PermissionPolicy, Permissions, Provider, Thread,
+    Ade, Budget, ErrorKind, Fallback, Instructions, McpServer, OpenOptions, PermissionPolicy,
+    Permissions, Provider, Thread,
 };
 use clap::ValueEnum;
 
 use crate::cli::name_and_value;
 use crate::failure::{Failure, Outcome};
-use crate::output;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of a new thread (it keeps them)")]
@@ -210,11 +209,6 @@ impl OpenArgs {
             }
             options = options.model(provider, model);
         }
-        let thread = threads.open(key, options).await?;
-        if thread.origin() == Origin::Created && self.model.is_none() {
-            let model = thread.model().model_id;
-            output::note(&format!("the new thread runs on {model}; --model chooses another"));
-        }
-        Ok(thread)
+        Ok(threads.open(key, options).await?)
     }
 }

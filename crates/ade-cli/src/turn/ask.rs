@@ -1,5 +1,7 @@
 //! Approvals and questions, put to the person at the terminal.
 
+use std::collections::HashSet;
+
 use ade_sdk::input::{Answer, Question, RequestKind};
 use ade_sdk::{Decision, Envelope, ErrorCode, Event, Request, Response, Subscription, Thread};
 
@@ -9,11 +11,15 @@ use crate::failure::Outcome;
 use crate::output::{self, BOLD, DIM, PLAIN, STDERR, YELLOW};
 
 pub(super) async fn answer_all(thread: &Thread, can_ask: bool) -> Outcome {
+    // The runtime may still list a request that it has just taken the answer to.
+    let mut seen = HashSet::new();
     loop {
         let events = thread.events();
         // The list leaves out what a policy has refused in the same breath.
         let open = thread.pending_approvals().await?;
-        let Some(request) = open.into_iter().next() else { return Ok(()) };
+        let Some(request) = open.into_iter().find(|one| seen.insert(one.item_id.clone())) else {
+            return Ok(());
+        };
         let response = match can_ask {
             true => tokio::select! {
                 response = ask(&request) => response?,

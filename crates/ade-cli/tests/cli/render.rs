@@ -106,6 +106,7 @@ fn a_damaged_export_gives_what_it_can_and_names_the_line() {
     assert_eq!(cut.stdout, MARKDOWN);
     cut.fails(1, "protocol_error", "line 13");
     user.run(&["render"], "a,b\n".repeat(1000)).fails(1, "protocol_error", "reading stopped");
+    assert_eq!(user.run(&["render"], "").stderr, "warning: standard input holds no messages\n");
     user.run(&["render", "absent.jsonl"], "").fails(1, "invalid_option", "absent.jsonl");
     user.run(&["render", "."], "").fails(1, "invalid_option", "cannot read");
 }

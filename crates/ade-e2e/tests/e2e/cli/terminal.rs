@@ -11,6 +11,7 @@ use super::program::{command_line, signal};
 
 /// After this long, the screen tells more than the scenario's time limit would.
 const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(50);
 const NO_TMUX: &str = "tmux is not installed";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -79,7 +80,7 @@ async fn the_terminal_is_left_in_order(lab: Lab) -> Result<()> {
     screen.enter("ade chat k --request-timeout 200ms", "resumed").await?;
     screen.wait_for("Gone").await?;
     screen.say("risky", "Kept").await?;
-    screen.say("first \\", "\\").await?;
+    screen.say("first \\", "\n…").await?;
     screen.enter("second", "You said: first").await?;
     screen.say("/quit", "exit 0").await?;
 
@@ -88,7 +89,11 @@ async fn the_terminal_is_left_in_order(lab: Lab) -> Result<()> {
     screen.say("risky", "Allow?").await?;
     screen.press(&["C-c"], "(interrupted)").await?;
     // The runtime's death costs the chat nothing.
-    assert!(lab.runtime_process()?.kill());
+    let killed = lab.runtime_process()?;
+    assert!(killed.kill());
+    while !lab.runtime_process().is_ok_and(|runtime| runtime.pid != killed.pid) {
+        tokio::time::sleep(POLL).await;
+    }
     screen.say("{{say Back}}", "\nBack").await?;
     screen.wait_for("\n>").await?;
     let chat = lab.processes()?.into_iter().find(|one| one.command[0].ends_with("/ade-chat"));
@@ -145,7 +150,7 @@ impl Terminal {
                 "no {text:?} on this screen:\n{}",
                 screen.trim_end()
             );
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(POLL).await;
         }
     }
 
