@@ -36,7 +36,10 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
         let Some(name) = name else { continue };
         for (line, code) in blocks(&page)? {
             let result = "Result<(), Box<dyn std::error::Error>>";
-            writeln!(manual, "async fn {name}_line_{line}({GIVEN}) -> {result} {{\n{code}Ok(()) }}")?;
+            writeln!(
+                manual,
+                "async fn {name}_line_{line}({GIVEN}) -> {result} {{\n{code}Ok(()) }}"
+            )?;
         }
     }
     let dependencies = format!(

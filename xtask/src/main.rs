@@ -2,6 +2,7 @@
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
 mod bench;
+mod docs;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -46,6 +47,8 @@ enum Task {
     },
     /// Measure speed and memory against their targets, in release mode
     Bench(bench::Bench),
+    /// Compile the Rust blocks of the README and the manual
+    CheckDocs,
     /// Build the mock runtime's profiles into target/mocks
     BuildMocks,
     /// Run a command in the sandbox, with a scripted model up and a lab's variables set
@@ -116,6 +119,7 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             exec(sandbox.arg("--").arg(programs.get("ade-soak")?).args(options))
         }
         Task::Bench(bench) => bench.run(workspace),
+        Task::CheckDocs => docs::check(workspace),
         Task::BuildMocks => {
             workspace.build(&["ade-mock"], &[])?;
             workspace.mocks().iter().for_each(|mock| println!("{}", mock.display()));

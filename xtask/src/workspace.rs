@@ -125,7 +125,7 @@ impl Workspace {
     }
 }
 
-fn cargo() -> Command {
+pub(crate) fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     // `cargo run` describes this package in variables. Build scripts that watch them would run
     // again each time a build alternates between here and a shell.

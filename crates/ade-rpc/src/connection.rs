@@ -111,7 +111,9 @@ impl Connection {
 
     async fn exchange(&self, method: &str, params: Box<RawValue>) -> Result<Outcome, Error> {
         let in_flight = InFlight(&self.calls);
-        if let Err(error) = self.client.request::<(), _>(method, Params(params)).await {
+        // A request that enters jsonrpsee's channel just as its task ends is never answered.
+        let request = self.client.request::<(), _>(method, Params(params));
+        if let Some(Err(error)) = self.closing.run_until_cancelled(request).await {
             tracing::debug!(%error, method, "a call was cut off");
             self.close();
         }
