@@ -23,8 +23,12 @@ export async function loadThreads() {
 
 export function drawThreads() {
   const focused = document.activeElement.id;
-  $("#threads").replaceChildren(...threads.filter(({ archived }) => !archived).map(item));
-  $("#archived").replaceChildren(...threads.filter(({ archived }) => archived).map(item));
+  for (const id of ["threads", "archived"]) {
+    const listed = threads.filter(({ archived }) => archived === (id === "archived"));
+    const list = el("ul", { id }, listed.map(item));
+    // Replacing an item between the press and the release of a button would lose the click.
+    if (!list.isEqualNode($(`#${id}`))) $(`#${id}`).replaceWith(list);
+  }
   $("#archive").hidden = !$("#archived li");
   if (focused) document.getElementById(focused)?.focus();
 }

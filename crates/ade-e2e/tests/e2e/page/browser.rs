@@ -86,7 +86,8 @@ impl Browser {
     }
 
     pub(super) async fn eval(&mut self, expression: &str) -> Result<Value> {
-        let params = json!({ "expression": expression, "returnByValue": true });
+        let params =
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
         let mut outcome = self.call("Runtime.evaluate", params).await?;
         ensure!(outcome["exceptionDetails"].is_null(), "{expression} threw: {outcome}");
         Ok(outcome["result"]["value"].take())
@@ -119,9 +120,12 @@ impl Browser {
     }
 
     pub(super) async fn click(&mut self, selector: &str, text: &str) -> Result<()> {
-        let centre = "(node => { node.scrollIntoView({block: 'nearest'}); \
+        // The page scrolls in the frame after a change, so the target must rest through one.
+        let centre = "(async node => { node.scrollIntoView({block: 'nearest'}); \
                       const {x, y, width, height} = node.getBoundingClientRect(); \
-                      return !node.disabled && {x: x + width / 2, y: y + height / 2}; })";
+                      await new Promise(requestAnimationFrame); \
+                      const rests = !node.disabled && node.getBoundingClientRect().y === y; \
+                      return rests ? {x: x + width / 2, y: y + height / 2} : null; })";
         let mut event = self.until(&format!("{centre}({})", find(selector, text))).await?;
         (event["button"], event["clickCount"]) = ("left".into(), 1.into());
         for kind in ["mousePressed", "mouseReleased"] {

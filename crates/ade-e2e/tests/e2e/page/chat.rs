@@ -193,6 +193,15 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     lab.control().await?.wait_for_calls("updateSession", 1).await?;
     page.reload().await?;
     page.until("model.value === 'openai/new'").await?;
+
+    // A Claude thread that the page makes asks before it acts.
+    page.click("#menu", "").await?;
+    page.click("#new", "").await?;
+    page.sees("#welcome", "").await?;
+    page.choose_model(lab.model_id()).await?;
+    page.say("{{shell rm -r build}}").await?;
+    page.click(".card.pending button", "Decline").await?;
+    page.sees(".card.rejected", "rm -r build").await?;
     page.close().await?;
     server.stop().await
 }
