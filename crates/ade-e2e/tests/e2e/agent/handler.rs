@@ -62,7 +62,7 @@ async fn defers_is_dropped_panics_and_times_out(lab: Lab) -> Result<()> {
     let (request, answer) = asked.recv().await.unwrap();
     answer.send(None).unwrap();
     ade.threads().open("a", options).await?;
-    assert_eq!(thread.pending_approvals().await?, [request.clone()]);
+    assert_eq!(thread.pending_approvals().await?, std::slice::from_ref(&request));
     thread.approve(&request.item_id, Decision::Accept).await?;
     assert_eq!(turn.finish().await?.text, "Ran");
     assert!(asked.is_empty());
