@@ -169,7 +169,9 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.source.as_deref().map(|source| source as _)
+        let source = self.source.as_deref()?;
+        // A report of the chain would say it twice.
+        if source.to_string() == *self.message { source.source() } else { Some(source) }
     }
 }
 

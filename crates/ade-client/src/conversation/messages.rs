@@ -245,7 +245,9 @@ impl Conversation {
     pub(crate) async fn current_turn(self: &Arc<Self>) -> Result<Option<Begun>> {
         self.ready().await?;
         let found = self.until(|state| match state.gate.current_turn() {
-            Some(turn) => Some(Some(Begun::of(state.slot(turn)))),
+            Some(turn) if state.gate.has_arrived(turn) => Some(Some(Begun::of(state.slot(turn)))),
+            // A message that is on its way may never begin one.
+            Some(_) => None,
             None => (!state.gate.is_busy()).then_some(None),
         });
         timeout(SETTLE_LIMIT, found).await.unwrap_or(Ok(None))

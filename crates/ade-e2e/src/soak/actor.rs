@@ -55,10 +55,8 @@ impl Actor {
             let is_upheaval = self.journal.has_upheaval_since(since);
             match (error.code(), error.kind()) {
                 (ErrorCode::TurnInFlight, _) | (_, ErrorKind::QueueFull) => true,
-                // A cut can fail a call that it hits, but never a turn that has begun.
-                (ErrorCode::TransportClosed, _) => {
-                    is_upheaval || error.reply().is_none_or(|reply| reply.turn_id.is_none())
-                }
+                // A cut can fail a call that it hits, but never a turn.
+                (ErrorCode::TransportClosed, _) => is_upheaval || error.reply().is_none(),
                 (ErrorCode::Disposed, _) => is_upheaval,
                 _ => false,
             }

@@ -79,13 +79,7 @@ async fn steers_and_interrupts(lab: Lab) -> Result<()> {
     assert_eq!(times_seen(&lab, "busy steer").await?, 1);
 
     // The interrupt is called before the runtime has answered the send.
-    let interrupting = async {
-        while thread.current_turn().await?.is_none() {
-            tokio::task::yield_now().await;
-        }
-        thread.interrupt().await
-    };
-    let (turn, _) = tokio::try_join!(thread.send("{{hold}}"), interrupting)?;
+    let (turn, _) = tokio::try_join!(biased; thread.send("{{hold}}"), thread.interrupt())?;
     assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
     assert_next_turn_is_clean(&thread).await?;
 
