@@ -1,5 +1,6 @@
 //! Hands items to subscribers without ever waiting for one.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
@@ -49,6 +50,37 @@ pub(crate) fn gap(missed: Option<u64>) -> Event {
     Event::Gap(gap)
 }
 
+thread_local! {
+    /// The readers to wake when this thread's [`Batch`] ends.
+    static BATCH: RefCell<Option<Vec<Waker>>> = const { RefCell::new(None) };
+}
+
+/// Puts off the waking of readers until it is dropped. Waking a thread costs more than decoding an
+/// event, so it is done once for all the events of a read. It must not be held across a wait.
+pub(crate) struct Batch(());
+
+impl Batch {
+    pub(crate) fn begin() -> Self {
+        BATCH.set(Some(Vec::new()));
+        Self(())
+    }
+
+    fn wake(reader: Waker) {
+        let mut reader = Some(reader);
+        // A thread that is ending has no batch.
+        let _ = BATCH.try_with(|batch| {
+            batch.borrow_mut().iter_mut().for_each(|readers| readers.extend(reader.take()));
+        });
+        reader.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        BATCH.take().into_iter().flatten().for_each(Waker::wake);
+    }
+}
+
 struct Backlog<T> {
     items: VecDeque<(T, usize)>,
     bytes: usize,
@@ -70,7 +102,7 @@ impl<T> Subscriber<T> {
         change(&mut backlog);
         let reader = backlog.reader.take();
         drop(backlog);
-        reader.into_iter().for_each(Waker::wake);
+        reader.into_iter().for_each(Batch::wake);
         true
     }
 }

@@ -29,6 +29,10 @@ impl Cursor {
         Self { sequence, stamp }
     }
 
+    pub(crate) fn sequence(self) -> u64 {
+        self.sequence
+    }
+
     /// The position of a reader that was here and has now read `next`. It keeps the later time, so
     /// that it still covers what it has read when the runtime's clock is set back.
     pub(crate) fn then(self, next: Self) -> Self {

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -22,19 +23,49 @@ use crate::{Cursor, Event, json};
 pub struct Envelope(Arc<Decoded>);
 
 struct Decoded {
-    fields: Fields,
-    json: Box<RawValue>,
+    json: Box<str>,
+    session_id: Text,
+    timestamp: Text,
+    cursor: Option<Cursor>,
     halves: Halves,
+    event: Event,
+}
+
+/// A string of the envelope's. It is a part of the JSON, unless it has escapes there.
+enum Text {
+    Within(Range<usize>),
+    Own(String),
+}
+
+impl Text {
+    fn of(text: Cow<'_, str>, json: &str) -> Self {
+        match text {
+            Cow::Borrowed(part) => {
+                let start = json::offset_of(part, json);
+                Self::Within(start..start + part.len())
+            }
+            Cow::Owned(text) => Self::Own(text),
+        }
+    }
+
+    fn read<'a>(&'a self, json: &'a str) -> &'a str {
+        match self {
+            Self::Within(range) => &json[range.clone()],
+            Self::Own(text) => text,
+        }
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Fields {
-    session_id: String,
-    timestamp: String,
+pub(crate) struct Fields<'a> {
+    #[serde(borrow)]
+    pub(crate) session_id: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) timestamp: Cow<'a, str>,
     #[serde(default, deserialize_with = "json::lenient")]
-    sequence: Option<u64>,
-    event: Event,
+    pub(crate) sequence: Option<u64>,
+    pub(crate) event: Event,
 }
 
 impl Envelope {
@@ -48,41 +79,40 @@ impl Envelope {
             serde_json::to_value(&event).unwrap_or_else(|_| json!({ "type": event.as_str() }));
         payload["synthetic"] = true.into();
         let value = json!({ "sessionId": session_id, "timestamp": timestamp, "event": payload });
-        // A `Value` always serializes.
-        let json = to_raw_value(&value).unwrap_or_default();
-        let (session_id, timestamp) = (session_id.to_owned(), timestamp.to_owned());
-        let fields = Fields { session_id, timestamp, sequence: None, event };
-        Self(Arc::new(Decoded { fields, json, halves: Halves::default() }))
+        let json = value.to_string().into();
+        let (session_id, timestamp) = (Text::Own(session_id.into()), Text::Own(timestamp.into()));
+        let halves = Halves::default();
+        Self(Arc::new(Decoded { json, session_id, timestamp, cursor: None, halves, event }))
     }
 
     /// The typed event.
     pub fn event(&self) -> &Event {
-        &self.0.fields.event
+        &self.0.event
     }
 
     /// The runtime's id for the conversation. A recreated thread gets a new one.
     pub fn session_id(&self) -> &str {
-        &self.0.fields.session_id
+        self.0.session_id.read(self.json())
     }
 
     /// When the runtime emitted the event, in ISO 8601.
     pub fn timestamp(&self) -> &str {
-        &self.0.fields.timestamp
+        self.0.timestamp.read(self.json())
     }
 
     /// The event's number in its session. Events that are never stored have none.
     pub fn sequence(&self) -> Option<u64> {
-        self.0.fields.sequence
+        self.0.cursor.map(Cursor::sequence)
     }
 
     /// The event's position in the transcript. Events that are never stored have none.
     pub fn cursor(&self) -> Option<Cursor> {
-        self.sequence().map(|sequence| Cursor::new(sequence, self.timestamp()))
+        self.0.cursor
     }
 
     /// The whole envelope as JSON text, with lone surrogates replaced.
     pub fn json(&self) -> &str {
-        self.0.json.get()
+        &self.0.json
     }
 
     pub(crate) fn from_raw(raw: &RawValue) -> serde_json::Result<Self> {
@@ -90,11 +120,19 @@ impl Envelope {
             return Err(serde_json::Error::custom("expected an object"));
         }
         let (json, halves) = match json::repair_surrogates(raw.get()) {
-            Cow::Borrowed(_) => (raw.to_owned(), Halves::default()),
-            Cow::Owned(repaired) => (RawValue::from_string(repaired)?, Halves::of(raw)),
+            Cow::Borrowed(json) => (json.into(), Halves::default()),
+            Cow::Owned(repaired) => (Cow::Owned(repaired), Halves::of(raw)),
         };
-        let fields = serde_json::from_str(json.get()).or_else(|_| field_by_field(json.get()))?;
-        Ok(Self(Arc::new(Decoded { fields, json, halves })))
+        let fields = serde_json::from_str(&json).or_else(|_| field_by_field(&json))?;
+        Ok(Self::new(&json, fields, halves))
+    }
+
+    /// What `fields` borrow, they borrow from `json`.
+    pub(crate) fn new(json: &str, fields: Fields<'_>, halves: Halves) -> Self {
+        let Fields { session_id, timestamp, sequence, event } = fields;
+        let cursor = sequence.map(|sequence| Cursor::new(sequence, &timestamp));
+        let (session_id, timestamp) = (Text::of(session_id, json), Text::of(timestamp, json));
+        Self(Arc::new(Decoded { json: json.into(), session_id, timestamp, cursor, halves, event }))
     }
 
     pub(crate) fn halves(&self) -> Halves {
@@ -126,7 +164,7 @@ fn raw_fields(json: &str) -> serde_json::Result<(RawFields<'_>, RawFields<'_>)> 
 
 /// The slow way, on which a field that serde_json refuses, such as one nested past its limit, costs
 /// the event that field alone.
-fn field_by_field(json: &str) -> serde_json::Result<Fields> {
+fn field_by_field(json: &str) -> serde_json::Result<Fields<'_>> {
     let (outer, event) = raw_fields(json)?;
     let mut envelope = json::readable_fields(outer);
     envelope["event"] = json::readable_fields(event);
@@ -149,7 +187,8 @@ impl<'de> Deserialize<'de> for Envelope {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.json.serialize(serializer)
+        let json: &RawValue = serde_json::from_str(self.json()).map_err(ser::Error::custom)?;
+        json.serialize(serializer)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Envelope, ErrorCode, json};
+use crate::{Envelope, ErrorCode, json, pushed};
 
 /// The longest line that either side accepts: 64 MiB.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -91,6 +91,9 @@ impl<'a> Frame<'a> {
     }
 
     fn single(json: &'a str) -> serde_json::Result<Self> {
+        if let Some(event) = pushed::decode(json) {
+            return Ok(Self::Event(event));
+        }
         let message: Message = match serde_json::from_str(json) {
             Ok(message) => message,
             Err(error) if error.is_data() => return Ok(Self::Other),

@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+
+pub(crate) use crate::lenient::lenient;
 
 pub(crate) const ESCAPE_LEN: usize = r"\u0000".len();
 
@@ -47,7 +49,7 @@ pub(crate) fn lone_surrogates(json: &str) -> impl Iterator<Item = (usize, u16)> 
     let mut next = 0;
     std::iter::from_fn(move || {
         loop {
-            let at = next + json.get(next..)?.find('\\')?;
+            let at = next + memchr::memchr(b'\\', json.as_bytes().get(next..)?)?;
             // Stepping over the escaped character keeps `\\ud83d` plain text.
             next = json.ceil_char_boundary(at + 2);
             match unit_at(at) {
@@ -61,28 +63,17 @@ pub(crate) fn lone_surrogates(json: &str) -> impl Iterator<Item = (usize, u16)> 
     })
 }
 
+/// Where `part`, which was borrowed from `json`, begins in it.
+pub(crate) fn offset_of(part: &str, json: &str) -> usize {
+    part.as_ptr().addr() - json.as_ptr().addr()
+}
+
 pub(crate) fn is_high(unit: u16) -> bool {
     (0xD800..0xDC00).contains(&unit)
 }
 
 pub(crate) fn is_low(unit: u16) -> bool {
     (0xDC00..0xE000).contains(&unit)
-}
-
-/// Reads a field of a surprising shape as its default.
-///
-/// It goes through `Value` because serde's own buffering breaks under `arbitrary_precision`.
-pub(crate) fn lenient<'de, D, T>(from: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: DeserializeOwned + Default,
-{
-    let value = Value::deserialize(from)?;
-    // serde would read a list as a record's fields in order. Only a record takes `{}` but not `true`.
-    let is_misread = value.as_array().is_some_and(|list| !list.is_empty())
-        && T::deserialize(Value::Object(Map::new())).is_ok()
-        && T::deserialize(Value::Bool(true)).is_err();
-    Ok(if is_misread { T::default() } else { T::deserialize(value).unwrap_or_default() })
 }
 
 /// Reads a list, less the items that `decode` refuses.

@@ -79,7 +79,7 @@ macro_rules! records {
         pub struct $name:ident { $($(#[$field_meta:meta])* $vis:vis $field:ident: $type:ty,)* }
     )*) => {$(
         #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "camelCase", default)]
+        #[serde(rename = "record", rename_all = "camelCase", default)]
         #[non_exhaustive]
         $(#[$meta])*
         pub struct $name {

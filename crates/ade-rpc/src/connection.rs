@@ -42,11 +42,11 @@ pub struct Connection {
 impl Connection {
     /// Takes over `socket`. Must be called within a tokio runtime.
     ///
-    /// `on_event` runs inside the read loop and must not block. It has seen every event that the
-    /// runtime sent before a reply by the time that reply's call returns.
+    /// `on_events` gets the events that arrived together. It runs inside the read loop and must not
+    /// block. It has seen every event that came before a reply by the time that call returns.
     pub fn open(
         socket: impl AsyncRead + AsyncWrite + Send + 'static,
-        on_event: impl FnMut(BufferedEvent) + Send + 'static,
+        on_events: impl FnMut(Vec<BufferedEvent>) + Send + 'static,
     ) -> Self {
         let (read_half, write_half) = tokio::io::split(socket);
         let (calls, ids) = Calls::new();
@@ -58,10 +58,10 @@ impl Connection {
         tokio::spawn({
             let (calls, closing) = (calls.clone(), closing.clone());
             async move {
-                // Also when `on_event` panics, or calls would wait for a reader that is gone.
+                // Also when `on_events` panics, or calls would wait for a reader that is gone.
                 let _close = closing.drop_guard_ref();
                 let cause = tokio::select! {
-                    cause = reader::read(read_half, &calls, on_event) => cause,
+                    cause = reader::read(read_half, &calls, on_events) => cause,
                     cause = give_up_after(failed_write) => cause,
                     () = closing.cancelled() => Error::Closed(None),
                 };

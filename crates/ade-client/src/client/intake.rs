@@ -8,7 +8,8 @@ use ade_protocol::method::{EventPage, StreamEvents, SubscribeEvents};
 use ade_protocol::{Envelope, ErrorCode, Event};
 
 use super::{Link, Shared};
-use crate::conversation::Lapse;
+use crate::conversation::{Conversation, Lapse};
+use crate::feed::Batch;
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -30,10 +31,18 @@ pub(super) struct Intake {
 }
 
 impl Intake {
-    fn take(&mut self, shared: &Arc<Shared>, event: BufferedEvent) {
-        if event.id > self.cursor {
-            self.cursor = event.id;
-            event.envelope.into_iter().for_each(|envelope| route(shared, envelope));
+    fn take(&mut self, shared: &Arc<Shared>, events: impl IntoIterator<Item = BufferedEvent>) {
+        // Events come in runs of one session, which is looked up once for each.
+        let mut run: Option<(String, Option<Arc<Conversation>>)> = None;
+        for event in events {
+            let is_new = event.id > self.cursor;
+            self.cursor = self.cursor.max(event.id);
+            let Some(envelope) = event.envelope.filter(|_| is_new) else { continue };
+            let session_id = envelope.session_id();
+            run.take_if(|(current, _)| current != session_id);
+            let look_up = || (session_id.to_owned(), shared.registry.note_activity(session_id));
+            let (_, conversation) = run.get_or_insert_with(look_up);
+            route(shared, conversation.as_ref(), envelope);
         }
     }
 
@@ -52,12 +61,11 @@ impl Intake {
     }
 }
 
-fn route(shared: &Arc<Shared>, envelope: Envelope) {
-    let conversation = shared.registry.note_activity(envelope.session_id());
+fn route(shared: &Arc<Shared>, conversation: Option<&Arc<Conversation>>, envelope: Envelope) {
     if let Event::SessionMetaUpdated(meta) = envelope.event()
         && let Some(limit) = meta.usage_limit_resume.change()
     {
-        let key = conversation.as_ref().map(|conversation| conversation.key());
+        let key = conversation.map(|conversation| conversation.key());
         shared.note_usage_limit(key, envelope.session_id(), limit);
     }
     if let Some(conversation) = conversation {
@@ -66,17 +74,18 @@ fn route(shared: &Arc<Shared>, envelope: Envelope) {
 }
 
 /// What a new connection hands its pushed events to. They are held until [`resume`] has ended.
-pub(super) fn receiver(shared: &Arc<Shared>) -> impl FnMut(BufferedEvent) + use<> {
+pub(super) fn receiver(shared: &Arc<Shared>) -> impl FnMut(Vec<BufferedEvent>) + use<> {
     let mut intake = lock(&shared.intake);
     intake.held = Some(Vec::new());
     intake.connections += 1;
     let (connection, shared) = (intake.connections, shared.clone());
-    move |event| {
+    move |events| {
+        let _batch = Batch::begin();
         let mut intake = lock(&shared.intake);
         if intake.connections == connection {
             match &mut intake.held {
-                Some(held) => held.push(event),
-                None => intake.take(&shared, event),
+                Some(held) => held.extend(events),
+                None => intake.take(&shared, events),
             }
         }
     }
@@ -100,7 +109,7 @@ pub(super) async fn resume(shared: &Arc<Shared>, link: &Link) -> Result<bool> {
         intake.skip_to(shared, &present, lapse);
     }
     let held = intake.held.take().unwrap_or_default();
-    held.into_iter().for_each(|event| intake.take(shared, event));
+    intake.take(shared, held);
     Ok(pushes)
 }
 
@@ -145,8 +154,7 @@ async fn replay(shared: &Arc<Shared>, link: &Link, end: u64) -> Result<bool> {
             Ok(page) => page,
         };
         let mut intake = lock(&shared.intake);
-        let missed = page.events.into_iter().filter(|event| event.id <= end);
-        missed.for_each(|event| intake.take(shared, event));
+        intake.take(shared, page.events.into_iter().filter(|event| event.id <= end));
         intake.cursor = intake.cursor.max(page.next_cursor.min(end));
     }
 }
@@ -189,7 +197,7 @@ async fn poll_once(shared: &Arc<Shared>, link: &Link) -> Result<bool> {
         return Ok(false);
     }
     let mut intake = lock(&shared.intake);
-    page.events.into_iter().for_each(|event| intake.take(shared, event));
+    intake.take(shared, page.events);
     intake.cursor = intake.cursor.max(page.next_cursor);
     Ok(page.has_more && intake.cursor > cursor)
 }

@@ -53,6 +53,7 @@ pub(crate) struct Shared {
     pub(crate) tool_servers: crate::conversation::ToolServers,
     /// Set by a completed turn, which shows that the runtime is not in a crash loop.
     pub(crate) turn_completed: AtomicBool,
+    pub(crate) ledger_turn: tokio::sync::Mutex<()>,
     /// New turns are refused.
     pub(crate) draining: CancellationToken,
     /// The supervisor is to wind everything up.
@@ -94,6 +95,7 @@ impl Shared {
             #[cfg(feature = "tools")]
             tool_servers: Default::default(),
             turn_completed: AtomicBool::new(false),
+            ledger_turn: tokio::sync::Mutex::default(),
             draining: CancellationToken::new(),
             disposing: CancellationToken::new(),
             ending: CancellationToken::new(),

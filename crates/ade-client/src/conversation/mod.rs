@@ -19,8 +19,9 @@ mod state;
 mod tools;
 mod watchdog;
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use ade_protocol::action::Action;
 use ade_protocol::transcript::{QueueFold, UsageFold};
@@ -43,6 +44,8 @@ use crate::client::Shared;
 use crate::util::lock;
 use crate::{Error, Result};
 
+const SAVE_SPACING: Duration = Duration::from_millis(20);
+
 pub(crate) struct Conversation {
     pub(crate) shared: Arc<Shared>,
     key: String,
@@ -50,6 +53,8 @@ pub(crate) struct Conversation {
     changed: Notify,
     /// What the ledger holds. Its lock keeps saves in order.
     saved: tokio::sync::Mutex<Option<UsageFold>>,
+    /// How many saves were asked for that the task at work has not ticked off.
+    saves_due: AtomicUsize,
     /// Keeps two answers to one request from both passing the check that it is open.
     answering: tokio::sync::Mutex<()>,
     /// The queue as the whole transcript shows it, up to a position.
@@ -66,6 +71,7 @@ impl Conversation {
             state: Mutex::new(State::new(record, usage)),
             changed: Notify::new(),
             saved: tokio::sync::Mutex::default(),
+            saves_due: AtomicUsize::new(0),
             answering: tokio::sync::Mutex::default(),
             stored_queue: tokio::sync::Mutex::new((Cursor::START, QueueFold::default())),
             page_hint: Mutex::default(),
@@ -103,7 +109,7 @@ impl Conversation {
 
     fn start(self: &Arc<Self>, due: Due) {
         match due {
-            Due::SaveUsage => self.in_background("usage", async |this| this.save_usage().await),
+            Due::SaveUsage => self.save_usage_soon(),
             Due::NoteCompletion => self.shared.turn_completed.store(true, Ordering::Relaxed),
             Due::CancelTools => self.cancel_tools(),
             Due::StopSpending => self.stop_spending(),
@@ -202,6 +208,23 @@ impl Conversation {
         Error::lost_session(&self.key).caused_by(error)
     }
 
+    /// Saves at once, and then leaves a pause, so that a replay of many turns is a few writes.
+    fn save_usage_soon(self: &Arc<Self>) {
+        if self.saves_due.fetch_add(1, Ordering::AcqRel) > 0 {
+            return;
+        }
+        self.in_background("usage", async |this| {
+            loop {
+                let due = this.saves_due.load(Ordering::Acquire);
+                this.save_usage().await.unwrap_or_else(|error| this.shared.report("usage", &error));
+                tokio::time::sleep(SAVE_SPACING).await;
+                if this.saves_due.fetch_sub(due, Ordering::AcqRel) == due {
+                    return Ok(());
+                }
+            }
+        });
+    }
+
     /// Writes what the thread has spent to the ledger, unless it is there already.
     pub(crate) async fn save_usage(&self) -> Result<()> {
         let mut saved = self.saved.lock().await;
@@ -215,6 +238,8 @@ impl Conversation {
             LedgerEntry::new(&state.record.session_id, usage.clone())
         };
         let (key, usage) = (self.key.clone(), entry.usage.clone());
+        // The ledger has one lock, and each save that waited for it there would take a thread.
+        let _turn = self.shared.ledger_turn.lock().await;
         self.shared.store(move |store| store.save_usage(&key, &entry)).await?;
         *saved = Some(usage);
         Ok(())

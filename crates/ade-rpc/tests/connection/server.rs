@@ -36,12 +36,14 @@ pub(crate) struct Server {
 pub(crate) fn connect(capacity: usize) -> (Connection, Server) {
     let (near, far) = tokio::io::duplex(capacity);
     let (deliver, delivered) = mpsc::unbounded_channel();
-    let connection = Connection::open(near, move |entry| {
-        let text = match entry.envelope.as_ref().unwrap().event() {
-            Event::Text(delta) => delta.text.clone(),
-            other => other.as_str().to_owned(),
-        };
-        deliver.send(text).unwrap();
+    let connection = Connection::open(near, move |entries| {
+        for entry in entries {
+            let text = match entry.envelope.as_ref().unwrap().event() {
+                Event::Text(delta) => delta.text.clone(),
+                other => other.as_str().to_owned(),
+            };
+            deliver.send(text).unwrap();
+        }
     });
     (connection, Server { socket: BufReader::new(far), delivered })
 }
