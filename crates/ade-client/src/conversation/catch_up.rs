@@ -78,7 +78,9 @@ impl State {
             self.end_abandoned(unfinished);
         }
         self.due.push(Due::SaveUsage);
-        self.delivered = self.usage.position();
+        if self.whole_usage.is_none() && !self.delivered.covers(self.usage.position()) {
+            self.delivered = self.usage.position();
+        }
         self.caught_up = self.delivered;
         self.check_budget(None);
         behind.held.into_iter().for_each(|envelope| self.receive(envelope));
@@ -157,8 +159,13 @@ impl Conversation {
 
     fn begin_round(&self) -> Option<Lapse> {
         let mut state = self.state();
+        // If the transcript could not be read at the opening, what it holds is still the past.
+        let is_unread = state.whole_usage.is_some() && state.delivered == Cursor::START;
         let behind = state.behind.as_mut()?;
         behind.is_overtaken = false;
+        if is_unread {
+            behind.lapse = Lapse::Closed;
+        }
         let lapse = behind.lapse;
         if let Some(whole) = state.whole_usage.take() {
             state.usage = whole;

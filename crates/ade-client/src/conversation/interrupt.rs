@@ -106,7 +106,10 @@ impl Conversation {
         self.in_background("budget", async |this| {
             let queued = this.state().queue.messages().to_vec();
             for message in queued {
-                this.call(&CancelSteer::new(message.id)).await?;
+                // One that has begun in the meantime is interrupted below.
+                if let Err(error) = this.call(&CancelSteer::new(message.id)).await {
+                    this.shared.report("budget", &error);
+                }
             }
             if timeout(BUDGET_GRACE, this.idle()).await.is_err() && this.state().is_over_budget {
                 this.interrupt(Target::Thread(StopMode::DropQueue)).await?;

@@ -35,8 +35,7 @@ impl Thread {
     /// Every stored event, oldest first. For a long thread, page or stream them instead.
     ///
     /// The runtime stores long tool output shortened, and some events not at all: those that have
-    /// no [`cursor`](Envelope::cursor). It cannot read back an event of over 2,000,000 bytes, so
-    /// [`Event::Gap`] stands in the place of one.
+    /// no [`cursor`](Envelope::cursor). [`Event::Gap`] stands for what cannot be read back.
     pub async fn history(&self) -> Result<Vec<Envelope>> {
         Transcript::of(self.conversation.reader(Cursor::START).await?).try_collect().await
     }

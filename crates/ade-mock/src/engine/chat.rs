@@ -35,6 +35,9 @@ pub(super) struct Record {
     pub(super) manually_named: bool,
     pub(super) attachment_roots: Vec<PathBuf>,
     pub(super) codex_total: Option<Usage>,
+    /// Codex's own id for the conversation that `codex_total` counts.
+    #[serde(default)]
+    pub(super) codex_thread: String,
     pub(super) last_turn: Option<String>,
     /// The message that began the last turn, and the sequence of its echo.
     pub(super) last_input: Option<(Input, u64)>,
@@ -82,6 +85,13 @@ impl Engine {
         self.state_folder().join("sessions")
     }
 
+    /// Where the runtime has it too: a client reads there what is too long for a page.
+    fn transcript_file(&self, id: &str) -> io::Result<PathBuf> {
+        let folder = self.state_folder().join(".ade/transcripts/chat");
+        std::fs::create_dir_all(&folder)?;
+        Ok(folder.join(format!("{id}.jsonl")))
+    }
+
     fn session_file(&self, id: &str, extension: &str) -> PathBuf {
         self.sessions_folder().join(format!("{id}.{extension}"))
     }
@@ -104,7 +114,7 @@ impl Engine {
             id: id.into(),
             record: RefCell::new(record),
             live: RefCell::default(),
-            transcript: RefCell::new(Transcript::open(self.session_file(id, "jsonl"))?),
+            transcript: RefCell::new(Transcript::open(self.transcript_file(id)?)?),
             flush_due: Cell::new(false),
         });
         self.chats.borrow_mut().insert(id.into(), chat.clone());

@@ -200,9 +200,8 @@ impl Chat {
                 self.emit(json!({"type": "pending_input_resolved", "itemId": item, "resolution": "cancelled", "turnId": id}));
             }
         };
-        if status == "completed"
-            || (status == "interrupted" && provider == Provider::Codex && turn.named)
-        {
+        // Codex reports a request once its tool call is over, and none that was cut short.
+        if status == "completed" || (provider == Provider::Codex && turn.request.is_some()) {
             self.count_request(&mut turn.spend, id);
         }
         if provider != Provider::Claude {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::chat::{Chat, Provider};
-use super::{merged, now};
+use super::{merged, new_id, now};
 use crate::reply::Usage;
 
 const CLAUDE_WINDOW: u64 = 200_000;
@@ -44,9 +44,12 @@ impl Chat {
         spend.total = spend.total.plus(spend.per_request);
         if self.provider() == Provider::Codex {
             let mut record = self.record.borrow_mut();
+            if record.codex_total.is_none() {
+                record.codex_thread = new_id();
+            }
             let total = record.codex_total.unwrap_or(Usage::NONE).plus(spend.per_request);
             let usage = json!({
-                "threadId": self.id, "turnId": turn_id, "total": codex_figures(total),
+                "threadId": record.codex_thread, "turnId": turn_id, "total": codex_figures(total),
                 "last": codex_figures(spend.per_request), "modelContextWindow": 258_400,
             });
             self.emit(json!({"type": "codex_token_usage", "usage": usage, "turnId": turn_id}));

@@ -3,102 +3,19 @@
 //! The runtime pages backward, by byte offset. To read forward, one pass goes back and notes the
 //! offsets, and a second reads those pages again, oldest first.
 
+mod file;
+mod pages;
+
 use std::sync::Arc;
 
-use ade_protocol::action::{GetEventHistory, GetEventHistoryPage};
-use ade_protocol::outcome::StoredEvents;
 use ade_protocol::transcript::QueueFold;
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 
+use self::pages::{END, Pages, Place};
 use super::Conversation;
 use crate::client::Shared;
-use crate::feed::gap;
-use crate::util::{lock, now};
+use crate::util::lock;
 use crate::{Error, HistoryPage, Result};
-
-/// The runtime takes an offset past the end for the end. This is the largest that it can count to.
-const END: u64 = (1 << 53) - 1;
-/// Enough for the events that end a turn.
-const TAIL_BYTES: u64 = 4 << 10;
-const LARGEST_TAIL_BYTES: u64 = 8_000_000;
-/// Most reads want only a little, so pages begin as small as the runtime allows, and double.
-const FIRST_PAGE_BYTES: u64 = 64 << 10;
-const LARGEST_PAGE_BYTES: u64 = 256 << 10;
-/// The runtime refuses a page that would end with a row of over 2,000,000 bytes.
-const INSIDE_LONG_ROW: u64 = 1_900_000;
-
-/// The page of about `bytes` that ends at the offset `end`.
-#[derive(Clone, Copy)]
-struct Place {
-    end: u64,
-    bytes: u64,
-}
-
-/// A transcript's pages, newest first.
-struct Pages {
-    shared: Arc<Shared>,
-    session_id: String,
-    next: Option<Place>,
-    is_in_long_row: bool,
-}
-
-impl Pages {
-    fn before(shared: &Arc<Shared>, session_id: &str, end: u64) -> Self {
-        let (shared, session_id) = (shared.clone(), session_id.to_owned());
-        let next = Some(Place { end, bytes: FIRST_PAGE_BYTES });
-        Self { shared, session_id, next, is_in_long_row: false }
-    }
-
-    /// The newest events. Asking makes the runtime write out those that it still holds.
-    async fn tail(&self, events: u64, bytes: u64) -> Result<StoredEvents> {
-        let tail = GetEventHistory::new(events, bytes);
-        readable(self.shared.read(Some(&self.session_id), &tail).await?)
-    }
-
-    async fn at(&self, Place { end, bytes }: Place) -> Result<StoredEvents> {
-        let page = GetEventHistoryPage::new(end, bytes);
-        readable(self.shared.read(Some(&self.session_id), &page).await?)
-    }
-
-    /// The next older page. What the runtime cannot give stands as a gap.
-    async fn next(&mut self) -> Result<Option<(Place, Vec<Envelope>)>> {
-        let Some(place) = self.next.take() else { return Ok(None) };
-        if self.shared.link().await?.lists::<GetEventHistoryPage>() != Some(true) {
-            let mut all = self.tail(20_000, LARGEST_TAIL_BYTES).await?;
-            all.events.splice(..0, all.has_more.then(|| self.gap()));
-            return Ok(Some((place, all.events)));
-        }
-        let was_in_long_row = std::mem::take(&mut self.is_in_long_row);
-        let (events, start) = match self.at(place).await {
-            Ok(page) => (page.events, if page.has_more { page.start_offset } else { 0 }),
-            Err(error) if error.to_string().contains("chat_history_row_too_large") => {
-                let end = match place.end {
-                    END => self.tail(1, TAIL_BYTES).await?.start_offset,
-                    end => end,
-                };
-                self.is_in_long_row = true;
-                let gap = (!was_in_long_row).then(|| self.gap());
-                (gap.into_iter().collect(), end.checked_sub(INSIDE_LONG_ROW).ok_or(error)?)
-            }
-            Err(error) => return Err(error),
-        };
-        let bytes = (place.bytes * 2).min(LARGEST_PAGE_BYTES);
-        self.next = (1..place.end).contains(&start).then_some(Place { end: start, bytes });
-        Ok(Some((place, events)))
-    }
-
-    fn gap(&self) -> Envelope {
-        tracing::warn!(session = self.session_id, "the runtime cannot read part of a transcript");
-        Envelope::synthetic(&self.session_id, &now(), gap(None))
-    }
-}
-
-fn readable(events: StoredEvents) -> Result<StoredEvents> {
-    if events.unavailable || events.session_found == Some(false) {
-        return Err(Error::refused("the runtime could not read the transcript; try again"));
-    }
-    Ok(events)
-}
 
 /// A transcript from a position to where it ended when reading began.
 pub(crate) struct Reader {
@@ -122,7 +39,7 @@ impl Reader {
         after: Cursor,
     ) -> Result<Self> {
         let pages = Pages::before(shared, session_id, END);
-        let tail = pages.tail(1, TAIL_BYTES).await?;
+        let tail = pages.newest().await?;
         let has_lost_its_place = after != Cursor::START;
         let mut reader = Self { pages, after, has_lost_its_place, rest: Vec::new() };
         // The runtime adds open requests to a tail, so one may stand in for a longer, newer event.
@@ -143,7 +60,7 @@ impl Reader {
             }
             // The newest page is kept because the transcript grows under it, the oldest because it
             // is wanted next.
-            let is_inner = place.end != END && reader.pages.next.is_some();
+            let is_inner = place.end != END && reader.pages.has_more();
             let last = events.last().and_then(Envelope::cursor).filter(|_| is_inner);
             reader.rest.push(last.map_or(Part::Read(events), |last| Part::Noted(place, last)));
         }
@@ -228,7 +145,7 @@ impl Conversation {
         let end = hint.map_or(END, |(_, offset)| offset);
         let mut pages = Pages::before(&self.shared, &self.session_id(), end);
         if end == END {
-            pages.tail(1, TAIL_BYTES).await?;
+            pages.newest().await?;
         }
         let (mut held, mut older) = (Vec::new(), 0);
         while older <= limit
