@@ -5,8 +5,6 @@ use clap::Args;
 
 use crate::workspace::{LAUNCHER, Workspace, exec};
 
-const PROGRAM: &str = "ade-bench";
-
 #[derive(Args)]
 pub(crate) struct Bench {
     /// Fail if a target is missed
@@ -20,8 +18,10 @@ pub(crate) struct Bench {
 impl Bench {
     pub(crate) fn run(self, workspace: &Workspace) -> Result<()> {
         let launcher = workspace.build(&[LAUNCHER], &[])?;
-        let program = workspace.build_bench(PROGRAM)?.get(PROGRAM)?;
+        let programs = workspace.build_bench()?;
         let mut sandbox = workspace.sandbox(&launcher, "codex")?;
-        exec(sandbox.arg("--").arg(program).args(self.check.then_some("--check")).args(self.filter))
+        sandbox.arg("--").arg(programs.get("ade-bench")?);
+        sandbox.arg("--client").arg(programs.get("ade-bench-client")?);
+        exec(sandbox.args(self.check.then_some("--check")).args(self.filter))
     }
 }

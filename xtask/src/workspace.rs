@@ -94,9 +94,9 @@ impl Workspace {
         Ok(programs)
     }
 
-    /// Builds a benchmark of `ade-e2e` in release mode.
-    pub(crate) fn build_bench(&self, name: &str) -> Result<Programs> {
-        let selection = ["--release", "--package=ade-e2e", "--bench", name];
+    /// Builds the benchmark's programs in release mode.
+    pub(crate) fn build_bench(&self) -> Result<Programs> {
+        let selection = ["--release", "--package=ade-e2e", "--bench=*"];
         Programs::built_by(cargo().args(BUILD).args(selection))
     }
 

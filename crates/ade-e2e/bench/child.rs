@@ -1,79 +1,14 @@
-//! The clients that run in a process of their own, so that their memory can be told apart.
+//! The measured processes.
 
-use std::hint::black_box;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
 
-use ade_sdk::{Ade, Event, OpenOptions, Provider};
-use anyhow::{Context, Result, bail};
-use clap::Subcommand;
-use futures_util::{StreamExt, stream};
+use anyhow::{Context, Result};
+use clap::Parser;
 
-use crate::report::timed;
-
-#[derive(Subcommand)]
-pub(crate) enum Role {
-    /// Opens threads and prints their ids. Then prints a line each time it has read `batch` events.
-    Subscriber { home: PathBuf, socket: PathBuf, threads: usize, batch: usize },
-    /// Exports a key, and prints the events, the milliseconds and its peak megabytes.
-    Exporter { home: PathBuf, socket: PathBuf, key: String },
-}
-
-impl Role {
-    pub(crate) async fn play(self) -> Result<()> {
-        match self {
-            Self::Subscriber { home, socket, threads, batch } => {
-                subscribe(Ade::builder(home).attach(socket).start().await?, threads, batch).await
-            }
-            Self::Exporter { home, socket, key } => {
-                export(Ade::builder(home).attach(socket).start().await?, &key).await
-            }
-        }
-    }
-}
-
-async fn subscribe(ade: Ade, count: usize, batch: usize) -> Result<()> {
-    let mut threads = Vec::new();
-    for key in 0..count {
-        let options = OpenOptions::new().model(Provider::Codex, "openai/gpt-5.5");
-        threads.push(ade.threads().open(&format!("thread-{key}"), options).await?);
-    }
-    let mut events = match &threads[..] {
-        [only] => only.events().left_stream(),
-        all => stream::select_all(all.iter().map(|thread| thread.events())).right_stream(),
-    };
-    println!("{}", threads.iter().map(|thread| thread.id()).collect::<Vec<_>>().join(" "));
-    let mut read = 0;
-    while let Some(envelope) = events.next().await {
-        match envelope.event() {
-            Event::Gap(gap) => bail!("the subscriber missed {:?} events", gap.missed),
-            // The mark of half an emoji is the client's own, and was never sent.
-            Event::Text(_) if envelope.sequence().is_none() => continue,
-            Event::Text(delta) => black_box(delta.text.as_str()),
-            other => black_box(other.as_str()),
-        };
-        read += 1;
-        if read % batch == 0 {
-            println!("{read}");
-        }
-    }
-    Ok(())
-}
-
-async fn export(ade: Ade, key: &str) -> Result<()> {
-    let (events, millis) = timed(async {
-        let (mut transcript, mut events) = (ade.threads().export(key).await?, 0);
-        while let Some(envelope) = transcript.next().await {
-            black_box(envelope?.json());
-            events += 1;
-        }
-        anyhow::Ok(events)
-    })
-    .await?;
-    println!("{events} {millis} {}", megabytes(std::process::id(), "VmHWM")?);
-    Ok(())
-}
+static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| crate::Options::parse().client);
 
 /// A running child and what it prints. Dropping it kills it.
 pub(crate) struct Child {
@@ -90,11 +25,9 @@ impl Child {
         Ok(Self { process, lines })
     }
 
-    /// This program again, in a [`Role`].
+    /// The client, in one of its roles.
     pub(crate) fn client(role: &str, home: &Path, socket: &Path, rest: &[String]) -> Result<Self> {
-        Self::spawn(
-            Command::new(std::env::current_exe()?).arg(role).args([home, socket]).args(rest),
-        )
+        Self::spawn(Command::new(&*CLIENT).arg(role).args([home, socket]).args(rest))
     }
 
     pub(crate) fn id(&self) -> u32 {

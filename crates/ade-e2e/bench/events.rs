@@ -23,14 +23,14 @@ async fn subscriber(threads: usize, events_each: usize) -> Result<Feeder> {
 
 pub(crate) async fn throughput() -> Result<Vec<Row>> {
     let recordings = recordings()?;
-    let events = at_least(&recordings, 200_000);
+    let events = at_least(&recordings, 100_000);
     let mut client = subscriber(1, events.len()).await?;
     let mut node = Feeder::start(|_, socket| {
         Child::spawn(Command::new("node").arg(BASELINE).arg(socket).arg(events.len().to_string()))
     })
     .await?;
     let rate = |feeder: &mut Feeder| Ok(events.len() as f64 / 1e3 / feeder.feed(&events)?);
-    let samples = interleave((2, 15), async || rate(&mut client), async || rate(&mut node)).await?;
+    let samples = interleave((3, 31), async || rate(&mut client), async || rate(&mut node)).await?;
     let measure = "Events from the socket to a typed subscriber";
     Ok(vec![Row::ratio(measure, "k/s", samples, "Node", Target::AtLeast(1.2))])
 }
@@ -40,8 +40,9 @@ pub(crate) async fn memory() -> Result<Vec<Row>> {
     let events = at_least(&recordings, 1_000);
     let (mut clients, mut resident) = (Vec::new(), Vec::new());
     for _ in 0..5 {
-        let mut client = subscriber(100, events.len()).await?;
-        client.feed(&events)?;
+        let mut client = subscriber(100, 1).await?;
+        // A round at a time, since an unread backlog is the reader's memory and not the client's.
+        events.iter().try_for_each(|event| client.feed(&[event]).map(drop))?;
         resident.push(megabytes(client.reader.id(), "VmRSS")?);
         clients.push(client);
     }

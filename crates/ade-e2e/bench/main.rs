@@ -15,7 +15,6 @@ use clap::Parser;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use crate::child::Role;
 use crate::report::Row;
 
 type Measure = fn() -> LocalBoxFuture<'static, Result<Vec<Row>>>;
@@ -36,17 +35,14 @@ struct Options {
     check: bool,
     #[arg(default_value = "")]
     filter: String,
-    #[command(subcommand)]
-    role: Option<Role>,
+    #[arg(long)]
+    client: std::path::PathBuf,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     Site::current()?;
-    let Options { check, filter, role } = Options::parse();
-    if let Some(role) = role {
-        return role.play().await;
-    }
+    let Options { check, filter, .. } = Options::parse();
     let mut rows = Vec::new();
     for (name, measure) in MEASURES.iter().filter(|(name, _)| name.contains(&filter)) {
         eprintln!("Measuring {name}");

@@ -11,9 +11,9 @@ use ade_e2e::{Agent, Backend, Lab};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::child::Child;
+use crate::child::{Child, megabytes};
 use crate::recorded::recordings;
-use crate::report::{Row, Target, interleave, timed};
+use crate::report::{Row, Target, interleave, timed, turns};
 
 /// Where the runtime keeps a session's events, under its home.
 const TRANSCRIPTS: &str = "personal-chats/state/.ade/transcripts/chat";
@@ -22,12 +22,13 @@ async fn lab() -> Result<Lab> {
     Lab::new(Backend::real(Agent::Codex)).await
 }
 
+/// From a task, as in a server. A call from outside the runtime's threads has two more to wake.
 pub(crate) async fn round_trip() -> Result<Vec<Row>> {
     let lab = lab().await?;
     let (ade, thread) = lab.open("a").await?;
     let mut socket = BufReader::new(UnixStream::connect(lab.socket()?)?);
     let mut reply = String::new();
-    let mut exchange = |request: &str, expected: &str| {
+    let mut exchange = move |request: &str, expected: &str| {
         socket.get_mut().write_all(request.as_bytes())?;
         reply.clear();
         socket.read_line(&mut reply)?;
@@ -42,12 +43,18 @@ pub(crate) async fn round_trip() -> Result<Vec<Row>> {
     let call = json!({"action": "getSummary", "args": {"sessionId": thread.id()}});
     let request = line("personalChats.call", call);
 
-    let samples = interleave(
-        (2_000, 5_000),
-        async || Ok(timed(thread.summary()).await?.1),
-        async || Ok(timed(async { exchange(&request, "laneId") }).await?.1),
-    )
-    .await?;
+    let samples = tokio::spawn(async move {
+        let mut samples = [Vec::new(), Vec::new()];
+        for (side, counts) in turns(2_000, 5_000) {
+            let millis = match side {
+                0 => timed(thread.summary()).await?.1,
+                _ => timed(async { exchange(&request, "laneId") }).await?.1,
+            };
+            samples[side].extend(counts.then_some(millis));
+        }
+        anyhow::Ok(samples)
+    });
+    let samples = samples.await??;
     ade.dispose().await?;
     let measure = "A `getSummary` round trip";
     Ok(vec![Row::ratio(measure, "ms", samples, "Raw socket", Target::AtMost(1.15))])
@@ -89,8 +96,8 @@ async fn start_by_hand(lab: &Lab) -> Result<RawRuntime> {
 }
 
 pub(crate) async fn export() -> Result<Vec<Row>> {
-    const LONG: (&str, usize) = ("long", 150_000);
-    const SHORT: (&str, usize) = ("short", 15_000);
+    const LONG: (&str, usize) = ("long", 100_000);
+    const SHORT: (&str, usize) = ("short", 10_000);
     let (lab, recordings) = (lab().await?, recordings()?);
     let stored = recordings.iter().flatten().filter(|event| event.is_stored()).cycle();
     let ade = lab.builder().start().await?;
@@ -106,18 +113,19 @@ pub(crate) async fn export() -> Result<Vec<Row>> {
 
     let socket = lab.socket()?;
     let export = |(key, count): (&str, usize)| {
-        let words = Child::client("exporter", &lab.home(), &socket, &[key.into()])?.words()?;
+        let mut client = Child::client("exporter", &lab.home(), &socket, &[key.into()])?;
+        let words = client.words()?;
         ensure!(words[0] == count.to_string(), "{} of {count} events were exported", words[0]);
-        Ok((words[1].parse::<f64>()?, words[2].parse::<f64>()?))
+        Ok((words[1].parse::<f64>()?, megabytes(client.id(), "VmHWM")?))
     };
-    let samples = interleave((1, 9), async || export(LONG), async || export(SHORT)).await?;
+    let samples = interleave((1, 7), async || export(LONG), async || export(SHORT)).await?;
     ade.dispose().await?;
     let [long, short]: [(Vec<_>, Vec<_>); 2] = samples.map(|side| side.into_iter().unzip());
     let row = |measure, unit, samples, most| {
-        Row::ratio(measure, unit, samples, "15,000 events", Target::AtMost(most))
+        Row::ratio(measure, unit, samples, "10,000 events", Target::AtMost(most))
     };
     Ok(vec![
-        row("Exporting 150,000 events", "ms", [long.0, short.0], 12.0),
+        row("Exporting 100,000 events", "ms", [long.0, short.0], 12.0),
         row("Peak memory of that export", "MB", [long.1, short.1], 1.25),
     ])
 }

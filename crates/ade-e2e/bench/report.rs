@@ -5,19 +5,23 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-/// Samples both sides `rounds` times after `warm_up` unrecorded rounds. Who goes first alternates,
-/// so that a drifting machine favours neither.
+/// Which side is next, and whether its sample counts. Who goes first in a round alternates, so that
+/// a drifting machine favours neither.
+pub(crate) fn turns(warm_up: usize, rounds: usize) -> impl Iterator<Item = (usize, bool)> {
+    let round = move |round| [round % 2, 1 - round % 2].map(|side| (side, round >= warm_up));
+    (0..warm_up + rounds).flat_map(round)
+}
+
+/// Samples both sides `rounds` times, after `warm_up` rounds that do not count.
 pub(crate) async fn interleave<T>(
     (warm_up, rounds): (usize, usize),
     mut subject: impl AsyncFnMut() -> Result<T>,
     mut baseline: impl AsyncFnMut() -> Result<T>,
 ) -> Result<[Vec<T>; 2]> {
     let mut samples = [Vec::new(), Vec::new()];
-    for round in 0..warm_up + rounds {
-        for side in [round % 2, 1 - round % 2] {
-            let sample = if side == 0 { subject().await? } else { baseline().await? };
-            samples[side].extend((round >= warm_up).then_some(sample));
-        }
+    for (side, counts) in turns(warm_up, rounds) {
+        let sample = if side == 0 { subject().await? } else { baseline().await? };
+        samples[side].extend(counts.then_some(sample));
     }
     Ok(samples)
 }
