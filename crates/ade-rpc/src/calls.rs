@@ -1,6 +1,7 @@
 //! The calls in flight, shared by the callers, the writer and the reader.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ade_protocol::frame::RemoteError;
@@ -19,6 +20,7 @@ enum Stage {
 /// Sees to it that jsonrpsee hears of each id that it has written exactly once: an id that it does
 /// not expect ends its client, and one that it never hears of stays in its memory.
 pub(crate) struct Calls {
+    next_id: AtomicU64,
     stages: Mutex<HashMap<u64, Stage>>,
     settled: mpsc::UnboundedSender<u64>,
 }
@@ -26,11 +28,14 @@ pub(crate) struct Calls {
 impl Calls {
     pub(crate) fn new() -> (Self, mpsc::UnboundedReceiver<u64>) {
         let (settled, ids) = mpsc::unbounded_channel();
-        (Self { stages: Mutex::default(), settled }, ids)
+        (Self { next_id: AtomicU64::new(0), stages: Mutex::default(), settled }, ids)
     }
 
-    pub(crate) fn begin(&self, id: u64) {
+    /// Returns the new call's id.
+    pub(crate) fn begin(&self) -> u64 {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.stages().insert(id, Stage::Waiting);
+        id
     }
 
     /// Whether the call is still wanted, and so is to be written.

@@ -1,29 +1,24 @@
 //! The connection and its calls.
 
-use std::cell::Cell;
 use std::fmt;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ade_protocol::frame::{BufferedEvent, MAX_FRAME_BYTES};
 use ade_protocol::json;
 use ade_protocol::method::Method;
-use jsonrpsee::core::client::ClientT;
 use jsonrpsee::core::client::async_client::{Client, ClientBuilder, RpcService};
-use jsonrpsee::core::middleware::RpcServiceBuilder;
-use jsonrpsee::core::traits::ToRpcParams;
+use jsonrpsee::core::middleware::{Request, RpcServiceBuilder, RpcServiceT};
+use jsonrpsee::types::Id;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::{Calls, Outcome};
-use crate::transport::{CALL_ID, NoteId, Settled, Writer};
+use crate::transport::{Settled, Writer};
 use crate::{Error, reader};
-
-/// jsonrpsee has one time limit for all calls. It is set out of reach, and each has its own.
-const OUT_OF_REACH: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How long reading goes on after a failed write, if the other side does not hang up.
 const LAST_READS: Duration = Duration::from_secs(5);
@@ -33,7 +28,10 @@ const REQUEST_OVERHEAD: usize = 256;
 
 /// One connection to the runtime. Dropping it closes it.
 pub struct Connection {
-    client: Client<NoteId<RpcService>>,
+    /// Calls go to jsonrpsee's service. Its client would add one time limit for all of them, kept
+    /// by a thread that each call has to wake.
+    service: Arc<OnceLock<RpcService>>,
+    _client: Client<RpcService>,
     calls: Arc<Calls>,
     closing: CancellationToken,
     ended: watch::Receiver<Option<Error>>,
@@ -69,8 +67,10 @@ impl Connection {
             }
         });
 
-        let noted = calls.clone();
-        let note_id = move |next| NoteId { next, calls: noted.clone() };
+        // This also displaces the default middleware, which logs requests.
+        let service = Arc::new(OnceLock::new());
+        let kept = service.clone();
+        let keep_service = move |inner: RpcService| kept.get_or_init(|| inner).clone();
         let writer = Writer {
             socket: Box::pin(write_half),
             calls: calls.clone(),
@@ -78,10 +78,9 @@ impl Connection {
             failure: Some(failure),
         };
         let client = ClientBuilder::new()
-            .request_timeout(OUT_OF_REACH)
-            .set_rpc_middleware(RpcServiceBuilder::new().layer_fn(note_id))
+            .set_rpc_middleware(RpcServiceBuilder::new().layer_fn(keep_service))
             .build_with_tokio(writer, Settled { ids, closing: closing.clone() });
-        Self { client, calls, closing, ended }
+        Self { service, _client: client, calls, closing, ended }
     }
 
     /// Calls a method and waits for its answer, for at most the method's time limit.
@@ -101,18 +100,18 @@ impl Connection {
             return Err(Error::RequestTooLong(M::LABEL));
         }
         tracing::trace!(call = M::LABEL, "calling the runtime");
-        let exchange = CALL_ID.scope(Cell::new(None), self.exchange(M::NAME, params));
-        let result = tokio::time::timeout(M::TIMEOUT, exchange)
+        let result = tokio::time::timeout(M::TIMEOUT, self.exchange(M::NAME, &params))
             .await
             .map_err(|_| Error::TimedOut(M::LABEL, M::TIMEOUT))??
             .map_err(|refusal| Error::Refused(M::LABEL, refusal))?;
         json::from_str(&result).map_err(|error| Error::Unreadable(M::LABEL, Arc::new(error)))
     }
 
-    async fn exchange(&self, method: &str, params: Box<RawValue>) -> Result<Outcome, Error> {
-        let in_flight = InFlight(&self.calls);
+    async fn exchange(&self, method: &str, params: &RawValue) -> Result<Outcome, Error> {
+        let in_flight = InFlight(&self.calls, self.calls.begin());
+        let request = Request::borrowed(method, Some(params), Id::Number(in_flight.1));
+        let request = self.service.get().ok_or(Error::Closed(None))?.call(request);
         // A request that enters jsonrpsee's channel just as its task ends is never answered.
-        let request = self.client.request::<(), _>(method, Params(params));
         if let Some(Err(error)) = self.closing.run_until_cancelled(request).await {
             tracing::debug!(%error, method, "a call was cut off");
             self.close();
@@ -159,25 +158,17 @@ impl fmt::Debug for Connection {
     }
 }
 
-/// Forgets the current call however its future ends.
-struct InFlight<'a>(&'a Calls);
+/// Forgets a call however its future ends.
+struct InFlight<'a>(&'a Calls, u64);
 
 impl InFlight<'_> {
     fn finish(&self) -> Option<Outcome> {
-        self.0.finish(CALL_ID.try_with(Cell::take).ok()??)
+        self.0.finish(self.1)
     }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.finish();
-    }
-}
-
-struct Params(Box<RawValue>);
-
-impl ToRpcParams for Params {
-    fn to_rpc_params(self) -> serde_json::Result<Option<Box<RawValue>>> {
-        Ok(Some(self.0))
     }
 }

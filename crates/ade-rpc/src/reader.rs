@@ -63,25 +63,29 @@ fn broken(cause: io::Error) -> Error {
 
 /// The whole lines of each read.
 fn runs_of_lines(socket: impl AsyncRead + Unpin) -> impl Stream<Item = Result<Vec<u8>, Error>> {
-    stream::try_unfold((socket, Vec::new()), async |(mut socket, mut buffer)| {
-        loop {
-            let known = buffer.len();
-            if known > MAX_FRAME_BYTES {
-                return Err(Error::LineTooLong);
+    stream::try_unfold(
+        (socket, Vec::with_capacity(READ_BYTES)),
+        async |(mut socket, mut buffer)| {
+            loop {
+                let known = buffer.len();
+                if known > MAX_FRAME_BYTES {
+                    return Err(Error::LineTooLong);
+                }
+                let room = MAX_FRAME_BYTES + 1 - known;
+                buffer.reserve(READ_BYTES / 2);
+                if (&mut socket).take(room as u64).read_buf(&mut buffer).await.map_err(broken)? == 0
+                {
+                    return Ok(None);
+                }
+                if let Some(last) = memrchr(b'\n', &buffer[known..]) {
+                    let lines = buffer[..=known + last].to_vec();
+                    buffer.drain(..lines.len());
+                    buffer.shrink_to(READ_BYTES);
+                    return Ok(Some((lines, (socket, buffer))));
+                }
             }
-            let room = READ_BYTES.min(MAX_FRAME_BYTES + 1 - known);
-            buffer.reserve(room);
-            if (&mut socket).take(room as u64).read_buf(&mut buffer).await.map_err(broken)? == 0 {
-                return Ok(None);
-            }
-            if let Some(last) = memrchr(b'\n', &buffer[known..]) {
-                let lines = buffer[..=known + last].to_vec();
-                buffer.drain(..lines.len());
-                buffer.shrink_to(2 * READ_BYTES);
-                return Ok(Some((lines, (socket, buffer))));
-            }
-        }
-    })
+        },
+    )
 }
 
 fn decode(lines: &[u8]) -> Vec<Received> {

@@ -1,23 +1,16 @@
 //! What jsonrpsee is given in place of a socket.
 
-use std::cell::Cell;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use jsonrpsee::core::client::{ReceivedMessage, TransportReceiverT, TransportSenderT};
-use jsonrpsee::core::middleware::{Batch, Notification, Request, RpcServiceT};
 use serde::Deserialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
-
-tokio::task_local! {
-    /// The id that jsonrpsee gives to the call being polled. It has no other way of telling.
-    pub(crate) static CALL_ID: Cell<Option<u64>>;
-}
 
 /// Writes whole lines from jsonrpsee's own task, so a dropped caller never leaves half of one.
 pub(crate) struct Writer {
@@ -65,40 +58,5 @@ impl TransportReceiverT for Settled {
         let id = self.closing.run_until_cancelled(self.ids.recv()).await.flatten();
         let id = id.ok_or(io::ErrorKind::NotConnected)?;
         Ok(ReceivedMessage::Text(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":null}}"#)))
-    }
-}
-
-/// Middleware that notes each call's id. It also displaces the default one, which logs requests.
-#[derive(Clone)]
-pub(crate) struct NoteId<S> {
-    pub(crate) next: S,
-    pub(crate) calls: Arc<Calls>,
-}
-
-impl<S: RpcServiceT> RpcServiceT for NoteId<S> {
-    type MethodResponse = S::MethodResponse;
-    type NotificationResponse = S::NotificationResponse;
-    type BatchResponse = S::BatchResponse;
-
-    fn call<'a>(
-        &self,
-        request: Request<'a>,
-    ) -> impl Future<Output = S::MethodResponse> + Send + 'a {
-        if let Some(&id) = request.id.as_number() {
-            self.calls.begin(id);
-            CALL_ID.with(|slot| slot.set(Some(id)));
-        }
-        self.next.call(request)
-    }
-
-    fn batch<'a>(&self, batch: Batch<'a>) -> impl Future<Output = S::BatchResponse> + Send + 'a {
-        self.next.batch(batch)
-    }
-
-    fn notification<'a>(
-        &self,
-        notification: Notification<'a>,
-    ) -> impl Future<Output = S::NotificationResponse> + Send + 'a {
-        self.next.notification(notification)
     }
 }

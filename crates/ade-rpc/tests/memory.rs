@@ -50,8 +50,7 @@ async fn abandoned_calls_and_long_lines_leave_nothing_behind() {
     abandon_calls(&connection, &mut server, ROUNDS).await;
     server.round_trip(&connection, "x".repeat(4 << 20) + "\n").await;
 
-    // A call that is remembered costs some 300 bytes. jsonrpsee's timers are freed by a thread of
-    // their own, which may lag.
+    // A call that is remembered costs some 300 bytes. jsonrpsee frees them in a task of its own.
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
     while bytes_in_use() > before + 100 * ROUNDS {
         assert!(std::time::Instant::now() < deadline, "{} bytes kept", bytes_in_use() - before);
