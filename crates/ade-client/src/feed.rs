@@ -20,7 +20,7 @@ pub const MAX_BACKLOG_EVENTS: usize = 16_384;
 pub const MAX_BACKLOG_BYTES: usize = 32 << 20;
 
 /// What a drained queue keeps of the room that a burst made it take.
-const RESTING_CAPACITY: usize = 64;
+const RESTING_CAPACITY: usize = 512;
 
 /// What a [`Feed`] carries.
 pub(crate) trait Item: Clone {

@@ -100,7 +100,9 @@ impl Connection {
             return Err(Error::RequestTooLong(M::LABEL));
         }
         tracing::trace!(call = M::LABEL, "calling the runtime");
-        let result = tokio::time::timeout(M::TIMEOUT, self.exchange(M::NAME, &params))
+        // Boxed, since it is a part of nearly every future of the client's.
+        let exchange = Box::pin(self.exchange(M::NAME, &params));
+        let result = tokio::time::timeout(M::TIMEOUT, exchange)
             .await
             .map_err(|_| Error::TimedOut(M::LABEL, M::TIMEOUT))??
             .map_err(|refusal| Error::Refused(M::LABEL, refusal))?;

@@ -199,6 +199,8 @@ impl Shared {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
+        // Each future that wraps another would otherwise double its size.
+        let work = Box::pin(work);
         self.tasks.spawn_on(self.ending.clone().run_until_cancelled_owned(work), &self.tokio)
     }
 

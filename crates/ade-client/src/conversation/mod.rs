@@ -123,7 +123,7 @@ impl Conversation {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let (work, shared) = (work(self.clone()), self.shared.clone());
+        let (work, shared) = (Box::pin(work(self.clone())), self.shared.clone());
         self.shared.spawn(async move { work.await.unwrap_or_else(|e| shared.report(scope, &e)) });
     }
 

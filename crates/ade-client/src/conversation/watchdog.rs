@@ -28,7 +28,7 @@ impl Conversation {
                 let state = self.state();
                 state.events_seen == before && !state.gate.is_writing()
             };
-            if !(is_silent() && self.is_denied_running().await && is_silent()) {
+            if !(is_silent() && Box::pin(self.is_denied_running()).await && is_silent()) {
                 denials = 0;
                 continue;
             }
@@ -44,7 +44,7 @@ impl Conversation {
             // The end may be in the transcript, though it was never pushed.
             if denials == DENIALS - 1 && self.is_busy() {
                 self.fall_behind(Lapse::Gap);
-                self.catch_up_or_report().await;
+                Box::pin(self.catch_up_or_report()).await;
             }
         }
     }
