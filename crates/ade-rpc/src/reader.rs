@@ -1,102 +1,65 @@
 //! Reads the socket: events go to the owner at once, replies to their calls.
 
 use std::borrow::Cow;
-use std::io;
-use std::pin::pin;
 use std::sync::Arc;
 
 use ade_protocol::frame::{BufferedEvent, Frame, MAX_FRAME_BYTES};
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use memchr::{memchr_iter, memrchr};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::task::{coop, spawn_blocking};
 
 use crate::Error;
-use crate::calls::{Calls, Outcome};
+use crate::calls::Calls;
 
-const READ_BYTES: usize = 128 << 10;
-/// Decoding this much would hold up the async thread for longer than it takes to hand it over.
-const DECODE_ASIDE_BYTES: usize = 32 << 10;
-const DECODED_AT_ONCE: usize = 3;
+const BUFFER_BYTES: usize = 64 << 10;
 /// tokio lets other tasks run after 128 steps, which must come well before a subscriber overflows.
-const EVENTS_PER_STEP: usize = 16;
-
-enum Received {
-    Events(Vec<BufferedEvent>),
-    Reply(u64, Outcome),
-}
+const LINES_PER_STEP: usize = 16;
 
 /// Reads until the connection ends, and returns why it did.
 pub(crate) async fn read(
-    socket: impl AsyncRead + Unpin,
+    mut socket: impl AsyncRead + Unpin,
     calls: &Calls,
     mut on_events: impl FnMut(Vec<BufferedEvent>),
 ) -> Error {
-    // An error waits its turn behind what was read before it.
-    let decoding = runs_of_lines(socket).map(async |lines| match lines? {
-        lines if lines.len() < DECODE_ASIDE_BYTES => Ok(decode(&lines)),
-        lines => spawn_blocking(move || decode(&lines)).await.map_err(|e| broken(e.into())),
-    });
-    let mut decoded = pin!(decoding.buffered(DECODED_AT_ONCE));
-    loop {
-        let mut count = 0;
-        match decoded.try_next().await {
-            Ok(Some(all)) => all.into_iter().for_each(|received| match received {
-                Received::Events(events) => {
-                    count += events.len();
-                    on_events(events);
-                }
-                Received::Reply(id, outcome) => calls.answer(id, outcome),
-            }),
-            Ok(None) => return Error::Closed(None),
-            Err(error) => return error,
+    // Between reads it holds the start of one line.
+    let mut buffer = Vec::with_capacity(BUFFER_BYTES);
+    while buffer.len() <= MAX_FRAME_BYTES {
+        let known = buffer.len();
+        buffer.reserve(BUFFER_BYTES / 2);
+        let mut limited = (&mut socket).take((MAX_FRAME_BYTES + 1 - known) as u64);
+        match limited.read_buf(&mut buffer).await {
+            Ok(0) => return Error::Closed(None),
+            Ok(_) => {}
+            Err(error) => return Error::Closed(Some(Arc::new(error))),
         }
-        for _ in 0..count / EVENTS_PER_STEP {
-            coop::consume_budget().await;
+        let Some(last_end) = memrchr(b'\n', &buffer[known..]) else { continue };
+        let lines = ..=known + last_end;
+        let count = dispatch(&readable(&buffer[lines]), calls, &mut on_events);
+        buffer.drain(lines);
+        buffer.shrink_to(BUFFER_BYTES);
+        // A flood needs no waiting, so it would otherwise starve its own subscribers.
+        for _ in 0..count / LINES_PER_STEP {
+            tokio::task::coop::consume_budget().await;
         }
     }
+    Error::LineTooLong
 }
 
-fn broken(cause: io::Error) -> Error {
-    Error::Closed(Some(Arc::new(cause)))
-}
-
-/// The whole lines of each read.
-fn runs_of_lines(socket: impl AsyncRead + Unpin) -> impl Stream<Item = Result<Vec<u8>, Error>> {
-    stream::try_unfold(
-        (socket, Vec::with_capacity(READ_BYTES)),
-        async |(mut socket, mut buffer)| {
-            loop {
-                let known = buffer.len();
-                if known > MAX_FRAME_BYTES {
-                    return Err(Error::LineTooLong);
-                }
-                let room = MAX_FRAME_BYTES + 1 - known;
-                buffer.reserve(READ_BYTES / 2);
-                if (&mut socket).take(room as u64).read_buf(&mut buffer).await.map_err(broken)? == 0
-                {
-                    return Ok(None);
-                }
-                if let Some(last) = memrchr(b'\n', &buffer[known..]) {
-                    let lines = buffer[..=known + last].to_vec();
-                    buffer.drain(..lines.len());
-                    buffer.shrink_to(READ_BYTES);
-                    return Ok(Some((lines, (socket, buffer))));
-                }
-            }
-        },
-    )
-}
-
-fn decode(lines: &[u8]) -> Vec<Received> {
-    let (lines, mut start, mut all) = (readable(lines), 0, Vec::new());
+/// Hands on all that `lines` hold, in order, and returns how many they were.
+fn dispatch(lines: &str, calls: &Calls, on_events: &mut impl FnMut(Vec<BufferedEvent>)) -> usize {
+    let mut hand_on = |events: &mut Vec<_>| {
+        if !events.is_empty() {
+            on_events(std::mem::take(events));
+        }
+    };
+    let (mut events, mut start, mut count) = (Vec::new(), 0, 0);
     for end in memchr_iter(b'\n', lines.as_bytes()) {
-        let line = &lines[std::mem::replace(&mut start, end + 1)..end];
-        let each = |frame: Frame| match (frame, all.last_mut()) {
-            (Frame::Event(event), Some(Received::Events(events))) => events.push(event),
-            (Frame::Event(event), _) => all.push(Received::Events(vec![event])),
-            (Frame::Reply(id, outcome), _) => {
-                all.push(Received::Reply(id, outcome.map(|json| json.get().to_owned())));
+        let line = &lines[start..end];
+        (start, count) = (end + 1, count + 1);
+        let each = |frame: Frame| match frame {
+            Frame::Event(event) => events.push(event),
+            Frame::Reply(id, outcome) => {
+                hand_on(&mut events);
+                calls.answer(id, outcome.map(|json| json.get().to_owned()));
             }
             _ => tracing::debug!("ignoring a message that is neither an event nor a reply"),
         };
@@ -104,7 +67,8 @@ fn decode(lines: &[u8]) -> Vec<Received> {
             tracing::warn!(bytes = line.len(), "ignoring a line from the runtime that is not JSON");
         }
     }
-    all
+    hand_on(&mut events);
+    count
 }
 
 /// Mends what would cost a whole line: a byte that is not UTF-8, and a key that serde_json keeps
