@@ -38,12 +38,13 @@ pub(crate) async fn throughput() -> Result<Vec<Row>> {
 pub(crate) async fn memory() -> Result<Vec<Row>> {
     let recordings = recordings()?;
     let events = at_least(&recordings, 1_000);
-    let (mut clients, mut resident) = (Vec::new(), Vec::new());
+    let (mut clients, mut resident, mut code) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..5 {
         let mut client = subscriber(100, 1).await?;
         // A round at a time, since an unread backlog is the reader's memory and not the client's.
         events.iter().try_for_each(|event| client.feed(&[event]).map(drop))?;
         resident.push(megabytes(client.reader.id(), "VmRSS")?);
+        code.push(megabytes(client.reader.id(), "RssFile")?);
         clients.push(client);
     }
     let activity = || -> Result<f64> {
@@ -54,7 +55,11 @@ pub(crate) async fn memory() -> Result<Vec<Row>> {
     sleep(IDLING).await;
     let since = (activity()? - before).abs();
     Ok(vec![
-        Row::limit("Memory with 100 threads after 100,000 events", "MB", resident, 15.0),
+        Row::limit("Memory with 100 threads after 100,000 events", "MB", resident, 15.0).of_which(
+            "mapped code",
+            "MB",
+            code,
+        ),
         Row::limit("Calls and wake-ups in 10 idle seconds", "in all", vec![since], 0.0),
     ])
 }

@@ -70,6 +70,12 @@ impl Row {
         let cells = [figure, String::new(), String::new(), format!("≤ {most} {unit}")];
         Self { measure, is_met: median <= most, cells }
     }
+
+    /// Shows a part of the figure beside it.
+    pub(crate) fn of_which(mut self, part: &str, unit: &str, samples: Vec<f64>) -> Self {
+        self.cells[1] = format!("Of which {part}: {}", summarize(samples, unit).1);
+        self
+    }
 }
 
 /// The median, and its text with the quartiles.
