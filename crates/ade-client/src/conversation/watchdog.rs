@@ -10,6 +10,8 @@ use super::{Conversation, Lapse};
 const SILENCE: Duration = Duration::from_secs(5);
 /// How often in a row it has to say no. Around a turn's start it says so for a moment.
 const DENIALS: u32 = 3;
+/// The same for a message that has no echo yet, which OpenCode gives only once its server is up.
+const DENIALS_BEFORE_ECHO: u32 = 24;
 
 impl Conversation {
     pub(super) async fn watch(self: Arc<Self>) {
@@ -33,16 +35,19 @@ impl Conversation {
                 continue;
             }
             denials += 1;
-            self.change(|state| {
+            let limit = self.change(|state| {
+                let is_echoed = state.gate.current_turn().is_none_or(|n| state.gate.has_arrived(n));
+                let limit = if is_echoed { DENIALS } else { DENIALS_BEFORE_ECHO };
                 state.gate.stop_expecting();
                 state.queue = Default::default();
-                if denials >= DENIALS {
+                if denials >= limit {
                     state.gate.abandon_all();
                 }
                 state.end_abandoned(unfinished);
+                limit
             });
             // The end may be in the transcript, though it was never pushed.
-            if denials == DENIALS - 1 && self.is_busy() {
+            if denials == limit - 1 && self.is_busy() {
                 self.fall_behind(Lapse::Gap);
                 Box::pin(self.catch_up_or_report()).await;
             }
