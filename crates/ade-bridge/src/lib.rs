@@ -3,6 +3,9 @@
 //! A [`Bridge`] knows no transport. The host feeds it a view's calls as JSON text, and forwards the
 //! replies and pushes. The messages are those of the TypeScript client's renderer bridge.
 //!
+//! Applications use this as `ade_sdk::bridge`, with the `bridge` feature. Only what `ade-sdk`
+//! re-exports is stable.
+//!
 //! ```
 //! # use ade_bridge::Bridge;
 //! # use ade_client::{Ade, OpenOptions};

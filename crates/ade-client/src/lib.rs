@@ -1,5 +1,7 @@
-//! Supervises the ADE agent runtime and holds durable conversations on it. Applications use
-//! `ade-sdk`, which re-exports all of this.
+//! Supervises the ADE agent runtime and holds durable conversations on it.
+//!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
 //!
 //! The layers, from the top: [`Threads`] finds a key's conversation, [`Thread`] and [`Turn`] are
 //! the handles on it, `conversation` keeps its state in step with the runtime's events, and

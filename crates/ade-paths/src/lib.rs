@@ -1,5 +1,8 @@
 //! Canonical, validated paths for the ADE agent runtime.
 //!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
 //! Each type here can only hold a path that the runtime accepts, spelt the way the runtime spells
 //! it. Most functions read the file system and block, so async callers use `spawn_blocking`.
 //!

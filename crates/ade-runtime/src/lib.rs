@@ -1,5 +1,8 @@
 //! Finds, downloads, starts and stops the ADE agent runtime.
 //!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
 //! This crate ends where the protocol begins: it hands over an open [`Stream`] and knows nothing
 //! of what is said on it.
 //!

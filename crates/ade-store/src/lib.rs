@@ -1,5 +1,8 @@
 //! The durable thread store and usage ledger of ade-sdk.
 //!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
 //! A [`Store`] maps thread keys to the runtime's sessions in `threads.json`, a file that the
 //! TypeScript client reads and writes too. Beside it, it keeps what each thread has spent and the
 //! token of each thread's tools.

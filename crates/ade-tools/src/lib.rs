@@ -1,5 +1,8 @@
 //! Rust functions served to an agent as MCP tools.
 //!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
 //! One [`ToolServer`] on 127.0.0.1 serves any number of threads, each behind its own bearer token.
 //! It speaks stateless streamable HTTP with plain JSON replies, so a provider's connection survives
 //! a restart of the host. Neither tokens nor arguments nor results are logged.
