@@ -14,6 +14,20 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call or a turn failed. The message names the cause and says what to do.
 ///
 /// It serializes as `{code, kind, message}`.
+///
+/// ```no_run
+/// # use ade_client::{ErrorKind, Thread};
+/// # use ade_protocol::ErrorCode;
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// match thread.send("Where is order 7?").await {
+///     Ok(turn) => println!("{}", turn.finish().await?.text),
+///     Err(error) if error.kind() == ErrorKind::Budget => println!("A person will take over."),
+///     Err(error) if error.code() == ErrorCode::TurnInFlight => println!("One moment."),
+///     Err(error) => return Err(error),
+/// }
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Serialize)]
 pub struct Error {
     code: ErrorCode,
@@ -44,7 +58,8 @@ pub enum ErrorKind {
     InputRequired,
     /// The thread's queue is full. The message was not taken.
     QueueFull,
-    /// The code says it all. Later releases may give such an error a kind of its own.
+    /// The code says it all. Later releases may give such an error a kind of its own, so do not
+    /// match on this.
     Other,
 }
 

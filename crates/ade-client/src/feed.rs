@@ -179,6 +179,20 @@ impl<T> Backlog<T> {
 /// A reader holds up nobody. If it falls [`MAX_BACKLOG_EVENTS`] or [`MAX_BACKLOG_BYTES`] behind,
 /// it loses the oldest items and gets [`Event::Gap`] or
 /// [`ClientEvent::Gap`](crate::ClientEvent::Gap) in their place.
+///
+/// ```no_run
+/// # use ade_client::Thread;
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// let mut events = thread.events();
+/// tokio::spawn(async move {
+///     while let Some(envelope) = events.next().await {
+///         println!("{}", envelope.json());
+///     }
+/// });
+/// thread.send("Hello").await?.finish().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use = "a subscription does nothing unless it is read"]
 pub struct Subscription<T> {
     backlog: Arc<Mutex<Backlog<T>>>,

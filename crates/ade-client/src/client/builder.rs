@@ -36,6 +36,19 @@ pub(crate) struct Settings {
 ///
 /// The runtime is the first of: a pinned one, an installed `@ade-dev/runtime-*` package, an
 /// earlier download in the home, `ade` on `PATH`, and a new download.
+///
+/// ```no_run
+/// # use ade_client::Ade;
+/// # async fn example() -> ade_client::Result<()> {
+/// let ade = Ade::builder("./.ade")
+///     .runtime("./vendor/ade-runtime")
+///     .analytics(false)
+///     .auto_restart(true)
+///     .start()
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct AdeBuilder {

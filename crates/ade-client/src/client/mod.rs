@@ -34,6 +34,18 @@ use crate::{Error, Models, Providers, Result, Subscription, Threads};
 /// The runtime runs for as long as an `Ade`, a [`Thread`](crate::Thread) or a
 /// [`Turn`](crate::Turn) exists. Dropping the last of them signals it to stop, which can lose the
 /// end of a transcript; [`dispose`](Self::dispose) cannot.
+///
+/// ```no_run
+/// # use ade_client::Ade;
+/// # async fn example() -> ade_client::Result<()> {
+/// let ade = Ade::builder("./.ade").start().await?;
+/// for thread in ade.threads().list().await? {
+///     println!("{:?}: {:?}", thread.key, thread.title);
+/// }
+/// ade.dispose().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Ade(Arc<Keeper>);
 
@@ -83,6 +95,9 @@ impl Ade {
     }
 
     /// Refuses new turns, gives running ones up to `grace` to end, and then disposes.
+    ///
+    /// Event streams end only when this does, so call it before waiting for a server's connections
+    /// to close.
     ///
     /// # Errors
     ///

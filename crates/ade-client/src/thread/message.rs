@@ -22,6 +22,15 @@ pub const MAX_MESSAGE_BYTES: usize = 1_900_000;
 const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
 
 /// A message: text, attachments, or both. A string converts into one.
+///
+/// ```no_run
+/// # use ade_client::{Message, Thread};
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// let message = Message::new("What is wrong here?").attach("screenshot.png");
+/// let reply = thread.send(message).await?.finish().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Default, PartialEq)]
 #[must_use]
 pub struct Message {

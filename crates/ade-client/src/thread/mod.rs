@@ -48,6 +48,17 @@ pub enum Origin {
 
 /// One conversation. Clones share it, and each keeps the runtime alive.
 ///
+/// ```no_run
+/// # use ade_client::Thread;
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// let reply = thread.send("Where is order 7?").await?.finish().await?;
+/// println!("{} ({} tokens so far)", reply.text, thread.usage().total_tokens);
+///
+/// let is_late: bool = thread.ask("Is it late?").await?;
+/// # Ok(())
+/// # }
+/// ```
+///
 /// # Errors
 ///
 /// Besides those that each call names: `thread_not_found` once the thread is deleted, `disposed`,
@@ -141,6 +152,10 @@ impl Thread {
     }
 
     /// As [`interrupt`](Self::interrupt), with `mode` saying what is stopped besides the turn.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option` for a mode that is not [known](StopMode::is_known).
     pub async fn interrupt_with(&self, mode: StopMode) -> Result<Interruption> {
         if !mode.is_known() {
             return Err(Error::invalid(format!("{:?} is no stop mode", mode.as_str())));

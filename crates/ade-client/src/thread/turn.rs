@@ -22,6 +22,21 @@ use crate::{Result, Subscription, Thread};
 /// that falls far behind gets [`Event::Gap`], and then the text that it missed as one delta.
 ///
 /// Dropping it leaves the turn running, unless [`interrupt_on_drop`](Self::interrupt_on_drop).
+///
+/// ```no_run
+/// # use ade_client::Thread;
+/// # use ade_protocol::Event;
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// let mut turn = thread.send("Tell me a story").await?.interrupt_on_drop();
+/// while let Some(envelope) = turn.next().await {
+///     if let Event::Text(delta) = envelope.event() {
+///         print!("{}", delta.text);
+///     }
+/// }
+/// let reply = turn.finish().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use = "call `finish` to learn whether the turn succeeded"]
 pub struct Turn {
     thread: Thread,

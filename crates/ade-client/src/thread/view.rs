@@ -12,6 +12,7 @@ use futures_core::Stream;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
+use serde::Serialize;
 
 use super::history::Follower;
 use crate::conversation::Conversation;
@@ -21,7 +22,10 @@ use crate::{ClientEvent, Result, Thread, ThreadChange};
 const PAGE_EVENTS: usize = 200;
 
 /// What has happened to the rows of a [`ChatView`].
-#[derive(Debug, Clone, PartialEq)]
+///
+/// It serializes as `{"type": "changed", "changes": [...]}` or `{"type": "reloaded"}`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", content = "changes", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ViewUpdate {
     /// These changes, in order, turn the rows as they were into the rows as they are.

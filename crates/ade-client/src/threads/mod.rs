@@ -35,6 +35,20 @@ const CALLS_AT_ONCE: usize = 8;
 ///
 /// A key is any text of up to [`MAX_KEY_BYTES`]. It is trimmed, and case matters.
 ///
+/// ```no_run
+/// # use ade_client::{Ade, OpenOptions, Origin};
+/// # use ade_protocol::config::Provider;
+/// # async fn example(ade: Ade) -> ade_client::Result<()> {
+/// let options = OpenOptions::new().model(Provider::Codex, "openai/gpt-5.5");
+/// let thread = ade.threads().open("customer/ana", options).await?;
+/// if thread.origin() == Origin::Recreated {
+///     println!("The earlier conversation was lost.");
+/// }
+/// ade.threads().archive("customer/ana").await?;
+/// # Ok(())
+/// # }
+/// ```
+///
 /// # Errors
 ///
 /// Besides those that each call names: `invalid_option` for a blank or overlong key, a
@@ -68,6 +82,9 @@ impl Threads {
     }
 
     /// Resumes the thread of `key`, and never creates one.
+    ///
+    /// It gives the thread no tools or handler: after a restart of the program, use
+    /// [`open`](Self::open) for a thread that has them.
     ///
     /// # Errors
     ///

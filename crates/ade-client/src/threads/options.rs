@@ -23,6 +23,17 @@ pub(crate) const ATTACHMENT_ROOTS_SINCE: Version = Version::new(1, 2, 82);
 /// Most options count only when the key is new. They are stored with it, and a later `open` that
 /// gives another value logs a warning with the option's name. The exceptions say so: the tools,
 /// the request handler, the budget and the two `refresh_` options.
+///
+/// ```
+/// # use ade_client::OpenOptions;
+/// # use ade_protocol::config::{Budget, Provider};
+/// # use ade_protocol::input::Decision;
+/// let options = OpenOptions::new()
+///     .model(Provider::Codex, "openai/gpt-5.5")
+///     .instructions("You answer questions about orders.")
+///     .budget(Budget::tokens(80_000))
+///     .on_request(|_thread, _request| async { Decision::Reject });
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct OpenOptions {
@@ -128,10 +139,14 @@ impl OpenOptions {
         Self { refresh_attachment_roots: Some(paths(dirs)), ..self }
     }
 
-    /// Adds a Rust function that the agent can call without asking, as `mcp:host:<name>`.
+    /// Adds a Rust function that the agent can call without asking, as `mcp:host:<name>`. It needs
+    /// the `tools` feature.
     ///
     /// Tools are not stored: give them at every start. Those of one `open` replace the earlier
     /// ones. On runtime 1.2.77, a thread can have tools only if it was created with some.
+    ///
+    /// A tool that captures an `Ade` or a `Thread` keeps the runtime alive until
+    /// [`Ade::dispose`](crate::Ade::dispose).
     #[cfg(feature = "tools")]
     pub fn tool(mut self, tool: ade_tools::Tool) -> Self {
         self.tools.push(tool);
