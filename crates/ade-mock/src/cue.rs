@@ -49,6 +49,7 @@ pub enum Cue {
 
 /// A piece of streamed text. Like a JavaScript string, it may hold half a surrogate pair.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Delta {
     json: String,
     pause: Duration,
@@ -111,6 +112,7 @@ impl Cue {
     }
 
     /// The reply to a message with no cue: `You said: <message>`.
+    #[doc(hidden)]
     pub fn echo(message: &str) -> Cue {
         Cue::Say(format!("{}{message}", Cue::ECHO))
     }
@@ -118,6 +120,7 @@ impl Cue {
     /// The whole reply of a cue that only streams text; `None` for the others.
     ///
     /// `earlier` holds the user's messages before this one, oldest first.
+    #[doc(hidden)]
     pub fn deltas(&self, earlier: &[String]) -> Option<Box<dyn Iterator<Item = Delta> + Send>> {
         let fixed = match *self {
             Cue::Count(count, pause) => {

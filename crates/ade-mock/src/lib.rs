@@ -36,7 +36,9 @@ mod transport;
 
 pub use answer::Answer;
 pub use control::{Call, Control, Message, Process};
-pub use cue::{Cue, Delta};
+pub use cue::Cue;
+#[doc(hidden)]
+pub use cue::Delta;
 pub use error::Error;
 pub use mock::Mock;
 pub use process::run;

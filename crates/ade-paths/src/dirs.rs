@@ -50,12 +50,7 @@ impl AttachmentRoot {
     pub(crate) const ROLE: &str = "attachment root";
 
     /// Trims and resolves `path`, then applies the runtime's rules to the result.
-    ///
-    /// # Errors
-    ///
-    /// Refuses a relative path, `~`, a filesystem root, the user's home directory itself, `home`
-    /// and anything in it, and a path that is not UTF-8.
-    pub fn new(path: impl AsRef<Path>, home: &Home) -> Result<Self, PathError> {
+    pub(crate) fn new(path: impl AsRef<Path>, home: &Home) -> Result<Self, PathError> {
         let given = Candidate { role: Self::ROLE, path: path.as_ref() };
         canonical(given, home, std::env::home_dir()).map(Self)
     }

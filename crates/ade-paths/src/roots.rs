@@ -23,7 +23,8 @@ pub struct FilteredRoots {
 ///
 /// # Errors
 ///
-/// Those of [`AttachmentRoot::new`].
+/// Refuses a relative path, `~`, a filesystem root, the user's home directory itself, `home` and
+/// anything in it, and a path that is not UTF-8.
 pub fn check_attachment_root(
     path: impl AsRef<Path>,
     home: &Home,

@@ -70,6 +70,7 @@ pub(crate) struct Fields<'a> {
 
 impl Envelope {
     /// Wraps an event that a client makes itself. It has no sequence, and is marked `synthetic`.
+    #[doc(hidden)]
     pub fn synthetic(session_id: &str, timestamp: &str, mut event: Event) -> Self {
         if let Event::Status(status) = &mut event {
             status.synthetic = true;

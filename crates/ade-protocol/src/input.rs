@@ -138,6 +138,7 @@ impl Request {
     }
 
     /// A listed request, filled out from the event that announced it, if that was seen.
+    #[doc(hidden)]
     pub fn from_pending(
         input: PendingInput,
         event: Option<&ApprovalRequest>,

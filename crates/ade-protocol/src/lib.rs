@@ -2,6 +2,9 @@
 //!
 //! Nothing here opens a socket or a file, or needs an async runtime.
 //!
+//! What these pages show is stable. The calls and frames of the connection are hidden from them:
+//! they serve the client, and can change in any release.
+//!
 //! The runtime grows between releases, so decoding is tolerant throughout: an unknown event type or
 //! enum value has a case of its own, a field of a surprising shape reads as absent, and an
 //! [`Envelope`] keeps the JSON it came from.
@@ -21,18 +24,23 @@
 #[macro_use]
 mod macros;
 
+#[doc(hidden)]
 pub mod action;
+#[doc(hidden)]
 pub mod catalog;
 mod code;
 pub mod config;
 mod cursor;
 mod envelope;
 pub mod event;
+#[doc(hidden)]
 pub mod frame;
 pub mod input;
+#[doc(hidden)]
 pub mod json;
 pub mod jsonl;
 mod lenient;
+#[doc(hidden)]
 pub mod method;
 pub mod outcome;
 mod pushed;
@@ -45,4 +53,5 @@ pub use cursor::{Cursor, ParseCursorError};
 pub use envelope::Envelope;
 pub use event::Event;
 pub use macros::UnknownValue;
+#[doc(hidden)]
 pub use stitch::Stitcher;

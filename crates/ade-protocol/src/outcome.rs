@@ -8,9 +8,11 @@ use crate::input::PendingInput;
 
 records! {
     /// The answer of an action that has nothing to tell.
+    #[doc(hidden)]
     pub struct Accepted {}
 
     /// The answer of an action that can refuse without an error.
+    #[doc(hidden)]
     pub struct Verdict {
         /// `Some(false)` if it refused.
         pub ok: Option<bool>,
@@ -30,7 +32,8 @@ records! {
         pub steer_id: String,
         /// Whether it waits for the turn to end. Otherwise it joined the turn or began one.
         pub queued: bool,
-        /// Set if it was not taken: `queue_full`.
+        /// Set if it was not taken: `queue_full`. The client turns that into an error.
+        #[doc(hidden)]
         pub reason: Option<String>,
     }
 
@@ -49,6 +52,7 @@ records! {
     }
 
     /// Whether a queued message was handed to the running turn.
+    #[doc(hidden)]
     pub struct Dispatch {
         /// When, in milliseconds since the epoch; `None` if it was not.
         pub dispatched_at: Option<u64>,
@@ -57,12 +61,14 @@ records! {
     }
 
     /// Whether a dispatched message was taken back.
+    #[doc(hidden)]
     pub struct Cancellation {
         /// Whether it was.
         pub cancelled: bool,
     }
 
     /// Whether dropped messages are back in the queue.
+    #[doc(hidden)]
     pub struct Restoration {
         /// Whether they are.
         pub restored: bool,
@@ -71,6 +77,7 @@ records! {
     }
 
     /// Whether a background task was stopped.
+    #[doc(hidden)]
     pub struct TaskStop {
         /// The task.
         pub task_id: String,
@@ -103,6 +110,7 @@ records! {
     }
 
     /// The requests that wait for an answer.
+    #[doc(hidden)]
     pub struct PendingList {
         /// The requests.
         pub requests: Vec<PendingInput>,
@@ -141,6 +149,7 @@ records! {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "WirePage")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct StoredEvents {
     /// The events.
     pub events: Vec<Envelope>,
@@ -207,6 +216,7 @@ open_enums! {
     }
 
     /// How a queued message is handed to the running turn.
+    #[doc(hidden)]
     pub enum DispatchMode { Inline = "inline", Interrupt = "interrupt", }
 
     /// A way to get a stuck turn going.

@@ -1,7 +1,8 @@
 use semver::{Version, VersionReq};
 use serde::Serialize;
 
-/// The runtime versions that this build of the SDK supports in full.
+/// The runtime versions that this build of the SDK supports in full, in npm's notation. A later
+/// release may have another range.
 pub const SUPPORTED_RUNTIME_RANGE: &str = ">=1.2.82 <2.0.0";
 
 /// How a runtime's version compares with [`SUPPORTED_RUNTIME_RANGE`].
@@ -20,6 +21,7 @@ pub struct Compatibility {
 
 impl Compatibility {
     /// Judges the version from the handshake. A pre-release counts as its release.
+    #[doc(hidden)]
     pub fn of(version: Option<&str>) -> Self {
         let version = version.map(str::trim).filter(|text| !text.is_empty());
         let (supported, note) = match version.map(release) {

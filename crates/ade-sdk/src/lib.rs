@@ -28,11 +28,27 @@
 //! | `download` (default) | Fetching the runtime when none is installed |
 //! | `tools` | `Tool`: Rust functions that the agent can call |
 //! | `bridge` | `bridge`: a dispatcher through which an untrusted view drives the client |
+//!
+//! # Stability
+//!
+//! What these pages show follows semantic versioning; items hidden from them do not. A compatible
+//! release may add variants, fields and error kinds, give an unknown wire value a variant of its
+//! own, reword a message, and raise a `MAX_` limit. The only other crates in signatures are serde,
+//! serde_json, futures-core and schemars.
+//!
+//! Handles are `Clone + Send + Sync`, futures are `Send`, and streams are `'static + Send + Unpin`.
 
 #[cfg(feature = "bridge")]
 #[doc(inline)]
 pub use ade_bridge as bridge;
-pub use ade_client::*;
+pub use ade_client::{
+    Ade, AdeBuilder, AutoRestart, Capabilities, ChatView, ClientEvent, Error, ErrorKind,
+    HistoryPage, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, Message,
+    Model, ModelChange, ModelFilter, ModelSelection, Models, OpenOptions, Origin, ProviderStatus,
+    ProviderStatuses, Providers, Queue, Result, StatusSource, Subscription, Thread, ThreadChange,
+    ThreadSummary, Threads, Transcript, TransportState, Turn, Update, UsageLimitPolicy, ViewUpdate,
+    doctor, pick_default_model, resolve_packaged_runtime,
+};
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
     check_attachment_root, filter_attachment_roots,
@@ -47,8 +63,8 @@ pub use ade_protocol::input::{Decision, Request, Response};
 pub use ade_protocol::outcome::StopMode;
 pub use ade_protocol::transcript::{Reply, Usage};
 pub use ade_protocol::{
-    Cursor, Envelope, ErrorCode, Event, ParseCursorError, Stitcher, UnknownValue, event, input,
-    jsonl, outcome, session, transcript,
+    Cursor, Envelope, ErrorCode, Event, ParseCursorError, UnknownValue, event, input, jsonl,
+    session, transcript,
 };
 pub use ade_runtime::{
     Compatibility, DownloadProgress, Exit, Logins, PackagedOptions, PackagedRuntime, RuntimeSource,
@@ -57,3 +73,13 @@ pub use ade_runtime::{
 #[cfg(feature = "tools")]
 pub use ade_tools::{Tool, ToolContext};
 pub use schemars;
+pub use serde_json;
+
+/// What a thread's calls answer with, and the choices that they take.
+pub mod outcome {
+    pub use ade_protocol::outcome::{
+        CommandKind, CommandOrigin, CommandSource, ConversationRollback, Interruption, Recovery,
+        RecoveryAction, RecoveryStatus, ResolutionStatus, Rollback, SlashCommand, SteerReceipt,
+        StopMode, UnprocessedAction, UnprocessedResolution,
+    };
+}

@@ -13,6 +13,11 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
+    /// A call on this thread that is never cancelled, for testing a tool's function by itself.
+    pub fn new(thread_key: impl Into<String>) -> Self {
+        Self { thread_key: thread_key.into().into(), cancel: CancellationToken::new() }
+    }
+
     /// The key of the thread whose agent made the call.
     pub fn thread_key(&self) -> &str {
         &self.thread_key

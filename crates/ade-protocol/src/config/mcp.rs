@@ -14,8 +14,7 @@ pub type Headers = BTreeMap<String, String>;
 /// An MCP server. `Debug` shows no header value, query, argument or variable's value.
 ///
 /// ```
-/// use ade_protocol::config::McpServer;
-///
+/// # use ade_protocol::config::McpServer;
 /// let crm = McpServer::http("http://127.0.0.1:7010/mcp").header("Authorization", "Bearer t");
 /// let files = McpServer::stdio("fs-mcp").arg("--read-only");
 /// ```

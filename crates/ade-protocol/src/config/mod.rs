@@ -24,7 +24,7 @@ open_enums! {
 
     /// Which of the provider's configuration files are loaded.
     pub enum SettingSources {
-        /// No files. This is the default.
+        /// No files. A thread that is given no choice has this.
         None = "none",
         /// Those in the working directory, such as `CLAUDE.md`.
         Project = "project",

@@ -112,6 +112,7 @@ impl PermissionPolicy {
     }
 
     /// Whether a rule in [`denied_tools`](Self::denied_tools) matches this tool.
+    #[doc(hidden)]
     pub fn denies(&self, tool: &ToolIdentity) -> bool {
         let name = match &tool.server {
             Some(server) => format!("mcp:{server}:{}", tool.tool),

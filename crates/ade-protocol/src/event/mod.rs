@@ -157,7 +157,8 @@ events! {
 }
 
 impl Event {
-    /// Whether this is a `done`, or the closing `status` just before one.
+    /// Whether this is a `done`, or the closing `status` just before one. It is true twice for
+    /// most turns, so count turns by [`Event::Done`].
     pub fn ends_turn(&self) -> bool {
         use TurnStatus::{Completed, Failed, Interrupted};
         matches!(
@@ -169,12 +170,11 @@ impl Event {
 }
 
 /// An event of a type that this version does not know. Read the type with [`Event::as_str`].
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UnknownEvent {
     #[serde(rename = "type")]
     name: String,
-    #[serde(default, deserialize_with = "crate::json::lenient")]
     #[serde(skip_serializing_if = "Option::is_none")]
     turn_id: Option<String>,
 }

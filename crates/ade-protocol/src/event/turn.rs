@@ -213,7 +213,8 @@ records! {
     }
 }
 
-/// A field in which absent and `null` mean different things.
+/// A field in which absent and `null` mean different things. There can be no fourth case, so a
+/// `match` needs no wildcard.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Patch<T> {
     /// Absent: the value stays as it was.

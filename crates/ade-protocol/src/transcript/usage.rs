@@ -114,11 +114,13 @@ impl UsageFold {
     }
 
     /// The last stored event that was fed.
+    #[doc(hidden)]
     pub fn position(&self) -> Cursor {
         self.position.unwrap_or(Cursor::START)
     }
 
     /// Keeps the total, and goes on with the first event of another session.
+    #[doc(hidden)]
     pub fn begin_session(&mut self) {
         *self = Self { total: self.total(), ..Self::default() };
     }

@@ -39,6 +39,7 @@ impl RuntimeSource {
     }
 
     /// The coarser name in a doctor report's `binary.source`.
+    #[doc(hidden)]
     pub fn binary_source(self) -> &'static str {
         match self {
             Self::Packaged | Self::Explicit | Self::BundledPackage | Self::Attached => "option",
