@@ -223,7 +223,7 @@ impl State {
     /// Why the budget allows no further turn, if it does not.
     pub(super) fn budget_refusal(&self) -> Option<Error> {
         let (budget, usage) = (self.record.budget?, self.usage());
-        let error = if budget.is_exhausted_by(&usage) {
+        if budget.is_exhausted_by(&usage) {
             let limits = [
                 budget.max_tokens.map(|max| format!("{} of {max} tokens", usage.total_tokens)),
                 budget
@@ -232,19 +232,19 @@ impl State {
                     .map(|(max, cost)| format!("${cost} of ${max}")),
             ];
             let spent = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
-            Error::invalid(format!(
+            let error = Error::invalid(format!(
                 "the thread has spent its budget ({spent}), so the message was not sent; raise \
                  or clear the budget"
-            ))
-        } else if !usage.complete {
+            ));
+            return Some(error.of_kind(ErrorKind::Budget));
+        }
+        // Not of the kind `Budget`: a host takes that as final, and this passes.
+        (!usage.complete).then(|| {
             Error::refused(
                 "the thread has a budget, and its transcript could not be read to count what it \
                  has spent; send again, or clear the budget",
             )
-        } else {
-            return None;
-        };
-        Some(error.of_kind(ErrorKind::Budget))
+        })
     }
 }
 

@@ -127,7 +127,7 @@ async fn an_uncounted_thread_spends_nothing(lab: Lab) -> Result<()> {
     assert!(!thread.usage().complete);
     thread.set_budget(Budget::tokens(1000)).await?;
     let refusal = thread.send("Three").await.unwrap_err();
-    assert_eq!((refusal.kind(), refusal.code()), (ErrorKind::Budget, ErrorCode::RpcError));
+    assert_eq!((refusal.kind(), refusal.code()), (ErrorKind::Other, ErrorCode::RpcError));
 
     // The count is made up for without replaying old events.
     control.answer("getEventHistory", Answer::normal()).await?;
