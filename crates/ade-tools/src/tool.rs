@@ -39,6 +39,10 @@ impl Tool {
     ///
     /// To derive `JsonSchema` with no `schemars` dependency of your own, import the module along
     /// with the trait: `use ade_sdk::schemars::{self, JsonSchema};`.
+    ///
+    /// A future cannot borrow from the closure that made it, so an `async` closure cannot use what
+    /// it captures. Give each call a clone of your state:
+    /// `move |order, call| cancel_order(order, call, shop.clone())`.
     pub fn new<A, R, E, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
