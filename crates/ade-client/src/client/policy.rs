@@ -3,13 +3,21 @@
 use std::time::Duration;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// The least time between two reconnects.
+pub(super) const RECONNECT_SPACING: Duration = Duration::from_millis(50);
+const LONGEST_RECONNECT_SPACING: Duration = Duration::from_secs(2);
+/// A connection that has lasted this long ends a row of cuts.
+const STEADY_AFTER: Duration = Duration::from_secs(1);
+/// How many cuts in a row may be chance.
+const PROMPT_RECONNECTS: u32 = 4;
 
 /// How the client recovers when the runtime or the connection is lost. `true` converts into the
 /// default, and `false` into no recovery.
 ///
-/// A cut connection is made again at once, and running turns go on. A runtime that has ended is
-/// started again, and its turns fail. Attempts count as a row until the runtime has completed a
-/// turn or run for a minute, so one that crashes after every start is given up on.
+/// A cut connection is made again at once, and running turns go on. If it keeps being cut, the
+/// reconnects slow to one in two seconds. A runtime that has ended is started again, and its turns
+/// fail. Attempts count as a row until the runtime has completed a turn or run for a minute, so one
+/// that crashes after every start is given up on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct AutoRestart {
@@ -55,6 +63,22 @@ impl From<bool> for AutoRestart {
     }
 }
 
+/// Paces the reconnects to a runtime that keeps cutting the connection.
+#[derive(Default)]
+pub(super) struct Reconnects {
+    in_a_row: u32,
+}
+
+impl Reconnects {
+    /// The wait before replacing a connection that has `lasted` so long.
+    pub(super) fn wait_after(&mut self, lasted: Duration) -> Duration {
+        self.in_a_row = if lasted < STEADY_AFTER { self.in_a_row.saturating_add(1) } else { 0 };
+        let factor = 2_u32.saturating_pow(self.in_a_row.saturating_sub(PROMPT_RECONNECTS));
+        let spacing = RECONNECT_SPACING.saturating_mul(factor).min(LONGEST_RECONNECT_SPACING);
+        spacing.saturating_sub(lasted)
+    }
+}
+
 /// What the client does when a provider's usage limit stops a turn. It always emits
 /// [`ClientEvent::UsageLimit`](crate::ClientEvent::UsageLimit).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -76,5 +100,14 @@ mod tests {
     fn the_wait_doubles_up_to_a_minute() {
         let waits = [1, 2, 3, 7, u32::MAX].map(|n| AutoRestart::new().wait_before(n).as_secs());
         assert_eq!(waits, [1, 2, 4, 60, 60]);
+    }
+
+    #[test]
+    fn reconnects_slow_down_until_a_connection_lasts() {
+        let mut reconnects = Reconnects::default();
+        let mut wait = |lasted| reconnects.wait_after(Duration::from_millis(lasted)).as_millis();
+        assert_eq!([0; 10].map(&mut wait), [50, 50, 50, 50, 100, 200, 400, 800, 1600, 2000]);
+        assert_eq!([0; 100].map(&mut wait), [2000; 100]);
+        assert_eq!([900, 1000, 20].map(&mut wait), [1100, 0, 30]);
     }
 }

@@ -9,6 +9,7 @@ use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::link::exit_error;
+use super::policy::{RECONNECT_SPACING, Reconnects};
 use super::saving::save_all;
 use super::shared::Reach;
 use super::{ClientEvent, Link, Shared, TransportState, intake, source};
@@ -17,8 +18,6 @@ use crate::{Error, Result};
 
 /// A runtime that has run for this long is not in a crash loop.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
-/// The least time between two reconnects, so that a runtime that keeps cutting is not hammered.
-const RECONNECT_SPACING: Duration = Duration::from_millis(50);
 /// How long a runtime that has dropped its socket gets to end by itself and say why.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 
@@ -37,6 +36,7 @@ struct Supervisor {
     /// The newest connection, kept for the last calls.
     link: Arc<Link>,
     connected_at: Instant,
+    reconnects: Reconnects,
     /// Starts in a row after which the runtime has not proved itself.
     attempts: u32,
     started_at: Instant,
@@ -52,6 +52,7 @@ pub(super) async fn start(shared: &Arc<Shared>) -> Result<()> {
         shared: shared.clone(),
         link,
         connected_at: Instant::now(),
+        reconnects: Reconnects::default(),
         attempts: 0,
         started_at: Instant::now(),
         is_binding: false,
@@ -132,7 +133,7 @@ impl Supervisor {
 
         let has_exited = || old.child.as_ref().is_some_and(|child| child.has_exited());
         if shared.settings.auto_restart.is_on() && !has_exited() {
-            tokio::time::sleep_until(self.connected_at + RECONNECT_SPACING).await;
+            sleep(self.reconnects.wait_after(self.connected_at.elapsed())).await;
             match self.connect_again(old).await {
                 Ok(link) if self.is_binding => return self.connected(link),
                 Ok(link) => {
@@ -197,6 +198,7 @@ impl Supervisor {
             match source::launch(&shared).await {
                 Ok(link) => {
                     (self.started_at, self.is_binding) = (Instant::now(), true);
+                    self.reconnects = Reconnects::default();
                     return self.connected(link);
                 }
                 Err(error) => cause = error,
