@@ -4,13 +4,14 @@ use std::sync::Mutex;
 
 use ade_protocol::event::{Text, TurnStatus};
 use ade_protocol::transcript::{Reply, ReplyFold, Usage};
-use ade_protocol::{Envelope, ErrorCode, Event};
+use ade_protocol::{Envelope, Event};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{TurnNumber, is_busy_refusal};
+use super::failure::failure;
+use super::gate::TurnNumber;
 use crate::feed::{Feed, Item};
 use crate::util::lock;
-use crate::{Error, ErrorKind, Result, Subscription};
+use crate::{Error, Result, Subscription};
 
 /// A turn's event, with how much of the turn's text came before it.
 #[derive(Clone)]
@@ -111,28 +112,4 @@ impl Slot {
             None => Ok(reply),
         }
     }
-}
-
-fn failure(reply: &Reply) -> Error {
-    // Claude reports some failures as the reply's text, with no error event.
-    let cause = reply.error.as_ref().map_or(reply.text.as_str(), |error| &error.message).trim();
-    if reply.error.is_some() && is_busy_refusal(cause) {
-        return Error::turn_in_flight();
-    }
-    let cause = match cause.char_indices().nth(500) {
-        Some((end, _)) if reply.error.is_none() => &cause[..end],
-        _ if cause.is_empty() => "the provider gave no reason",
-        _ => cause,
-    };
-    let program =
-        reply.error.as_ref().and_then(|error| error.error_info.as_ref()?.agent_cli.clone());
-    let remedy = match program {
-        Some(program) if program.category.as_str() == "missing" => {
-            format!("install {} with `{}`", program.display_name, program.install_command)
-        }
-        Some(program) => format!("sign in with `{}`", program.auth_command),
-        None => "fix that, or send the message again".to_owned(),
-    };
-    let message = format!("the turn failed: {}; {remedy}", cause.trim_end_matches('.'));
-    Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::FailedTurn)
 }
