@@ -110,6 +110,8 @@ impl Conversation {
         match this.catch_up(options).await {
             Ok(origin) => Ok((this, origin)),
             Err(error) => {
+                // Its background work must not go on beside that of a later open.
+                this.close(&error);
                 shared.registry.remove(&this);
                 Err(error)
             }
@@ -125,12 +127,13 @@ impl Conversation {
     ) -> Result<SessionSummary> {
         loop {
             // Another process may have changed, deleted or recreated it.
-            let key = self.key.clone();
+            let (key, recording) = (self.key.clone(), self.recording.lock().await);
             let Some(record) = self.shared.store(move |store| store.get(&key)).await? else {
                 self.retire().await;
                 return Err(Error::no_thread(&self.key));
             };
             self.move_to(record.clone());
+            drop(recording);
             if let Some(summary) = self.shared.summary(&record.session_id).await? {
                 self.take_summary(&summary);
                 self.store_summary(&record).await?;

@@ -2,6 +2,8 @@
 //! longer has what was missed, and when the runtime has restarted.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use ade_protocol::{Cursor, Envelope, ErrorCode};
 
@@ -13,6 +15,11 @@ use crate::{Error, OpenOptions, Origin, Result};
 
 /// How often catching up may be cut off or overtaken before the caller is told.
 const ROUNDS: usize = 20;
+/// Reconnects slow down, so after a few rounds the caller is told once it has waited this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+const SURE_ROUNDS: usize = 4;
+/// The pauses before each new try at catching up, while live events are held.
+const RETRY_SECONDS: [u64; 6] = [1, 2, 4, 8, 16, 32];
 
 /// Why events may be missing. A later case includes the earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +82,7 @@ impl State {
         if behind.lapse > Lapse::Gap && !was_running {
             self.gate.abandon_shown();
             self.queue = Default::default();
+            self.outbox.forget_queue();
             self.end_abandoned(unfinished);
         }
         self.due.push(Due::SaveUsage);
@@ -135,13 +143,27 @@ impl Conversation {
         }
     }
 
+    /// Tries again where catching up has failed, since a thread's subscribers may make no call.
+    pub(super) async fn tend(self: Arc<Self>) {
+        for pause in RETRY_SECONDS {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            if !self.is_behind() || self.check_open().is_err() {
+                break;
+            }
+            if let Err(error) = self.ready().await {
+                self.shared.report("rebind", &error);
+            }
+        }
+        self.is_tended.store(false, Ordering::Release);
+    }
+
     /// The caller holds the key's lock. With `options`, a lost session is created again.
     pub(crate) async fn catch_up(
         self: &Arc<Self>,
         options: Option<&OpenOptions>,
     ) -> Result<Origin> {
-        let mut origin = Origin::Resumed;
-        for _ in 0..ROUNDS {
+        let (mut origin, began) = (Origin::Resumed, Instant::now());
+        for _ in (0..ROUNDS).take_while(|&n| n < SURE_ROUNDS || began.elapsed() < PATIENCE) {
             self.check_open()?;
             self.shared.link().await?;
             let Some(lapse) = self.begin_round() else { return Ok(origin) };

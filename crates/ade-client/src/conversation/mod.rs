@@ -5,6 +5,7 @@
 mod binding;
 mod catch_up;
 mod create;
+mod failure;
 mod gate;
 mod history;
 mod interrupt;
@@ -19,7 +20,7 @@ mod state;
 mod tools;
 mod watchdog;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -55,6 +56,10 @@ pub(crate) struct Conversation {
     saved: tokio::sync::Mutex<Option<UsageFold>>,
     /// How many saves were asked for that the task at work has not ticked off.
     saves_due: AtomicUsize,
+    /// Whether a task sees to it that held events do not wait for the next call.
+    is_tended: AtomicBool,
+    /// Held from reading or writing the stored record until the state has it too.
+    recording: tokio::sync::Mutex<()>,
     /// Keeps two answers to one request from both passing the check that it is open.
     answering: tokio::sync::Mutex<()>,
     /// The queue as the whole transcript shows it, up to a position.
@@ -72,6 +77,8 @@ impl Conversation {
             changed: Notify::new(),
             saved: tokio::sync::Mutex::default(),
             saves_due: AtomicUsize::new(0),
+            is_tended: AtomicBool::new(false),
+            recording: tokio::sync::Mutex::default(),
             answering: tokio::sync::Mutex::default(),
             stored_queue: tokio::sync::Mutex::new((Cursor::START, QueueFold::default())),
             page_hint: Mutex::default(),
@@ -145,7 +152,13 @@ impl Conversation {
     }
 
     pub(crate) fn receive(self: &Arc<Self>, envelope: Envelope) {
-        self.change(|state| state.receive(envelope));
+        let is_held = self.change(|state| {
+            state.receive(envelope);
+            state.behind.is_some()
+        });
+        if is_held && !self.is_tended.swap(true, Ordering::AcqRel) {
+            self.shared.spawn(self.clone().tend());
+        }
     }
 
     pub(crate) fn is_busy(&self) -> bool {
@@ -258,6 +271,7 @@ impl Conversation {
         change: impl Fn(&mut Record) + Clone + Send + 'static,
     ) -> Result<()> {
         let (key, stored_change) = (self.key.clone(), change.clone());
+        let _turn = self.recording.lock().await;
         let stored = self.shared.store(move |store| store.update(&key, stored_change)).await?;
         stored.ok_or_else(|| Error::no_thread(&self.key))?;
         self.change(|state| change(&mut state.record));

@@ -70,6 +70,12 @@ impl Outbox {
         None
     }
 
+    /// The queue has ended with its runtime. A later refusal must not bring a message of it back.
+    pub(super) fn forget_queue(&mut self) {
+        self.queued.clear();
+        self.delivering = None;
+    }
+
     fn acknowledge(&mut self, echo: &UserMessage) {
         for (_, sender) in self.awaited.extract_if(.., |(claim, _)| claim.fits(echo)) {
             let mut receipt = SteerReceipt::default();
