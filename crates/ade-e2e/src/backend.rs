@@ -121,8 +121,6 @@ impl Backends {
     pub const REAL: Self = Self::of(&[Runtime::Real]);
     /// Both mock profiles.
     pub const MOCKS: Self = Self::of(&[Runtime::MockOld, Runtime::MockCurrent]);
-    /// 1.2.77, mocked and real.
-    pub const OLD: Self = Self::of(&[Runtime::MockOld, Runtime::Real]);
     /// The mock's current profile.
     pub const CURRENT: Self = Self::of(&[Runtime::MockCurrent]);
 

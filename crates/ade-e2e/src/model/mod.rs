@@ -50,7 +50,6 @@ pub struct Model {
 #[derive(Debug, Default)]
 struct Book {
     turns: Vec<Arc<Request>>,
-    sides: Vec<Arc<Request>>,
     refused: Vec<String>,
     rules: Vec<Rule>,
     /// Dropping one releases its reply.
@@ -91,11 +90,6 @@ impl Model {
     /// The requests that were part of a turn, oldest first. A tool call makes a turn take two.
     pub fn requests(&self) -> Vec<Arc<Request>> {
         self.book.borrow().turns.clone()
-    }
-
-    /// The requests for titles, status lines and suggestions.
-    pub fn side_requests(&self) -> Vec<Arc<Request>> {
-        self.book.borrow().sides.clone()
     }
 
     /// Everything else that was asked for, as `METHOD TARGET`.
@@ -155,7 +149,6 @@ impl Model {
 impl Book {
     fn reply(&mut self, request: &Arc<Request>) -> Reply {
         if request.is_side() {
-            self.sides.push(Arc::clone(request));
             return Reply::to_side_request(request);
         }
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());

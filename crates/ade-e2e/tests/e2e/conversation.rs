@@ -6,6 +6,8 @@ use ade_sdk::{ErrorCode, ErrorKind, Event, Origin, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
 
+use crate::support::next_text;
+
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, turns_stream_fail_and_stop),
@@ -33,6 +35,8 @@ async fn turns_stream_fail_and_stop(lab: Lab) -> Result<()> {
 
     let failure = thread.send("{{fail 400}}").await?.finish().await.unwrap_err();
     assert_eq!(failure.kind(), ErrorKind::FailedTurn, "{failure}");
+    let words = failure.to_string();
+    assert!(words.contains(Cue::FAILURE) && !words.contains('{'), "{words}");
 
     let turn = thread.send("stop me {{hold}}").await?;
     turn.interrupt().await?;
@@ -50,7 +54,7 @@ async fn a_restart_loses_nothing(lab: Lab) -> Result<()> {
     assert_eq!(quick.origin(), Origin::Created);
     let subscribers = [("quick", quick.events()), ("slow", slow.events())];
     let mut streaming = slow.send("{{count 3000 20}}").await?;
-    while !matches!(streaming.next().await.unwrap().event(), Event::Text(_)) {}
+    next_text(&mut streaming).await.unwrap();
     quick.send("My order is 7").await?.finish().await?;
     ade.dispose().await?;
     assert_eq!(streaming.finish().await.unwrap_err().code(), ErrorCode::Disposed);

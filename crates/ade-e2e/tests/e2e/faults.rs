@@ -1,13 +1,13 @@
 //! Cuts and kills in the middle of things.
 
-use std::time::Duration;
-
 use ade_e2e::soak::{self, Plan};
 use ade_e2e::{Agent, Backends, Lab, Relay, Scenario};
 use ade_mock::{Answer, Cue};
-use ade_sdk::{AutoRestart, ErrorCode, Event, Turn, TurnStatus};
+use ade_sdk::{ErrorCode, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
+
+use crate::support::{at_once, counted, next_text, until_idle};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -19,22 +19,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::MOCKS, calls_and_faults_interleave),
     ]
-}
-
-fn at_once() -> AutoRestart {
-    AutoRestart::new().backoff(Duration::from_millis(10))
-}
-
-fn counted(to: u64) -> String {
-    (1..=to).map(|n| format!("{n} ")).collect()
-}
-
-async fn next_text(turn: &mut Turn) -> Option<String> {
-    loop {
-        if let Event::Text(delta) = turn.next().await?.event() {
-            return Some(delta.text.clone());
-        }
-    }
 }
 
 async fn cuts_mid_frame_leave_the_turn_whole(lab: Lab) -> Result<()> {
@@ -97,9 +81,7 @@ async fn a_call_whose_answer_is_cut_counts_once(lab: Lab) -> Result<()> {
     assert_eq!(next_text(&mut turn).await.unwrap(), Cue::HOLDING);
     assert!(!thread.steer("Steered").await?.steer_id.is_empty());
     lab.release().await?;
-    while let Some(turn) = thread.current_turn().await? {
-        turn.finish().await?;
-    }
+    until_idle(&thread).await?;
     assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "Steered"]);
 
     // This cuts the call by which `dispose` has the transcript written out, before it is done.

@@ -12,6 +12,7 @@ mod release;
 mod sandbox;
 mod smoke;
 mod supervision;
+mod support;
 mod threads;
 mod turns;
 

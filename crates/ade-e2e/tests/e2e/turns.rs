@@ -9,6 +9,9 @@ use ade_sdk::{
 };
 use anyhow::Result;
 use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use crate::support::{at_once, held_turn, say, until_idle};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let claude = &[Agent::Claude];
@@ -17,6 +20,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL.only(claude), the_queue),
         Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over),
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
+        Scenario::new(Backends::MOCKS.only(claude), a_dead_runtimes_queue_is_not_sent_again),
         Scenario::new(Backends::MOCKS.only(claude), a_full_queue_refuses),
         Scenario::new(Backends::CURRENT, retry_and_edit),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),
@@ -26,20 +30,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
 
 async fn until(turn: &mut Turn, wanted: impl Fn(&Event) -> bool) {
     while !wanted(turn.next().await.expect("the turn ended first").event()) {}
-}
-
-/// A turn that the model holds open.
-async fn held(thread: &Thread) -> Result<Turn> {
-    let mut turn = thread.send("{{hold}}").await?;
-    until(&mut turn, |event| matches!(event, Event::Text(_))).await;
-    Ok(turn)
-}
-
-async fn until_idle(thread: &Thread) -> Result<()> {
-    while let Some(turn) = thread.current_turn().await? {
-        turn.finish().await?;
-    }
-    Ok(())
 }
 
 async fn times_seen(lab: &Lab, text: &str) -> Result<usize> {
@@ -94,7 +84,7 @@ async fn steers_and_interrupts(lab: Lab) -> Result<()> {
     late.await?;
     assert_next_turn_is_clean(&thread).await?;
 
-    drop(held(&thread).await?.interrupt_on_drop());
+    drop(held_turn(&thread).await?.interrupt_on_drop());
     assert_next_turn_is_clean(&thread).await?;
 
     if lab.backend().is_old() {
@@ -106,7 +96,7 @@ async fn steers_and_interrupts(lab: Lab) -> Result<()> {
 
 async fn the_queue(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
-    let (queue, turn) = (thread.queue(), held(&thread).await?);
+    let (queue, turn) = (thread.queue(), held_turn(&thread).await?);
     let mut ids = Vec::new();
     for text in ["one", "two", "three"] {
         ids.push(thread.steer(text).await?.steer_id);
@@ -126,7 +116,7 @@ async fn the_queue(lab: Lab) -> Result<()> {
     assert_eq!(queue.restore().await?, 2);
     assert_eq!(queued(&thread).await?.len(), 2);
 
-    let turn = held(&thread).await?;
+    let turn = held_turn(&thread).await?;
     queue.dispatch(&ids[2]).await?;
     assert_eq!(queued(&thread).await?, ["edited"]);
     queue.cancel_dispatched(&ids[2]).await?;
@@ -142,7 +132,7 @@ async fn the_queue(lab: Lab) -> Result<()> {
 async fn no_message_is_lost_as_the_queue_takes_over(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
     for (queued, racing) in [("first", "sent"), ("second", "steered")] {
-        let turn = held(&thread).await?;
+        let turn = held_turn(&thread).await?;
         thread.steer(queued).await?;
         lab.release().await?;
         turn.finish().await?;
@@ -162,7 +152,7 @@ async fn no_message_is_lost_as_the_queue_takes_over(lab: Lab) -> Result<()> {
 async fn a_displaced_message_is_sent_again(lab: Lab) -> Result<()> {
     lab.script(|script| script.lag(Duration::from_secs(3600))).await?;
     let (ade, thread) = lab.open("a").await?;
-    let (turn, control) = (held(&thread).await?, lab.control().await?);
+    let (turn, control) = (held_turn(&thread).await?, lab.control().await?);
     thread.steer("queued").await?;
     control.set_reading(false).await?;
     let mut crossing = std::pin::pin!(thread.steer("crossing"));
@@ -177,9 +167,39 @@ async fn a_displaced_message_is_sent_again(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
+/// Has the mock emit an event with a `message`, and waits until the client has it.
+async fn emit(lab: &Lab, thread: &Thread, event: Value) -> Result<()> {
+    let (mut events, message) = (thread.events(), event["message"].as_str().unwrap());
+    lab.control().await?.emit_live(&thread.id(), event.to_string()).await?;
+    while !events.next().await.unwrap().json().contains(message) {}
+    Ok(())
+}
+
+/// The runtime dies as it takes a message from the queue. A refusal on the next one is not about it.
+async fn a_dead_runtimes_queue_is_not_sent_again(lab: Lab) -> Result<()> {
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    let turn = held_turn(&thread).await?;
+    let id = thread.steer("stale").await?.steer_id;
+    emit(
+        &lab,
+        &thread,
+        json!({"type": "system_notice", "message": "Delivering it", "steerId": id}),
+    )
+    .await?;
+    assert!(lab.runtime_process()?.kill());
+    assert_eq!(turn.finish().await.unwrap_err().code(), ErrorCode::TransportClosed);
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
+
+    emit(&lab, &thread, json!({"type": "error", "message": "A turn is already active."})).await?;
+    until_idle(&thread).await?;
+    assert_eq!(times_seen(&lab, "stale").await?, 0);
+    Ok(ade.dispose().await?)
+}
+
 async fn a_full_queue_refuses(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
-    let _turn = held(&thread).await?;
+    let _turn = held_turn(&thread).await?;
     for n in 0..10 {
         thread.steer(format!("steer {n}")).await?;
     }
@@ -196,7 +216,7 @@ async fn retry_and_edit(lab: Lab) -> Result<()> {
     }
     assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::RpcError);
     let mut follower = thread.events_after(ade_sdk::Cursor::START);
-    let turn = held(&thread).await?;
+    let turn = held_turn(&thread).await?;
     assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::TurnInFlight);
     turn.interrupt().await?;
 
@@ -220,7 +240,7 @@ async fn retry_and_edit(lab: Lab) -> Result<()> {
 async fn another_client_joins_a_turn(lab: Lab) -> Result<()> {
     let (first, thread) = lab.open("a").await?;
     thread.send("Before").await?.finish().await?;
-    let turn = held(&thread).await?;
+    let turn = held_turn(&thread).await?;
 
     let (second, same) = lab.open("a").await?;
     assert_eq!(same.send("Me too").await.unwrap_err().code(), ErrorCode::TurnInFlight);

@@ -7,7 +7,7 @@ use ade_sdk::{ErrorKind, Event, Thread, TurnStatus};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::say;
+use crate::support::say;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(Backends::MOCKS, gives_up_fails_and_stops)]

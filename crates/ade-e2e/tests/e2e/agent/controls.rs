@@ -14,7 +14,7 @@ use ade_sdk::{
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::say;
+use crate::support::say;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), a_limit_fails_over_once)]

@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{at_once, next_request, say};
+use super::next_request;
+use crate::support::{at_once, say};
 
 const CODEX: Backends = Backends::MOCKS.only(&[Agent::Codex]);
 const SHORT: Duration = Duration::from_millis(20);

@@ -7,11 +7,9 @@ mod requests;
 mod tools;
 mod view;
 
-use std::time::Duration;
-
 use ade_e2e::Scenario;
 use ade_sdk::event::ApprovalRequest;
-use ade_sdk::{AutoRestart, ClientEvent, Event, Subscription, Thread, Turn};
+use ade_sdk::{ClientEvent, Event, Subscription, Turn};
 use anyhow::{Context, Result};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
@@ -26,11 +24,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     topics.into_iter().flatten().collect()
 }
 
-/// The text of the reply to `message`.
-async fn say(thread: &Thread, message: &str) -> Result<String> {
-    Ok(thread.send(message).await?.finish().await?.text)
-}
-
 async fn next_request(turn: &mut Turn) -> Result<ApprovalRequest> {
     loop {
         let envelope = turn.next().await.context("the turn ended without asking")?;
@@ -38,10 +31,6 @@ async fn next_request(turn: &mut Turn) -> Result<ApprovalRequest> {
             return Ok(request.clone());
         }
     }
-}
-
-fn at_once() -> AutoRestart {
-    AutoRestart::new().backoff(Duration::ZERO)
 }
 
 async fn restarted(events: &mut Subscription<ClientEvent>) -> Result<()> {

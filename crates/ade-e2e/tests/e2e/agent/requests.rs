@@ -10,7 +10,8 @@ use ade_sdk::{
 use anyhow::Result;
 
 use super::view::Screen;
-use super::{ask, controls, next_request, say};
+use super::{ask, controls, next_request};
+use crate::support::say;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(Backends::ALL, are_answered_by_hand_and_by_a_handler)]

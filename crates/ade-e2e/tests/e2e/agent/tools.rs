@@ -14,8 +14,9 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
+use super::restarted;
 use super::view::Screen;
-use super::{at_once, restarted, say};
+use crate::support::{at_once, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

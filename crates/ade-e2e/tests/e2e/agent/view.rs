@@ -7,7 +7,8 @@ use ade_sdk::{ChatView, Decision, MAX_BACKLOG_EVENTS, Thread, ViewUpdate};
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{at_once, next_request, restarted, say};
+use super::{next_request, restarted};
+use crate::support::{at_once, say};
 
 const CODEX: &[Agent] = &[Agent::Codex];
 

@@ -8,6 +8,8 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
+use crate::support::signal;
+
 /// The program and its global options. It keeps its own `ADE_*` variables from the runtime.
 pub(super) fn command_line(lab: &Lab) -> Result<Vec<String>> {
     let paths = [lab.site().ade_chat()?, lab.home(), lab.runtime().into()];
@@ -40,12 +42,6 @@ pub(super) async fn send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Res
     start_send(lab, key, text, more)?.finish().await
 }
 
-pub(super) async fn signal(pid: &str, name: &str) -> Result<()> {
-    let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, pid]).status().await?;
-    ensure!(sent.success(), "could not send {name} to {pid}");
-    Ok(())
-}
-
 pub(super) struct Running {
     pub(super) child: Child,
     read: Vec<u8>,
@@ -61,7 +57,7 @@ impl Running {
     }
 
     pub(super) async fn signal(&self, name: &str) -> Result<()> {
-        signal(&self.child.id().context("it has ended")?.to_string(), name).await
+        signal(name, &self.child.id().context("it has ended")?.to_string()).await
     }
 
     pub(super) async fn feed(mut self, input: &str) -> Result<Run> {

@@ -7,7 +7,8 @@ use ade_mock::Reply;
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
-use super::program::{command_line, signal};
+use super::program::command_line;
+use crate::support::signal;
 
 /// After this long, the screen tells more than the scenario's time limit would.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -97,7 +98,7 @@ async fn the_terminal_is_left_in_order(lab: Lab) -> Result<()> {
     screen.say("{{say Back}}", "\nBack").await?;
     screen.wait_for("\n>").await?;
     let chat = lab.processes()?.into_iter().find(|one| one.command[0].ends_with("/ade-chat"));
-    signal(&chat.context("the chat has ended")?.pid.to_string(), "TERM").await?;
+    signal("TERM", &chat.context("the chat has ended")?.pid.to_string()).await?;
     screen.wait_for("exit 143").await?;
     screen.enter("stty -g | cmp - before; echo same=$?", "same=0").await
 }

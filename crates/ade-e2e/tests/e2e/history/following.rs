@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use serde_json::json;
 
 use super::*;
+use crate::support::counted;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -78,7 +79,7 @@ async fn a_sleeping_reader_holds_up_nobody(lab: Lab) -> Result<()> {
         }
         read += 1;
     }
-    let whole: String = (1..=DELTAS).map(|n| format!("{n} ")).collect();
+    let whole = counted(DELTAS);
 
     // A subscription keeps only so much, and says exactly what it let go.
     let kept = until(&mut sleeper, "done").await?;

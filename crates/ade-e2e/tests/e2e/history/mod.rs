@@ -6,14 +6,12 @@ mod paging;
 mod text;
 mod usage;
 
-use ade_e2e::{Agent, Backends, Scenario};
+use ade_e2e::Scenario;
 use ade_sdk::{Envelope, Event, Reply, Thread, Transcript};
 use anyhow::{Context, Result};
 use futures_util::{Stream, StreamExt};
 
-/// For what does not depend on the provider.
-const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
-const CURRENT: Backends = Backends::CURRENT.only(&[Agent::Codex]);
+use crate::support::{CURRENT, MOCKS};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     [paging::scenarios, following::scenarios, text::scenarios, usage::scenarios, budgets::scenarios]

@@ -13,6 +13,8 @@ use tokio::net::TcpStream;
 use tokio::process::Child;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
+use crate::support::signal;
+
 pub(super) const NO_CHROMIUM: &str = "there is no Chromium on PATH, so the page is not tested";
 const PATIENCE: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(40);
@@ -212,7 +214,7 @@ impl Browser {
 
     pub(super) async fn close(mut self) -> Result<()> {
         self.until("true").await?;
-        super::signal("TERM", &self.process.id().context("Chromium has gone")?.to_string()).await?;
+        signal("TERM", &self.process.id().context("Chromium has gone")?.to_string()).await?;
         Ok(self.process.wait().await.map(drop)?)
     }
 }

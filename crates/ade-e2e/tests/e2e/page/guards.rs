@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::Server;
+use crate::support::signal;
 
 const UPGRADE: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
                        Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n";
@@ -98,7 +99,7 @@ pub(super) async fn the_demo_serves_its_tour(lab: Lab) -> Result<()> {
     let export = json!({ "method": "thread.export", "args": ["tour"] }).to_string();
     let reply = exchange(&server, &[export]).await?.remove(0);
     assert!(reply["value"].as_str().is_some_and(|all| all.contains("`approve`")), "{reply}");
-    super::signal("INT", &format!("-{}", server.process.id().unwrap())).await?;
+    signal("INT", &format!("-{}", server.process.id().unwrap())).await?;
     assert!(server.process.wait().await?.success());
     Ok(())
 }

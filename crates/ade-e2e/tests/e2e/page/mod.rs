@@ -12,6 +12,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::support::signal;
+
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let (codex, claude) = (&[Agent::Codex], &[Agent::Claude]);
     vec![
@@ -59,12 +61,4 @@ impl Server {
         ensure!(status.code().is_some(), "it did not end by itself ({status})");
         Ok(())
     }
-}
-
-/// Signals a process, or with a minus sign to a group.
-async fn signal(name: &str, id: &str) -> Result<()> {
-    let status =
-        Command::new("sh").args(["-c", r#"kill -s "$0" -- "$1""#, name, id]).status().await?;
-    ensure!(status.success(), "{id} could not be signalled");
-    Ok(())
 }

@@ -9,16 +9,17 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use super::{MOCK, at_once, fails};
+use super::fails;
+use crate::support::{CURRENT, at_once};
 
 const PROBE: &str = "providers.status";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL.only(&[Agent::OpenCode]), the_catalog_offers_what_is_installed),
-        Scenario::new(MOCK, a_status_is_probed_or_derived),
-        Scenario::new(MOCK, changes_are_polled_only_while_somebody_listens),
-        Scenario::new(MOCK, a_refresh_is_told_at_once),
+        Scenario::new(CURRENT, a_status_is_probed_or_derived),
+        Scenario::new(CURRENT, changes_are_polled_only_while_somebody_listens),
+        Scenario::new(CURRENT, a_refresh_is_told_at_once),
     ]
 }
 

@@ -7,13 +7,14 @@ use ade_sdk::{ErrorCode, SUPPORTED_RUNTIME_RANGE};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{CODEX, MOCK, at_once, expect, fails, reply};
+use super::{expect, fails};
+use crate::support::{CURRENT, EVERY_RUNTIME, at_once, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCK, a_hung_runtime_holds_up_neither_doctor_nor_dispose),
-        Scenario::new(CODEX, every_field_is_filled_in),
-        Scenario::new(MOCK, trouble_shows),
+        Scenario::new(CURRENT, a_hung_runtime_holds_up_neither_doctor_nor_dispose),
+        Scenario::new(EVERY_RUNTIME, every_field_is_filled_in),
+        Scenario::new(CURRENT, trouble_shows),
     ]
 }
 
@@ -115,7 +116,7 @@ async fn trouble_shows(lab: Lab) -> Result<()> {
 async fn a_hung_runtime_holds_up_neither_doctor_nor_dispose(lab: Lab) -> Result<()> {
     let owner = lab.builder().start().await?;
     let (adopter, thread) = lab.open("a").await?;
-    reply(&thread, "Hello").await?;
+    say(&thread, "Hello").await?;
     lab.control().await?.set_reading(false).await?;
     let (report, disposed) = tokio::join!(owner.doctor(), adopter.dispose());
     fails(disposed, ErrorCode::RpcTimeout, &["transcripts"]);

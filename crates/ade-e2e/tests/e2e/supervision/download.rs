@@ -15,10 +15,11 @@ use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
-use super::{MOCK, fails, launcher, reply, searching, target};
+use super::{fails, launcher, searching, target};
+use crate::support::{CURRENT, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(MOCK, a_download_fails_with_its_code_or_runs)]
+    vec![Scenario::new(CURRENT, a_download_fails_with_its_code_or_runs)]
 }
 
 /// Serves the lab's runtime as the releases `good`, `damaged` and `stalled`.
@@ -84,7 +85,7 @@ async fn a_download_fails_with_its_code_or_runs(lab: Lab) -> Result<()> {
         assert!(report.runtime.checksum_verified && report.binary.checksum_verified);
         assert_eq!(report.binary.path, lab.home().join("bin/ade"));
         let thread = ade.threads().open("a", lab.options()).await?;
-        assert_eq!(reply(&thread, "{{say Installed}}").await?, "Installed");
+        assert_eq!(say(&thread, "{{say Installed}}").await?, "Installed");
         ade.dispose().await?;
     }
     Ok(())

@@ -10,15 +10,16 @@ use anyhow::Result;
 use futures_util::{FutureExt, StreamExt};
 use tokio::runtime::Runtime;
 
-use super::{CODEX, MOCK, builder_at, fails, held_turn, reply, until};
+use super::{builder_at, fails, until};
+use crate::support::{CURRENT, EVERY_RUNTIME, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCK, a_stubborn_tree_is_ended),
-        Scenario::new(MOCK, a_shutdown_waits_no_longer_than_its_grace),
-        Scenario::new(CODEX, the_last_handle_takes_the_runtime_along),
-        Scenario::new(MOCK, a_client_can_outlive_its_tokio_runtime),
-        Scenario::new(MOCK, an_ending_whose_future_is_dropped_loses_nothing),
+        Scenario::new(CURRENT, a_stubborn_tree_is_ended),
+        Scenario::new(CURRENT, a_shutdown_waits_no_longer_than_its_grace),
+        Scenario::new(EVERY_RUNTIME, the_last_handle_takes_the_runtime_along),
+        Scenario::new(CURRENT, a_client_can_outlive_its_tokio_runtime),
+        Scenario::new(CURRENT, an_ending_whose_future_is_dropped_loses_nothing),
     ]
 }
 
@@ -124,7 +125,7 @@ async fn an_ending_whose_future_is_dropped_loses_nothing(lab: Lab) -> Result<()>
     lab.script(|script| script.never_flush()).await?;
     for key in ["dispose", "shutdown"] {
         let (ade, thread) = lab.open(key).await?;
-        reply(&thread, "{{say Kept}}").await?;
+        say(&thread, "{{say Kept}}").await?;
         drop(thread);
         let control = lab.control().await?;
         control.answer("getEventHistory", Answer::hold()).await?;

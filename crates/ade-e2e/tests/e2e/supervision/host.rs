@@ -8,13 +8,14 @@ use ade_e2e::{Lab, Scenario};
 use ade_sdk::{Ade, AdeBuilder, ErrorCode};
 use anyhow::Result;
 
-use super::{MOCK, another_host, builder_at, fails, files_in, launcher, reply};
+use super::{another_host, builder_at, fails, files_in, launcher};
+use crate::support::{CURRENT, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCK, the_hosts_variables_pass_but_for_its_ade_ones),
-        Scenario::new(MOCK, long_homes_work_unless_tmpdir_is_long_too),
-        Scenario::new(MOCK, every_child_starts_detached_from_the_console),
+        Scenario::new(CURRENT, the_hosts_variables_pass_but_for_its_ade_ones),
+        Scenario::new(CURRENT, long_homes_work_unless_tmpdir_is_long_too),
+        Scenario::new(CURRENT, every_child_starts_detached_from_the_console),
     ]
 }
 
@@ -67,7 +68,7 @@ async fn long_homes_work_unless_tmpdir_is_long_too(lab: Lab) -> Result<()> {
     for home in &homes {
         let ade = builder_at(&lab, home).start().await?;
         let thread = ade.threads().open("a", lab.options()).await?;
-        assert_eq!(reply(&thread, "{{say Fits}}").await?, "Fits");
+        assert_eq!(say(&thread, "{{say Fits}}").await?, "Fits");
         assert!(ade.doctor().await?.socket.path.as_os_str().len() <= 103);
         ade.dispose().await?;
     }

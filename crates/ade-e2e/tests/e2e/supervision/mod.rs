@@ -16,17 +16,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_sdk::{
-    Ade, AdeBuilder, AutoRestart, ClientEvent, Error, ErrorCode, Event, Subscription, Thread, Turn,
-};
+use ade_e2e::{Lab, Scenario};
+use ade_sdk::{Ade, AdeBuilder, ClientEvent, Error, ErrorCode, Subscription};
 use anyhow::Result;
 use tokio::process::Command;
-
-/// For what depends on neither the release nor the provider.
-const MOCK: Backends = Backends::CURRENT.only(&[Agent::Codex]);
-const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
-const CODEX: Backends = Backends::ALL.only(&[Agent::Codex]);
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
@@ -42,10 +35,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         starting::scenarios(),
     ];
     topics.into_iter().flatten().collect()
-}
-
-fn at_once() -> AutoRestart {
-    AutoRestart::new().backoff(Duration::ZERO)
 }
 
 /// The lab's builder, on another home.
@@ -111,17 +100,6 @@ async fn expect(events: &mut Subscription<ClientEvent>, expected: &[&str]) {
     for word in expected {
         assert_eq!(next_word(events).await.as_deref(), Some(*word), "of {expected:?}");
     }
-}
-
-/// Begins a turn, and returns when the model is halfway through it.
-async fn held_turn(thread: &Thread) -> Result<Turn> {
-    let mut turn = thread.send("{{hold}}").await?;
-    while !matches!(turn.next().await.unwrap().event(), Event::Text(_)) {}
-    Ok(turn)
-}
-
-async fn reply(thread: &Thread, message: &str) -> Result<String> {
-    Ok(thread.send(message).await?.finish().await?.text)
 }
 
 #[track_caller]

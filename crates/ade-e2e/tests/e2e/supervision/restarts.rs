@@ -9,19 +9,21 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;
 
-use super::{MOCK, at_once, expect, fails, held_turn, launcher, next_word, reply, until};
+use super::{expect, fails, launcher, next_word, until};
+use crate::support::{CURRENT, at_once, held_turn, say};
 
 const KILLED: &str = "was ended by SIGKILL";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL.only(&[Agent::Codex, Agent::Claude]), threads_survive_kill_9),
-        Scenario::new(MOCK, without_auto_restart_an_exit_ends_every_call),
-        Scenario::new(MOCK, without_auto_restart_a_cut_is_final),
-        Scenario::new(MOCK, failed_attempts_are_told_until_one_works),
-        Scenario::new(MOCK, a_crash_while_binding_is_a_failed_attempt),
-        Scenario::new(MOCK, a_crash_loop_ends),
-        Scenario::new(MOCK, a_runtime_that_stops_listening_is_replaced),
+        Scenario::new(CURRENT, without_auto_restart_an_exit_ends_every_call),
+        Scenario::new(CURRENT, without_auto_restart_a_cut_is_final),
+        Scenario::new(CURRENT, failed_attempts_are_told_until_one_works),
+        Scenario::new(CURRENT, a_crash_while_binding_is_a_failed_attempt),
+        Scenario::new(CURRENT, subscribers_go_on_after_a_failed_binding),
+        Scenario::new(CURRENT, a_crash_loop_ends),
+        Scenario::new(CURRENT, a_runtime_that_stops_listening_is_replaced),
     ]
 }
 
@@ -41,7 +43,7 @@ async fn threads_survive_kill_9(lab: Lab) -> Result<()> {
     let ade = lab.builder().auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
     let (mut events, statuses, id) = (ade.events(), thread.status_events(), thread.id());
-    assert_eq!(reply(&thread, "Order 7 {{unicode}}").await?, Cue::UNICODE);
+    assert_eq!(say(&thread, "Order 7 {{unicode}}").await?, Cue::UNICODE);
     // A read has the runtime write its transcript out.
     thread.history().await?;
 
@@ -53,7 +55,7 @@ async fn threads_survive_kill_9(lab: Lab) -> Result<()> {
     let error = fails(turn.finish().await, ErrorCode::TransportClosed, &[KILLED]);
     assert_eq!(error.reply().unwrap().text, Cue::HOLDING);
     // This call waits for the restart.
-    let recalled = reply(&thread, "{{recall}}").await?;
+    let recalled = say(&thread, "{{recall}}").await?;
     assert!(recalled.contains("Order 7"), "{recalled}");
     expect(&mut events, &["closed", KILLED, "restart 2 ok", "reconnected"]).await;
     assert_eq!(thread.id(), id);
@@ -139,7 +141,7 @@ async fn failed_attempts_are_told_until_one_works(lab: Lab) -> Result<()> {
         lab.runtime_process()?.kill();
         expect(&mut events, &failing).await;
         expect(&mut events, &["restart 3 ok", "reconnected"]).await;
-        assert_eq!(reply(&thread, "{{say Back}}").await?, "Back");
+        assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
     }
     std::fs::write(&failures, "1\n2\n3\n")?;
     lab.runtime_process()?.kill();
@@ -162,6 +164,21 @@ async fn a_crash_while_binding_is_a_failed_attempt(lab: Lab) -> Result<()> {
     let crash = "exited with code 4";
     expect(&mut events, &["closed", KILLED, crash, "restart 1 failed", crash, "gave up after 2"])
         .await;
+    Ok(ade.dispose().await?)
+}
+
+async fn subscribers_go_on_after_a_failed_binding(lab: Lab) -> Result<()> {
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    let (mut events, mut subscriber) = (ade.events(), thread.events());
+    lab.script(|script| script.answer("getSummary", Answer::error("too busy").times(1))).await?;
+    assert!(lab.runtime_process()?.kill());
+    expect(&mut events, &["closed", KILLED, "restart 1 ok", "reconnected"]).await;
+    assert!(ade.doctor().await?.recent_errors.iter().any(|error| error.scope == "rebind"));
+
+    let notice = json!({"type": "system_notice", "message": "Still here"}).to_string();
+    lab.control().await?.emit(&thread.id(), notice).await?;
+    while !subscriber.next().await.unwrap().json().contains("Still here") {}
     Ok(ade.dispose().await?)
 }
 
@@ -202,6 +219,6 @@ async fn a_runtime_that_stops_listening_is_replaced(lab: Lab) -> Result<()> {
     control.cut().await?;
     expect(&mut events, &["closed", "restart 1 ok", "reconnected"]).await;
     assert!(lab.processes()?.iter().all(|process| process.pid != old.pid));
-    assert_eq!(reply(&thread, "{{say Back}}").await?, "Back");
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
     Ok(ade.dispose().await?)
 }

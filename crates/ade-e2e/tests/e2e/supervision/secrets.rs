@@ -11,7 +11,8 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::{at_once, expect, files_in, launcher, reply};
+use super::{expect, files_in, launcher};
+use crate::support::{at_once, say};
 
 const GIVEN: &str = "given-header-secret";
 const SUPPLIED: &str = "supplied-header-secret";
@@ -51,7 +52,7 @@ async fn no_secret_is_ever_shown(lab: Lab) -> Result<()> {
     let ade = builder.start().await?;
     let thread = ade.threads().open("a", options.clone()).await?;
     let (all, mut events, live) = (ade.events(), ade.events(), thread.events());
-    assert!(reply(&thread, "{{tool host time {}}}").await?.contains("noon"));
+    assert!(say(&thread, "{{tool host time {}}}").await?.contains("noon"));
     let bad = McpServer::http("not a url").header("Authorization", GIVEN);
     let refused = ade.threads().open("b", lab.options().mcp_server("bad", bad)).await;
     show(&format!("{:#}", anyhow::Error::from(refused.unwrap_err())));

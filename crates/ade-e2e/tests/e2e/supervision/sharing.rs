@@ -9,14 +9,15 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 
 use super::ending::shutdown_lets_a_turn_end;
-use super::{CODEX, MOCK, another_host, at_once, builder_at, expect, fails, reply, until};
+use super::{another_host, builder_at, expect, fails, until};
+use crate::support::{CURRENT, EVERY_RUNTIME, at_once, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(CODEX, only_the_owner_stops_the_runtime),
-        Scenario::new(MOCK, an_adopter_outlives_the_process_that_started_the_runtime),
-        Scenario::new(MOCK, of_the_adopters_that_are_left_one_starts_a_runtime),
-        Scenario::new(MOCK, an_attached_client_only_reconnects),
+        Scenario::new(EVERY_RUNTIME, only_the_owner_stops_the_runtime),
+        Scenario::new(CURRENT, an_adopter_outlives_the_process_that_started_the_runtime),
+        Scenario::new(CURRENT, of_the_adopters_that_are_left_one_starts_a_runtime),
+        Scenario::new(CURRENT, an_attached_client_only_reconnects),
     ]
 }
 
@@ -38,7 +39,7 @@ async fn only_the_owner_stops_the_runtime(lab: Lab) -> Result<()> {
         guest.dispose().await?;
     }
     drop(lab.builder().start().await?);
-    assert_eq!(reply(&thread, "Order 7").await?, "You said: Order 7");
+    assert_eq!(say(&thread, "Order 7").await?, "You said: Order 7");
     assert_eq!(lab.runtime_process()?.pid, pid);
 
     let heir = lab.builder().auto_restart(at_once()).start().await?;
@@ -47,7 +48,7 @@ async fn only_the_owner_stops_the_runtime(lab: Lab) -> Result<()> {
     owner.dispose().await?;
     expect(&mut events, &["closed", "restart 1 ok", "reconnected"]).await;
     assert!(heir.owns_runtime() && lab.runtime_process()?.pid != pid);
-    assert!(reply(&inherited, "{{recall}}").await?.contains("Order 7"));
+    assert!(say(&inherited, "{{recall}}").await?.contains("Order 7"));
     fails(bystander.threads().list().await, ErrorCode::TransportClosed, &["auto_restart"]);
     bystander.dispose().await?;
     shutdown_lets_a_turn_end(&lab, &heir, &inherited).await
@@ -56,7 +57,7 @@ async fn only_the_owner_stops_the_runtime(lab: Lab) -> Result<()> {
 async fn an_adopter_outlives_the_process_that_started_the_runtime(lab: Lab) -> Result<()> {
     if let Some(home) = env::var_os("SHARED_HOME") {
         let ade = builder_at(&lab, home).start().await?;
-        reply(&ade.threads().open("a", lab.options()).await?, "Order 7").await?;
+        say(&ade.threads().open("a", lab.options()).await?, "Order 7").await?;
         if ade.owns_runtime() {
             ade.threads().open("ready", lab.options()).await?;
             std::future::pending::<()>().await;
@@ -75,7 +76,7 @@ async fn an_adopter_outlives_the_process_that_started_the_runtime(lab: Lab) -> R
     assert!(ade.owns_runtime());
     let pid = lab.runtime_process()?.pid;
     assert!(another_host().env("SHARED_HOME", lab.home()).status().await?.success());
-    assert_eq!(reply(&thread, "{{recall}}").await?, "Earlier: Order 7 | Order 7");
+    assert_eq!(say(&thread, "{{recall}}").await?, "Earlier: Order 7 | Order 7");
     assert_eq!(lab.runtime_process()?.pid, pid);
     Ok(ade.dispose().await?)
 }
@@ -97,11 +98,11 @@ async fn an_attached_client_only_reconnects(lab: Lab) -> Result<()> {
     let builder = builder_at(&lab, mock.home()).attach(mock.endpoint());
     let ade = builder.auto_restart(at_once().max_attempts(2)).start().await?;
     let (thread, mut events) = (ade.threads().open("a", lab.options()).await?, ade.events());
-    let turn = super::held_turn(&thread).await?;
+    let turn = held_turn(&thread).await?;
     mock.control().crash().await?;
     fails(turn.finish().await, ErrorCode::TransportClosed, &["restarted"]);
     expect(&mut events, &["closed", "reconnected"]).await;
-    assert_eq!(reply(&thread, "{{say Back}}").await?, "Back");
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
 
     mock.control().refuse(None).await?;
     mock.control().cut().await?;

@@ -13,16 +13,17 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::{MOCK, MOCKS, builder_at, expect, fails, launcher, reply, searching, target, until};
+use super::{builder_at, expect, fails, launcher, searching, target, until};
+use crate::support::{CURRENT, MOCKS, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCK, each_source_of_a_runtime_is_used),
-        Scenario::new(MOCK, a_failed_start_says_why),
-        Scenario::new(MOCK, the_version_is_judged),
+        Scenario::new(CURRENT, each_source_of_a_runtime_is_used),
+        Scenario::new(CURRENT, a_failed_start_says_why),
+        Scenario::new(CURRENT, the_version_is_judged),
         Scenario::new(MOCKS, switches_reach_the_runtime),
-        Scenario::new(MOCK, a_dropped_start_leaves_nothing),
-        Scenario::new(MOCK, the_runtime_outlives_the_thread_that_started_it),
+        Scenario::new(CURRENT, a_dropped_start_leaves_nothing),
+        Scenario::new(CURRENT, the_runtime_outlives_the_thread_that_started_it),
     ]
 }
 
@@ -158,7 +159,7 @@ async fn switches_reach_the_runtime(lab: Lab) -> Result<()> {
 
     let ade = lab.builder().instructions("Be brief.").start().await?;
     for (key, options) in [("a", lab.options()), ("b", lab.options().instructions("Be kind."))] {
-        reply(&ade.threads().open(key, options).await?, "Hello").await?;
+        say(&ade.threads().open(key, options).await?, "Hello").await?;
     }
     let messages = lab.control().await?.messages().await?;
     let instructions: Vec<_> = messages.iter().map(|sent| sent.instructions.as_deref()).collect();
@@ -185,7 +186,7 @@ async fn a_dropped_start_leaves_nothing(lab: Lab) -> Result<()> {
 
     lab.script(|script| script.answer("ade/initialize", Answer::normal())).await?;
     let (ade, thread) = lab.open("a").await?;
-    assert_eq!(reply(&thread, "{{say Up}}").await?, "Up");
+    assert_eq!(say(&thread, "{{say Up}}").await?, "Up");
     Ok(ade.dispose().await?)
 }
 
@@ -193,6 +194,6 @@ async fn the_runtime_outlives_the_thread_that_started_it(lab: Lab) -> Result<()>
     let (tokio, builder) = (tokio::runtime::Handle::current(), lab.builder());
     let ade = std::thread::spawn(move || tokio.block_on(builder.start())).join().unwrap()?;
     let thread = ade.threads().open("a", lab.options()).await?;
-    assert_eq!(reply(&thread, "{{say Alive}}").await?, "Alive");
+    assert_eq!(say(&thread, "{{say Alive}}").await?, "Alive");
     Ok(ade.dispose().await?)
 }

@@ -11,15 +11,16 @@ use futures_util::future::{join_all, try_join_all};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::{MOCK, MOCKS, at_once, expect, fails, held_turn, reply};
+use super::{expect, fails};
+use crate::support::{CURRENT, MOCKS, at_once, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCK, a_huge_line_and_a_flood_of_small_ones_arrive),
-        Scenario::new(MOCK, an_endless_line_fails_every_call),
-        Scenario::new(MOCK, strange_frames_do_not_disturb_a_turn),
-        Scenario::new(MOCK, noise_blocks_nothing),
-        Scenario::new(MOCK, trickled_replies_find_their_calls),
+        Scenario::new(CURRENT, a_huge_line_and_a_flood_of_small_ones_arrive),
+        Scenario::new(CURRENT, an_endless_line_fails_every_call),
+        Scenario::new(CURRENT, strange_frames_do_not_disturb_a_turn),
+        Scenario::new(CURRENT, noise_blocks_nothing),
+        Scenario::new(CURRENT, trickled_replies_find_their_calls),
         Scenario::new(MOCKS, events_are_polled_if_they_are_not_pushed),
     ]
 }
@@ -30,7 +31,7 @@ async fn a_huge_line_and_a_flood_of_small_ones_arrive(lab: Lab) -> Result<()> {
     let flood = Reply::text("before ").events([line], LINES).say("after");
     lab.script(|script| script.on("flood of lines", flood)).await?;
     let (ade, thread) = lab.open("a").await?;
-    assert_eq!(reply(&thread, "{{flood 1 20000000}}").await?.len(), 20_000_000);
+    assert_eq!(say(&thread, "{{flood 1 20000000}}").await?.len(), 20_000_000);
     let (mut turn, mut arrived) = (thread.send("flood of lines").await?, 0);
     while let Some(envelope) = turn.next().await {
         arrived += match envelope.event() {
@@ -85,7 +86,7 @@ async fn strange_frames_do_not_disturb_a_turn(lab: Lab) -> Result<()> {
     lab.script(|script| script.on("strange", strange)).await?;
     let (ade, thread) = lab.open("a").await?;
     let (live, events) = (thread.events(), ade.events());
-    assert_eq!(reply(&thread, "strange").await?, "one two");
+    assert_eq!(say(&thread, "strange").await?, "one two");
 
     let history = thread.history().await?;
     let export: Vec<_> = ade.threads().export("a").await?.try_collect().await?;
@@ -106,7 +107,7 @@ async fn noise_blocks_nothing(lab: Lab) -> Result<()> {
     lab.script(|script| script.noise_at_start(NOISE).on("noisy", noisy).on("die", dying)).await?;
     let (ade, thread) = lab.open("a").await?;
     let mut events = ade.events();
-    assert_eq!(reply(&thread, "noisy").await?, "one two");
+    assert_eq!(say(&thread, "noisy").await?, "one two");
 
     let died = async { thread.send("die").await?.finish().await }.await;
     let error = fails(died, ErrorCode::TransportClosed, &["code 9", "last words"]);
@@ -141,7 +142,7 @@ async fn trickled_replies_find_their_calls(lab: Lab) -> Result<()> {
     assert!(control.calls_of("malformed").await?.is_empty());
 
     lab.script(|script| script.trickle(1).answer("send", Answer::normal())).await?;
-    assert_eq!(reply(&threads[1], "{{unicode}}").await?, Cue::UNICODE);
+    assert_eq!(say(&threads[1], "{{unicode}}").await?, Cue::UNICODE);
     Ok(ade.dispose().await?)
 }
 
@@ -150,7 +151,7 @@ async fn events_are_polled_if_they_are_not_pushed(lab: Lab) -> Result<()> {
     lab.script(|script| script.answer("personalChats.subscribeEvents", refusal)).await?;
     let ade = lab.builder().auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
-    assert_eq!(reply(&thread, "{{count 3 0}}").await?, "1 2 3 ");
+    assert_eq!(say(&thread, "{{count 3 0}}").await?, "1 2 3 ");
     let report = ade.doctor().await?;
     assert_eq!((report.ok, report.events.mode), (true, EventMode::Drain));
     assert_eq!(report.recent_errors[0].scope, "events.subscribe");

@@ -10,7 +10,8 @@ use ade_sdk::{
 use anyhow::Result;
 use serde_json::json;
 
-use super::support::{MOCKS, calls, folder, refused, say, stored, symlink, warnings};
+use super::support::{calls, folder, refused, stored, symlink, warnings};
+use crate::support::{MOCKS, say};
 
 /// One blue pixel.
 const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\

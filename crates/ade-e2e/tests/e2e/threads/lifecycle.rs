@@ -8,9 +8,8 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;
 
-use super::support::{
-    CURRENT, EVERY_RUNTIME, behind_its_back, changes, forget, refused, say, so_far, stored,
-};
+use super::support::{behind_its_back, changes, forget, refused, so_far, stored};
+use crate::support::{CURRENT, EVERY_RUNTIME, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

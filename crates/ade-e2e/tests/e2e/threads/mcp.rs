@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario, suite};
 use ade_sdk::session::Enforcement;
 use ade_sdk::{
-    AdeBuilder, AutoRestart, ClientEvent, Decision, ErrorCode, Fallback, Headers, McpServer,
-    McpServers, OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
+    AdeBuilder, ClientEvent, Decision, ErrorCode, Fallback, Headers, McpServer, McpServers,
+    OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
 };
 use anyhow::Result;
 use axum::Json;
@@ -16,7 +15,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::support::{CURRENT, calls, forget, refused, say, store_file, stored, warnings};
+use super::support::{calls, forget, refused, store_file, stored, warnings};
+use crate::support::{CURRENT, at_once, say};
 
 const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 
@@ -229,7 +229,7 @@ async fn headers_outlive_a_crash(lab: Lab) -> Result<()> {
         let next = || ("X-Badge".to_owned(), ASKED.fetch_add(1, Ordering::Relaxed).to_string());
         Headers::from_iter((server == "gate").then(next))
     });
-    let ade = rotating.auto_restart(AutoRestart::new().backoff(Duration::ZERO)).start().await?;
+    let ade = rotating.auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", options.clone()).await?;
     assert_eq!(badge(&thread, "gate").await?, "0");
     let mut events = ade.events();

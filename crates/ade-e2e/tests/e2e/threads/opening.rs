@@ -13,9 +13,8 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use super::support::{
-    EVERY_RUNTIME, MOCKS, calls, changes, folder, forget, refused, say, stored, symlink, warnings,
-};
+use super::support::{calls, changes, folder, forget, refused, stored, symlink, warnings};
+use crate::support::{EVERY_RUNTIME, MOCKS, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

@@ -10,7 +10,8 @@ use ade_sdk::{
 use anyhow::Result;
 use serde_json::json;
 
-use super::support::{CURRENT, calls, refused, stored, symlink};
+use super::support::{calls, refused, stored, symlink};
+use crate::support::CURRENT;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::mcp::{badge, serve, supplying};
-use super::support::{MOCKS, calls, refused, say, store_file, stored};
+use super::support::{calls, refused, store_file, stored};
+use crate::support::{MOCKS, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

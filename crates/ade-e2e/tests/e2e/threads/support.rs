@@ -5,21 +5,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use ade_e2e::raw::RawClient;
-use ade_e2e::{Agent, Backends, Lab, suite};
-use ade_sdk::{ClientEvent, Error, ErrorCode, Message, Subscription, Thread, ThreadChange};
+use ade_e2e::{Lab, suite};
+use ade_sdk::{ClientEvent, Error, ErrorCode, Subscription, Thread, ThreadChange};
 use anyhow::Result;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
-
-/// For what does not depend on the provider.
-pub(super) const EVERY_RUNTIME: Backends = Backends::ALL.only(&[Agent::Codex]);
-pub(super) const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
-pub(super) const CURRENT: Backends = Backends::CURRENT.only(&[Agent::Codex]);
-
-/// The reply to a message.
-pub(super) async fn say(thread: &Thread, message: impl Into<Message>) -> Result<String> {
-    Ok(thread.send(message).await?.finish().await?.text)
-}
 
 /// Asserts that a call failed with this code, and that the message has these words.
 #[track_caller]

@@ -8,7 +8,8 @@ use ade_sdk::{
 };
 use anyhow::Result;
 
-use super::support::{EVERY_RUNTIME, MOCKS, calls, forget, refused, say, so_far, stored, warnings};
+use super::support::{calls, forget, refused, so_far, stored, warnings};
+use crate::support::{EVERY_RUNTIME, MOCKS, say};
 
 const OTHER_CODEX: &str = "openai/gpt-5.6-sol";
 

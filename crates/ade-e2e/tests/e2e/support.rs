@@ -1,0 +1,57 @@
+//! What the scenarios of several topics share.
+
+use std::time::Duration;
+
+use ade_e2e::{Agent, Backends};
+use ade_sdk::{AutoRestart, Event, Message, Thread, Turn};
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+
+/// For what does not depend on the provider.
+pub(crate) const EVERY_RUNTIME: Backends = Backends::ALL.only(&[Agent::Codex]);
+pub(crate) const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
+pub(crate) const CURRENT: Backends = Backends::CURRENT.only(&[Agent::Codex]);
+
+pub(crate) fn at_once() -> AutoRestart {
+    AutoRestart::new().backoff(Duration::ZERO)
+}
+
+/// The text of the reply to `message`.
+pub(crate) async fn say(thread: &Thread, message: impl Into<Message>) -> Result<String> {
+    Ok(thread.send(message).await?.finish().await?.text)
+}
+
+/// What the model says to `{{count}}`.
+pub(crate) fn counted(to: usize) -> String {
+    (1..=to).map(|n| format!("{n} ")).collect()
+}
+
+pub(crate) async fn next_text(turn: &mut Turn) -> Option<String> {
+    loop {
+        if let Event::Text(delta) = turn.next().await?.event() {
+            return Some(delta.text.clone());
+        }
+    }
+}
+
+/// Begins a turn, and returns when the model is halfway through it.
+pub(crate) async fn held_turn(thread: &Thread) -> Result<Turn> {
+    let mut turn = thread.send("{{hold}}").await?;
+    next_text(&mut turn).await.context("the turn ended without a word")?;
+    Ok(turn)
+}
+
+pub(crate) async fn until_idle(thread: &Thread) -> Result<()> {
+    while let Some(turn) = thread.current_turn().await? {
+        turn.finish().await?;
+    }
+    Ok(())
+}
+
+/// Signals a process, or with a minus sign a group.
+pub(crate) async fn signal(name: &str, id: &str) -> Result<()> {
+    let sent =
+        Command::new("sh").args(["-c", r#"kill -s "$0" -- "$1""#, name, id]).status().await?;
+    ensure!(sent.success(), "could not send {name} to {id}");
+    Ok(())
+}
