@@ -147,14 +147,13 @@ impl Gate {
         self.handover = false;
         let index = ours.or(named).unwrap_or_else(|| self.push(None));
         let stage = named.map_or(Stage::Announced, |named| self.open[named].stage);
-        let turn = &mut self.open[index];
-        (turn.claim, turn.id) = (None, echo.turn_id.clone());
-        turn.stage = stage.max(Stage::Announced);
+        let Open { number, .. } = self.open.remove(index);
         // If the start came before the echo, the turn has been open twice.
-        let number = turn.number;
-        self.open
-            .retain(|turn| turn.number == number || turn.id.is_none() || turn.id != echo.turn_id);
-        self.find(|turn| turn.number == number)
+        self.open.retain(|turn| turn.id.is_none() || turn.id != echo.turn_id);
+        // Turns are kept in the order of their echoes, which is all that tells Codex's apart.
+        let (id, stage) = (echo.turn_id.clone(), stage.max(Stage::Announced));
+        self.open.push(Open { number, id, stage, claim: None });
+        Some(self.open.len() - 1)
     }
 
     fn start(&mut self, id: &str) -> usize {
