@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{CancelSteer, Interrupt, InterruptWithMode};
+use ade_protocol::config::Provider;
 use ade_protocol::outcome::{Interruption, StopMode};
 use tokio::time::timeout;
 
@@ -51,6 +52,12 @@ impl Conversation {
         self.ready().await?;
         let has_started = self.until(|state| match (state.gate.moment(), &target) {
             (_, Target::Turn(turn)) if !state.gate.is_open(*turn) => Some(()),
+            (Moment::Running(running), _)
+                if matches!(state.record.provider, Provider::Claude | Provider::OpenCode)
+                    && !state.gate.is_working_on(running) =>
+            {
+                None
+            }
             (Moment::Running(running), Target::Turn(turn)) => (running == *turn).then_some(()),
             (Moment::Running(_) | Moment::Idle, Target::Thread(_)) => Some(()),
             _ => None,

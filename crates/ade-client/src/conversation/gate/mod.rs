@@ -44,6 +44,9 @@ enum Stage {
     Announced,
     /// The provider has started, and has named the turn.
     Started,
+    /// The provider has shown that it works on the message. An interrupt that comes sooner can
+    /// overtake the message, which Claude or OpenCode then answers all the same.
+    Working,
     /// The closing status has come, and `done` is next.
     Closing,
 }
@@ -128,6 +131,8 @@ impl Gate {
             self.handover |= has_started && is_queued && self.current().is_none();
         } else if has_started && event.ends_turn() {
             turn.stage = Stage::Closing;
+        } else if turn.stage == Stage::Started && id.is_some() && comes_from_provider(event) {
+            turn.stage = Stage::Working;
         }
         Some(number)
     }
@@ -161,7 +166,10 @@ impl Gate {
         let index =
             self.named(id).or_else(|| self.unnamed().next()).unwrap_or_else(|| self.push(None));
         let turn = &mut self.open[index];
-        (turn.id, turn.stage) = (Some(id.to_owned()), Stage::Started);
+        turn.id = Some(id.to_owned());
+        if turn.stage != Stage::Working {
+            turn.stage = Stage::Started;
+        }
         let number = turn.number;
         if !turn.is_leftover() {
             self.handover = false;
@@ -269,6 +277,11 @@ impl Gate {
         self.find(|turn| turn.number == number && turn.stage == Stage::Written).is_none()
     }
 
+    /// Whether the provider itself has shown that it got this turn's message.
+    pub(super) fn is_working_on(&self, number: TurnNumber) -> bool {
+        self.find(|turn| turn.number == number && turn.stage == Stage::Working).is_some()
+    }
+
     /// The turn that runs, or is about to.
     pub(super) fn current_turn(&self) -> Option<TurnNumber> {
         let index = self.current().or_else(|| self.find(|turn| turn.stage == Stage::Written))?;
@@ -286,7 +299,9 @@ impl Gate {
     /// The state of the turns alone, which is what an interrupt goes by.
     pub(super) fn moment(&self) -> Moment {
         match self.current().map(|index| &self.open[index]) {
-            Some(turn) if turn.stage == Stage::Started => Moment::Running(turn.number),
+            Some(Open { stage: Stage::Started | Stage::Working, number, .. }) => {
+                Moment::Running(*number)
+            }
             Some(turn) if turn.stage == Stage::Announced => Moment::Starting,
             None if self.find(|turn| turn.stage == Stage::Written).is_some() => Moment::Starting,
             None if !self.handover && self.open.is_empty() => Moment::Idle,
@@ -302,6 +317,20 @@ impl Gate {
             moment => moment,
         }
     }
+}
+
+/// Claude's first is its context usage, before it asks the model. OpenCode's is the first step.
+fn comes_from_provider(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::ContextUsage(_)
+            | Event::StepBoundary(_)
+            | Event::Text(_)
+            | Event::Reasoning(_)
+            | Event::ToolCall(_)
+            | Event::ApprovalRequest(_)
+            | Event::ApiRetry(_)
+    )
 }
 
 /// Whether an error is the runtime's way to refuse a message because a turn runs.

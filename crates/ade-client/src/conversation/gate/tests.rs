@@ -68,6 +68,21 @@ fn a_codex_turn_can_be_interrupted_only_once_it_is_named() {
 }
 
 #[test]
+fn claude_works_on_a_turn_only_once_it_has_reported_on_that_turn() {
+    let report = |id| event(json!({"type": "context_usage", "turnId": id}));
+    let (mut gate, _) = Gate::running("a");
+    gate.see(done("completed", "a"));
+    let turn = gate.send("next");
+    let activity = event(json!({"type": "activity", "turnId": "b"}));
+    for early in [echo("next", Some("b")), status("started", Some("b")), activity, report("a")] {
+        gate.see(early);
+        assert!(!gate.is_working_on(turn));
+    }
+    gate.see(report("b"));
+    assert_eq!((gate.is_working_on(turn), gate.moment()), (true, Running(turn)));
+}
+
+#[test]
 fn of_two_codex_echoes_the_later_is_refused_and_the_earlier_starts() {
     for we_win in [true, false] {
         let mut gate = Gate::default();
