@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 
-use crate::workspace::{LAUNCHER, Workspace, exec, run, stdout};
+use crate::workspace::{LAB_BINARIES, LAUNCHER, Workspace, exec, run, stdout};
 
 /// What the name of every scenario on the real runtime contains.
 const REAL: &str = "::real::";
@@ -126,7 +126,7 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             Ok(())
         }
         Task::Lab { backend, publish, command } => {
-            let programs = workspace.build(&workspace.lab_binaries(), &[])?;
+            let programs = workspace.build(&LAB_BINARIES, &[])?;
             let install = if backend.starts_with("real::") { "all" } else { "nothing" };
             let mut sandbox = workspace.sandbox(&programs, install)?;
             sandbox.args(publish.map(|port| format!("--publish={port}")));
@@ -153,7 +153,7 @@ fn test_e2e(workspace: &Workspace, options: &E2e) -> Result<()> {
         ensure!(suites.contains(name), "there is no suite {name}; choose from {suites:?}");
         suites = vec![name.clone()];
     }
-    let programs = workspace.build(&workspace.lab_binaries(), &suites)?;
+    let programs = workspace.build(&LAB_BINARIES, &suites)?;
     let mut selection = options.filters.clone();
     if options.mock_only {
         selection.push(format!("--skip={REAL}"));

@@ -12,6 +12,8 @@ use serde_json::Value;
 const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
 const BUILD: [&str; 2] = ["build", "--message-format=json-render-diagnostics"];
 pub(crate) const LAUNCHER: &str = "ade-lab";
+/// What a scenario or a person may start in a lab, besides the real runtime.
+pub(crate) const LAB_BINARIES: [&str; 4] = [LAUNCHER, "ade-demo", "ade-mock", "ade-chat"];
 const MOCK_PROFILES: [&str; 2] = ["1.2.77", "current"];
 
 pub(crate) struct Workspace {
@@ -63,15 +65,6 @@ impl Workspace {
         let is_suite = |target: &&Value| target["kind"][0] == "test" && target["test"] == false;
         let suites = self.targets("ade-e2e").filter(is_suite);
         suites.filter_map(|target| target["name"].as_str().map(Into::into)).collect()
-    }
-
-    /// What a scenario or a person may start in a lab, besides the real runtime.
-    pub(crate) fn lab_binaries(&self) -> Vec<&'static str> {
-        let has_chat = self.targets("ade-cli").any(|target| target["name"] == "ade-chat");
-        [LAUNCHER, "ade-demo", "ade-mock"]
-            .into_iter()
-            .chain(has_chat.then_some("ade-chat"))
-            .collect()
     }
 
     pub(crate) fn test(&self) -> Result<()> {
