@@ -8,7 +8,7 @@ mod reply;
 mod request;
 mod stream;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -111,17 +111,18 @@ impl Model {
 
     /// Each message that the model has received, oldest first, without the history resent with it.
     pub fn messages(&self) -> Vec<String> {
-        let requests = self.requests();
-        let mut messages = Vec::new();
-        for (index, request) in requests.iter().enumerate() {
-            let histories = requests[..index].iter().map(|earlier| &earlier.messages);
-            let known = histories.filter(|history| request.messages.starts_with(history));
-            let mut known = known.map(Vec::len).max().unwrap_or(0);
-            if request.tool_output.is_none() {
+        // By count and not by place, since a replay after a restart can reorder the history.
+        let (mut messages, mut known) = (Vec::new(), HashMap::<String, usize>::new());
+        for request in self.requests() {
+            let mut counts = HashMap::<&str, usize>::new();
+            for (place, message) in (1..).zip(&request.messages) {
+                let count = *counts.entry(message).and_modify(|count| *count += 1).or_insert(1);
+                let most = known.entry(message.clone()).or_default();
                 // Another thread may have said the same, but the newest message is this one's.
-                known = known.min(request.messages.len().saturating_sub(1));
+                let is_newest = place == request.messages.len() && request.tool_output.is_none();
+                messages.extend((is_newest || count > *most).then(|| message.clone()));
+                *most = count.max(*most);
             }
-            messages.extend_from_slice(&request.messages[known..]);
         }
         messages
     }
