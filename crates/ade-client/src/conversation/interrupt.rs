@@ -7,7 +7,7 @@ use ade_protocol::ErrorCode;
 use ade_protocol::action::{CancelSteer, Interrupt, InterruptWithMode};
 use ade_protocol::config::Provider;
 use ade_protocol::outcome::{Interruption, StopMode};
-use tokio::time::timeout;
+use tokio::time::{sleep_until, timeout};
 
 use super::gate::{Hold, Moment, TurnNumber};
 use super::{Conversation, Held};
@@ -20,6 +20,9 @@ const END_WAIT: Duration = Duration::from_secs(5);
 const TRIES: usize = 8;
 /// Codex reports its tokens just before `done`. A turn that is about to complete is left to do so.
 const BUDGET_GRACE: Duration = Duration::from_millis(300);
+/// The runtime winds an interrupted Claude turn up after its `done`, and no event marks the end.
+/// It then starts whatever is queued, and drops the whole queue if another turn has begun.
+const WIND_UP: Duration = Duration::from_secs(2);
 
 /// What an interrupt is aimed at.
 #[derive(Debug, Clone)]
@@ -105,6 +108,14 @@ impl Conversation {
         match mode {
             StopMode::DropQueue => self.call(&Interrupt::new()).await,
             mode => self.call_listed(&InterruptWithMode::new(mode)).await,
+        }
+    }
+
+    /// Waits until messages that an interrupt dropped can safely go back into the queue.
+    pub(crate) async fn wound_up(&self) {
+        let dropped_at = self.state().queue_dropped_at;
+        if let Some(dropped_at) = dropped_at {
+            sleep_until(dropped_at + WIND_UP).await;
         }
     }
 
