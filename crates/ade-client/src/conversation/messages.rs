@@ -8,7 +8,7 @@ use ade_protocol::action::{Action, RerunLastTurn, SendMessage, Steer};
 use ade_protocol::outcome::{Rollback, SteerReceipt, Verdict};
 use tokio::time::timeout;
 
-use super::gate::{Claim, Hold, Moment};
+use super::gate::{Claim, Hold, Moment, TurnNumber};
 use super::state::State;
 use super::{Conversation, Held, Lapse, Placed, Slot};
 use crate::{Error, ErrorKind, Result, Subscription};
@@ -31,6 +31,12 @@ impl Begun {
         let (events, text_before) = slot.subscribe();
         Self { slot, events, text_before }
     }
+}
+
+/// Where a steer is expected to land.
+enum Aim {
+    NewTurn(Arc<Slot>),
+    Running(TurnNumber),
 }
 
 impl Conversation {
@@ -84,16 +90,39 @@ impl Conversation {
 
     pub(crate) async fn steer(self: &Arc<Self>, mut steer: Steer) -> Result<SteerReceipt> {
         let claim = self.state().outbox.mark(&steer.text, &mut steer.metadata);
-        let (slot, held) = self
-            .admit(|state| match state.gate.moment_for_message() {
-                Moment::Idle => {
-                    let turn = state.gate.claim(claim.clone());
-                    Some(Ok(Some(state.slot(turn))))
+        loop {
+            let (aim, held) = self
+                .admit(|state| match state.gate.moment_for_message() {
+                    Moment::Idle => {
+                        let turn = state.gate.claim(claim.clone());
+                        Some(Ok(Aim::NewTurn(state.slot(turn))))
+                    }
+                    Moment::Running(turn) => Some(Ok(Aim::Running(turn))),
+                    Moment::Starting | Moment::Unsettled => None,
+                })
+                .await?;
+            match (self.offer_steer(steer.clone(), claim.clone(), &aim, held).await, aim) {
+                // Codex has ended the turn, and the `done` is on its way.
+                (Err(late), Aim::Running(turn)) if late.to_string().contains("no active turn") => {
+                    let has_ended = self.until(|state| (!state.gate.is_open(turn)).then_some(()));
+                    timeout(SETTLE_LIMIT, has_ended).await.map_err(|_| late)??;
                 }
-                Moment::Running(_) => Some(Ok(None)),
-                Moment::Starting | Moment::Unsettled => None,
-            })
-            .await?;
+                (answer, _) => return answer,
+            }
+        }
+    }
+
+    async fn offer_steer(
+        self: &Arc<Self>,
+        steer: Steer,
+        claim: Claim,
+        aim: &Aim,
+        held: Held,
+    ) -> Result<SteerReceipt> {
+        let slot = match aim {
+            Aim::NewTurn(slot) => Some(slot.clone()),
+            Aim::Running(_) => None,
+        };
         let this = self.clone();
         let written = async move {
             let _held = held;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_mock::Cue;
+use ade_mock::{Answer, Cue};
 use ade_sdk::{
     ErrorCode, ErrorKind, Event, MAX_MESSAGE_BYTES, Permissions, StopMode, Thread, Turn, TurnStatus,
 };
@@ -22,6 +22,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
         Scenario::new(Backends::MOCKS.only(claude), a_dead_runtimes_queue_is_not_sent_again),
         Scenario::new(Backends::MOCKS.only(claude), a_full_queue_refuses),
+        Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
         Scenario::new(Backends::CURRENT, retry_and_edit),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),
         Scenario::new(Backends::MOCKS.only(claude), bad_messages_are_refused),
@@ -164,6 +165,22 @@ async fn a_displaced_message_is_sent_again(lab: Lab) -> Result<()> {
     assert!(!crossing.await?.queued);
     until_idle(&thread).await?;
     assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "crossing", "queued"]);
+    Ok(ade.dispose().await?)
+}
+
+async fn a_late_steer_begins_the_next_turn(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let (_turn, control) = (held_turn(&thread).await?, lab.control().await?);
+    control.answer("steer", Answer::error("no active turn to steer").times(1)).await?;
+    let end_the_turn = async {
+        control.wait_for_calls("steer", 1).await?;
+        lab.release().await
+    };
+    let (steered, ended) = tokio::join!(thread.steer("late"), end_the_turn);
+    ended?;
+    assert!(!steered?.queued);
+    until_idle(&thread).await?;
+    assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "late"]);
     Ok(ade.dispose().await?)
 }
 
