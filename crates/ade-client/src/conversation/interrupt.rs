@@ -7,7 +7,7 @@ use ade_protocol::ErrorCode;
 use ade_protocol::action::{CancelSteer, Interrupt, InterruptWithMode};
 use ade_protocol::config::Provider;
 use ade_protocol::outcome::{Interruption, StopMode};
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::gate::{Hold, Moment, TurnNumber};
 use super::{Conversation, Held};
@@ -20,8 +20,8 @@ const END_WAIT: Duration = Duration::from_secs(5);
 const TRIES: usize = 8;
 /// Codex reports its tokens just before `done`. A turn that is about to complete is left to do so.
 const BUDGET_GRACE: Duration = Duration::from_millis(300);
-/// The runtime winds an interrupted Claude turn up after its `done`, and no event marks the end.
-/// It then starts whatever is queued, and drops the whole queue if another turn has begun.
+/// The runtime goes on reading an interrupted Claude turn for up to a second after its `done`, and
+/// no event marks the end. A turn begun sooner can get its text, or fail and lose the queue.
 const WIND_UP: Duration = Duration::from_secs(2);
 
 /// What an interrupt is aimed at.
@@ -39,13 +39,23 @@ impl Conversation {
         self: &Arc<Self>,
         target: Target,
     ) -> impl Future<Output = Result<Interruption>> + use<> {
-        let held = Held::new(self, &mut self.state(), Hold::Pause);
+        let mut state = self.state();
+        let held = Held::new(self, &mut state, Hold::Pause);
+        let has_wind_up = state.record.provider == Provider::Claude
+            && match target {
+                Target::Turn(turn) => state.gate.is_open(turn),
+                Target::Thread(_) => state.gate.is_busy(),
+            };
+        drop(state);
         let (this, (answer, answered)) = (self.clone(), tokio::sync::oneshot::channel());
         self.shared.spawn(async move {
             let outcome = this.stop(target).await;
-            drop(held);
+            let held = has_wind_up.then_some(held);
             if let Err(Err(unheard)) = answer.send(outcome) {
                 this.shared.report("interrupt", &unheard);
+            }
+            if let Some(_held) = held {
+                sleep(WIND_UP).await;
             }
         });
         async { answered.await.unwrap_or_else(|_| Err(Error::disposed())) }
@@ -112,11 +122,8 @@ impl Conversation {
     }
 
     /// Waits until messages that an interrupt dropped can safely go back into the queue.
-    pub(crate) async fn wound_up(&self) {
-        let dropped_at = self.state().queue_dropped_at;
-        if let Some(dropped_at) = dropped_at {
-            sleep_until(dropped_at + WIND_UP).await;
-        }
+    pub(crate) async fn wound_up(&self) -> Result<()> {
+        self.until(|state| (!state.gate.is_paused()).then_some(())).await
     }
 
     /// Keeps a thread whose budget has run out from reaching the model again.

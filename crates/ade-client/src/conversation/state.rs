@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use ade_protocol::action::Steer;
 use ade_protocol::config::McpServers;
-use ade_protocol::event::{BudgetExceeded, QueueRecoveryState, Status, TurnStatus};
+use ade_protocol::event::{BudgetExceeded, Status, TurnStatus};
 use ade_protocol::input::Request;
 use ade_protocol::transcript::{QueueFold, Usage, UsageFold};
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use ade_store::Record;
-use tokio::time::Instant;
 
 use super::catch_up::Behind;
 use super::gate::{Gate, Hold, TurnNumber};
@@ -42,8 +41,6 @@ pub(crate) struct State {
     pub(super) may_recreate: bool,
     pub(super) gate: Gate,
     pub(super) queue: QueueFold,
-    /// When an interrupt last dropped messages that can be restored.
-    pub(super) queue_dropped_at: Option<Instant>,
     pub(super) outbox: Outbox,
     pub(super) requests: Requests,
     /// Whether the last summary showed an open request. A plan approval outlives its turn.
@@ -76,7 +73,6 @@ impl State {
             may_recreate: false,
             gate: Gate::default(),
             queue: QueueFold::default(),
-            queue_dropped_at: None,
             outbox: Outbox::new(),
             requests: Requests::default(),
             is_awaiting_input: false,
@@ -144,9 +140,6 @@ impl State {
                 if let Some(title) = meta.title.change() {
                     self.record.title = title.cloned();
                 }
-            }
-            Event::QueueRecovery(recovery) if recovery.state == QueueRecoveryState::Available => {
-                self.queue_dropped_at = Some(Instant::now());
             }
             Event::Done(done) => {
                 self.due.push(Due::SaveUsage);

@@ -81,11 +81,11 @@ impl Queue {
     /// Puts back the messages that the last interrupt dropped, and returns how many. Claude allows
     /// this for 8 s, and a call in the first 2 s waits them out. They run after the next turn.
     pub async fn restore(&self) -> Result<u64> {
+        self.0.conversation.wound_up().await?;
         let queue = self.0.conversation.stored_queue().await?;
         let id = queue.recovery_id().ok_or_else(|| {
             Error::invalid("no interrupt has dropped any messages, so there are none to restore")
         })?;
-        self.0.conversation.wound_up().await;
         let outcome = self.0.conversation.call_listed(&RestoreCancelledQueue::new(id)).await?;
         match outcome.restored {
             true => Ok(outcome.restored_count),

@@ -292,6 +292,10 @@ impl Gate {
         self.handover || !self.open.is_empty() || self.requeues > 0
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        self.pauses > 0
+    }
+
     pub(super) fn is_writing(&self) -> bool {
         self.messages > 0
     }
@@ -312,7 +316,7 @@ impl Gate {
     /// The same for a message, which also has to wait for our own calls.
     pub(super) fn moment_for_message(&self) -> Moment {
         match self.moment() {
-            _ if self.pauses > 0 => Moment::Unsettled,
+            _ if self.is_paused() => Moment::Unsettled,
             Moment::Idle if self.is_writing() => Moment::Unsettled,
             moment => moment,
         }
