@@ -111,15 +111,15 @@ impl Model {
 
     /// Each message that the model has received, oldest first, without the history resent with it.
     pub fn messages(&self) -> Vec<String> {
-        // By count and not by place, since a replay after a restart can reorder the history.
+        // By count and not by place, since a replay after a restart stands in for some of them.
         let (mut messages, mut known) = (Vec::new(), HashMap::<String, usize>::new());
         for request in self.requests() {
             let mut counts = HashMap::<&str, usize>::new();
-            for (place, message) in (1..).zip(&request.messages) {
+            for (place, message) in (1..).zip(&request.said) {
                 let count = *counts.entry(message).and_modify(|count| *count += 1).or_insert(1);
                 let most = known.entry(message.clone()).or_default();
                 // Another thread may have said the same, but the newest message is this one's.
-                let is_newest = place == request.messages.len() && request.tool_output.is_none();
+                let is_newest = place == request.said.len() && request.tool_output.is_none();
                 messages.extend((is_newest || count > *most).then(|| message.clone()));
                 *most = count.max(*most);
             }

@@ -47,6 +47,8 @@ pub struct Request {
     pub model: String,
     /// The user's messages, oldest first, without what the provider adds.
     pub messages: Vec<String>,
+    /// Those that are not part of a replay, which also lists messages that are still queued.
+    pub(super) said: Vec<String>,
     /// The output of the tool call that this request follows up, if it does.
     pub tool_output: Option<String>,
     /// The names of the tools on offer. Codex does not list MCP tools.
@@ -66,6 +68,7 @@ impl Request {
             agent,
             model: body["model"].as_str().unwrap_or_default().into(),
             messages: Vec::new(),
+            said: Vec::new(),
             tool_output: None,
             tools: items(&body["tools"]).iter().filter_map(name).collect(),
             images: 0,
@@ -117,7 +120,10 @@ impl Request {
             }
             said = message;
         }
-        self.messages.extend((!said.is_empty()).then(|| said.into()));
+        if !said.is_empty() {
+            self.messages.push(said.into());
+            self.said.push(said.into());
+        }
         self.tool_output = None;
     }
 

@@ -11,15 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::audit::{Expected, Journal};
 use super::within;
-use crate::{Agent, Backend, Lab};
+use crate::Lab;
 
 pub(super) struct Actor {
     thread: Thread,
     journal: Arc<Journal>,
     rng: Rng,
     interrupts: bool,
-    /// The runtime can put what an interrupted Claude still says under the next turn's id.
-    may_get_leftovers: bool,
     /// Milliseconds between two words of a reply.
     pace: u64,
 }
@@ -33,9 +31,8 @@ impl Actor {
         interrupts: bool,
     ) -> Self {
         let pace = if lab.backend().is_real() { 60 } else { 2 };
-        let may_get_leftovers = interrupts && lab.backend() == Backend::real(Agent::Claude);
         let (thread, journal) = (thread.clone(), journal.clone());
-        Self { thread, journal, rng, interrupts, may_get_leftovers, pace }
+        Self { thread, journal, rng, interrupts, pace }
     }
 
     pub(super) async fn run(mut self, stop: CancellationToken) -> Result<()> {
@@ -122,13 +119,12 @@ impl Actor {
         let outcome = turn.finish().await;
         self.journal.count(|tally| tally.turns += 1);
         let whole: String = (1..=words).map(|n| format!("{n} ")).collect();
-        let may_differ = is_steered || self.may_get_leftovers;
-        ensure!(may_differ || whole.starts_with(&text), "{message} said {text:?}");
+        ensure!(is_steered || whole.starts_with(&text), "{message} said {text:?}");
         let reply = outcome?;
         ensure!(is_done && reply.text == text, "{message} streamed {text:?}, but gave {reply:?}");
         match reply.status {
             TurnStatus::Completed => {
-                ensure!(may_differ || text == whole, "{message} said only {text:?}");
+                ensure!(is_steered || text == whole, "{message} said only {text:?}");
                 self.journal.expect(message, Expected::Once);
                 self.journal.note_completion();
             }
