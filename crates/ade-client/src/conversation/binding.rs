@@ -182,6 +182,7 @@ impl Conversation {
             let old = std::mem::replace(&mut state.record, record).session_id;
             (old != state.record.session_id).then(|| {
                 state.fail_turns(&Error::lost_session(&self.key));
+                state.queue = Default::default();
                 state.usage.begin_session();
                 (state.delivered, state.caught_up) = (Cursor::START, Cursor::START);
                 old

@@ -81,8 +81,8 @@ impl State {
         let Some(behind) = self.behind.take_if(|behind| !behind.is_overtaken) else { return false };
         if behind.lapse > Lapse::Gap && !was_running {
             self.gate.abandon_shown();
-            self.queue = Default::default();
-            self.outbox.forget_queue();
+            self.lose_queue();
+            self.outbox.keep_only(self.queue.messages());
             self.end_abandoned(unfinished);
         }
         self.due.push(Due::SaveUsage);

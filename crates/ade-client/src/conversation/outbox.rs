@@ -10,6 +10,7 @@ use ade_protocol::Event;
 use ade_protocol::action::Steer;
 use ade_protocol::event::{DeliveryState, UserMessage};
 use ade_protocol::outcome::SteerReceipt;
+use ade_protocol::transcript::QueuedMessage;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -70,9 +71,9 @@ impl Outbox {
         None
     }
 
-    /// The queue has ended with its runtime. A later refusal must not bring a message of it back.
-    pub(super) fn forget_queue(&mut self) {
-        self.queued.clear();
+    /// Forgets what has ended with its runtime, which a later refusal must not bring back.
+    pub(super) fn keep_only(&mut self, queue: &[QueuedMessage]) {
+        self.queued.retain(|id, _| queue.iter().any(|message| message.id == *id));
         self.delivering = None;
     }
 

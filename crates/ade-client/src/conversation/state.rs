@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ade_protocol::action::Steer;
-use ade_protocol::config::McpServers;
+use ade_protocol::config::{McpServers, Provider};
 use ade_protocol::event::{BudgetExceeded, Status, TurnStatus};
 use ade_protocol::input::Request;
 use ade_protocol::transcript::{QueueFold, Usage, UsageFold};
@@ -179,10 +179,17 @@ impl State {
     /// Fails every turn, and forgets all that lived only in the runtime's memory.
     pub(super) fn fail_turns(&mut self, why: &Error) {
         self.gate.abandon_all();
-        self.queue = QueueFold::default();
+        self.lose_queue();
         self.requests.forget_all();
         self.due.extend([Due::CancelTools, Due::SaveUsage]);
         self.end_abandoned(|| why.clone());
+    }
+
+    /// The runtime stores Claude's queue, and its successor runs that after the next turn.
+    pub(super) fn lose_queue(&mut self) {
+        if self.record.provider != Provider::Claude {
+            self.queue = QueueFold::default();
+        }
     }
 
     /// Tells subscribers that the runtime is gone, which it cannot do itself.

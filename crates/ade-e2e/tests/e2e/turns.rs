@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 use crate::support::{at_once, held_turn, say, until_idle};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    let claude = &[Agent::Claude];
+    let (claude, opencode) = (&[Agent::Claude], &[Agent::OpenCode]);
     vec![
         Scenario::new(Backends::ALL, steers_and_interrupts),
         Scenario::new(Backends::ALL.only(claude), the_queue),
         Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over),
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
-        Scenario::new(Backends::MOCKS.only(claude), a_dead_runtimes_queue_is_not_sent_again),
+        Scenario::new(Backends::MOCKS.only(opencode), a_dead_runtimes_queue_is_not_sent_again),
+        Scenario::new(Backends::ALL.only(claude), claudes_queue_outlives_the_runtime),
         Scenario::new(Backends::MOCKS.only(claude), a_full_queue_refuses),
         Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
         Scenario::new(Backends::CURRENT, retry_and_edit),
@@ -211,6 +212,20 @@ async fn a_dead_runtimes_queue_is_not_sent_again(lab: Lab) -> Result<()> {
     emit(&lab, &thread, json!({"type": "error", "message": "A turn is already active."})).await?;
     until_idle(&thread).await?;
     assert_eq!(times_seen(&lab, "stale").await?, 0);
+    Ok(ade.dispose().await?)
+}
+
+async fn claudes_queue_outlives_the_runtime(lab: Lab) -> Result<()> {
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    let turn = held_turn(&thread).await?;
+    thread.steer("kept {{say Kept}}").await?;
+    assert!(lab.runtime_process()?.kill());
+    assert_eq!(turn.finish().await.unwrap_err().code(), ErrorCode::TransportClosed);
+
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
+    until_idle(&thread).await?;
+    assert_eq!(times_seen(&lab, "kept").await?, 1);
     Ok(ade.dispose().await?)
 }
 

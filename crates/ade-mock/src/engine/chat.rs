@@ -42,6 +42,9 @@ pub(super) struct Record {
     /// The message that began the last turn, and the sequence of its echo.
     pub(super) last_input: Option<(Input, u64)>,
     pub(super) history_generation: u64,
+    /// Claude's queue. That of any other provider ends with the runtime.
+    #[serde(default)]
+    pub(super) queue: Vec<Input>,
 }
 
 /// What a restart forgets.
@@ -112,8 +115,8 @@ impl Engine {
         let chat = Rc::new(Chat {
             engine: self.clone(),
             id: id.into(),
+            live: RefCell::new(Live { queue: record.queue.clone(), ..Live::default() }),
             record: RefCell::new(record),
-            live: RefCell::default(),
             transcript: RefCell::new(Transcript::open(self.transcript_file(id)?)?),
             flush_due: Cell::new(false),
         });

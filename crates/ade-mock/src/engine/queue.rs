@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::chat::{Chat, Provider};
 use super::turn::CODEX_BUSY;
-use super::{Refusal, compact, items, merged, new_id, refuse, required, text, time_in};
+use super::{
+    Refusal, compact, items, log_failure, merged, new_id, refuse, required, text, time_in,
+};
 
 const QUEUE_LIMIT: usize = 10;
 const RESTORABLE_FOR: Duration = Duration::from_secs(8);
@@ -61,6 +63,15 @@ pub(super) struct Cancelled {
 }
 
 impl Chat {
+    fn change_queue<T>(&self, change: impl FnOnce(&mut Vec<Input>) -> T) -> T {
+        let outcome = change(&mut self.live.borrow_mut().queue);
+        if self.provider() == Provider::Claude {
+            self.record.borrow_mut().queue.clone_from(&self.live.borrow().queue);
+            log_failure(self.save());
+        }
+        outcome
+    }
+
     /// Repeats a steer's `user_message` in a new state.
     pub(super) fn report_steer(self: &Rc<Self>, input: &Input, state: &str, turn_id: Option<&str>) {
         let processed = (self.provider() == Provider::Codex).then_some(state == "processed");
@@ -90,7 +101,7 @@ impl Chat {
             }
             Some(turn_id) => {
                 self.report_steer(&input, "queued", Some(&turn_id));
-                self.live.borrow_mut().queue.push(input);
+                self.change_queue(|queue| queue.push(input));
                 reply["queued"] = true.into();
             }
         }
@@ -112,11 +123,11 @@ impl Chat {
     }
 
     fn unqueue(&self, steer_id: &str) -> Option<Input> {
-        self.live.borrow_mut().queue.extract_if(.., |input| input.is(steer_id)).next()
+        self.change_queue(|queue| queue.extract_if(.., |input| input.is(steer_id)).next())
     }
 
     pub(super) fn take_queued(self: &Rc<Self>) -> Option<Input> {
-        let input = self.live.borrow_mut().queue.extract_if(.., |_| true).next()?;
+        let input = self.change_queue(|queue| queue.extract_if(.., |_| true).next())?;
         self.notice("Delivering your queued message...", json!({"steerId": input.steer_id}));
         Some(input)
     }
@@ -174,7 +185,7 @@ impl Chat {
         if text.trim().is_empty() {
             return self.cancel_steer(args);
         }
-        self.live.borrow_mut().queue[index].text = text.into();
+        self.change_queue(|queue| queue[index].text = text.into());
         // The queued message keeps its attachments, but the event does not show them.
         let shown = Input { attachments: Vec::new(), ..self.live.borrow().queue[index].clone() };
         self.report_steer(&shown, "queued", self.turn_id().as_deref());
@@ -186,10 +197,11 @@ impl Chat {
         let Some(to) = args["toIndex"].as_u64() else {
             return refuse("invalid_argument: toIndex must be an integer from 0.");
         };
-        let queue = &mut self.live.borrow_mut().queue;
-        let input = queue.remove(from);
-        queue.insert(queue.len().min(to as usize), input);
-        let order: Vec<_> = queue.iter().map(|input| &input.steer_id).collect();
+        let order: Vec<_> = self.change_queue(|queue| {
+            let input = queue.remove(from);
+            queue.insert(queue.len().min(to as usize), input);
+            queue.iter().map(|input| input.steer_id.clone()).collect()
+        });
         self.emit(json!({"type": "queue_reordered", "steerIds": order}));
         Ok(())
     }
@@ -224,7 +236,7 @@ impl Chat {
     }
 
     pub(super) fn clear_queue(self: &Rc<Self>) -> Vec<Input> {
-        let cleared = std::mem::take(&mut self.live.borrow_mut().queue);
+        let cleared = self.change_queue(std::mem::take);
         for input in &cleared {
             let about = json!({"steerId": input.steer_id, "turnId": self.turn_id()});
             self.notice(
@@ -253,16 +265,16 @@ impl Chat {
     /// The messages wait for the end of the next turn.
     pub(super) fn restore_queue(self: &Rc<Self>, args: &Value) -> Result<Value, Refusal> {
         let id = required(args, "recoveryId")?;
-        let mut live = self.live.borrow_mut();
         let restorable = |cancelled: &mut Cancelled| {
             cancelled.event["recoveryId"] == id && cancelled.at.elapsed() < RESTORABLE_FOR
         };
-        let Some(Cancelled { event, inputs, .. }) = live.cancelled.take_if(restorable) else {
+        let cancelled = self.live.borrow_mut().cancelled.take_if(restorable);
+        let Some(Cancelled { event, inputs, .. }) = cancelled else {
             return Ok(json!({"restored": false, "restoredCount": 0}));
         };
         let steers: Vec<_> = inputs.iter().map(Input::fields).collect();
         self.emit(merged(event, &json!({"state": "restored", "restoredSteers": steers})));
-        live.queue.splice(..0, inputs);
+        self.change_queue(|queue| drop(queue.splice(..0, inputs)));
         Ok(json!({"restored": true, "restoredCount": steers.len()}))
     }
 
