@@ -148,13 +148,19 @@ impl Conversation {
         }
     }
 
-    /// Sends again a queued message that the runtime has dropped.
+    /// Sends again a queued message that the runtime has dropped, after the turn that took its
+    /// place. The runtime takes that turn for ended, and would begin a second one beside it.
     pub(super) fn requeue(self: &Arc<Self>, dropped: Steer) {
         tracing::info!(key = self.key, "the runtime dropped a queued message; sending it again");
         // The event that showed the drop has taken the hold.
         let held = Held(self.clone(), Hold::Requeue);
+        let paused = Held::new(self, &mut self.state(), Hold::Pause);
+        let usurper = self.state().gate.current_turn();
         self.in_background("requeue", async move |this| {
             let _held = held;
+            this.until(|state| usurper.is_none_or(|turn| !state.gate.is_open(turn)).then_some(()))
+                .await?;
+            drop(paused);
             // After a cut with no echo, it has not arrived.
             match this.steer(dropped.clone()).await {
                 Err(cut) if cut.is_cut() => this.steer(dropped).await.map(drop),

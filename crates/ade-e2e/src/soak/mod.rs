@@ -46,6 +46,7 @@ pub async fn run(lab: &Lab, plan: Plan) -> Result<Tally> {
     let before = resources()?;
     let tally = exercise(lab, plan).await.or_else(|failure| {
         let kept = lab.site().out().join(format!("soak-{}-{}", lab.provider(), plan.seed));
+        std::fs::remove_dir_all(&kept).ok();
         std::process::Command::new("cp").arg("-rT").arg(lab.home()).arg(&kept).status()?;
         Err(failure.context(format!("{plan:?} failed; its home is in {}", kept.display())))
     })?;
