@@ -148,9 +148,9 @@ impl Conversation {
         }
     }
 
-    /// Sends again a queued message that the runtime has dropped, after the turn that took its
+    /// Sends again the queued messages that the runtime has dropped, after the turn that took their
     /// place. The runtime takes that turn for ended, and would begin a second one beside it.
-    pub(super) fn requeue(self: &Arc<Self>, dropped: Steer) {
+    pub(super) fn requeue(self: &Arc<Self>) {
         tracing::info!(key = self.key, "the runtime dropped a queued message; sending it again");
         // The event that showed the drop has taken the hold.
         let held = Held(self.clone(), Hold::Requeue);
@@ -161,11 +161,18 @@ impl Conversation {
             this.until(|state| usurper.is_none_or(|turn| !state.gate.is_open(turn)).then_some(()))
                 .await?;
             drop(paused);
-            // After a cut with no echo, it has not arrived.
-            match this.steer(dropped.clone()).await {
-                Err(cut) if cut.is_cut() => this.steer(dropped).await.map(drop),
-                answer => answer.map(drop),
+            let displaced = std::mem::take(&mut this.state().outbox.displaced);
+            for dropped in displaced {
+                let answer = match this.steer(dropped.clone()).await {
+                    // After a cut with no echo, it has not arrived.
+                    Err(cut) if cut.is_cut() => this.steer(dropped).await,
+                    answer => answer,
+                };
+                if let Err(error) = answer {
+                    this.shared.report("requeue", &error);
+                }
             }
+            Ok(())
         });
     }
 

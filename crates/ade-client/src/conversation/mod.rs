@@ -120,7 +120,7 @@ impl Conversation {
             Due::NoteCompletion => self.shared.turn_completed.store(true, Ordering::Relaxed),
             Due::CancelTools => self.cancel_tools(),
             Due::StopSpending => self.stop_spending(),
-            Due::Requeue(message) => self.requeue(*message),
+            Due::Requeue => self.requeue(),
             Due::Attend(request) => self.attend(*request),
         }
     }

@@ -1,7 +1,7 @@
 //! Knows this client's messages when the runtime echoes them, and notices when it drops one.
 //!
 //! A message that reaches the runtime between one turn and the queued next takes that turn, and the
-//! queued message is dropped. The gate holds ours back, but one can cross the `done` on the wire.
+//! queue is dropped. The gate holds ours back, but one can cross the `done` on the wire.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -24,12 +24,15 @@ pub(super) struct Outbox {
     queued: HashMap<String, Steer>,
     /// Ours, taken from the queue, and not yet the start of a turn.
     delivering: Option<(String, Steer)>,
+    /// Ours, dropped with the queue and not yet sent again, in order.
+    pub(super) displaced: Vec<Steer>,
 }
 
 impl Outbox {
     pub(super) fn new() -> Self {
         let prefix = format!("{:016x}-", RandomState::new().hash_one(()));
-        Self { prefix, marked: 0, awaited: Vec::new(), queued: HashMap::new(), delivering: None }
+        let (awaited, queued, displaced) = Default::default();
+        Self { prefix, marked: 0, awaited, queued, delivering: None, displaced }
     }
 
     /// Marks a message so that its echo can be told from any other.
@@ -48,27 +51,30 @@ impl Outbox {
         receiver
     }
 
-    /// Takes the next event, and returns our message if that shows it to have been dropped.
-    pub(super) fn observe(&mut self, event: &Event) -> Option<Steer> {
+    /// Takes the next event, and returns whether it shows that a message of ours is displaced.
+    pub(super) fn observe(&mut self, event: &Event) -> bool {
         match event {
             Event::UserMessage(echo) => {
                 self.acknowledge(echo);
-                self.note_echo(echo.steer_id.as_ref()?, echo);
+                echo.steer_id.iter().for_each(|id| self.note_echo(id, echo));
             }
             Event::SystemNotice(notice) => {
-                let id = notice.steer_id.as_ref()?;
+                let Some(id) = &notice.steer_id else { return false };
                 if notice.message.starts_with("Delivering") {
                     self.delivering = self.queued.remove_entry(id);
                 } else if notice.message.contains("cancelled") {
-                    self.queued.remove(id);
+                    let follows = !self.displaced.is_empty() && notice.message.contains("failed");
+                    self.displaced.extend(self.queued.remove(id).filter(|_| follows));
                 }
             }
             Event::Error(error) if is_busy_refusal(&error.message) => {
-                return self.delivering.take().map(|(_, steer)| steer);
+                let Some((_, steer)) = self.delivering.take() else { return false };
+                self.displaced.push(steer);
+                return true;
             }
             _ => {}
         }
-        None
+        false
     }
 
     /// Forgets what has ended with its runtime, which a later refusal must not bring back.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use ade_protocol::action::Steer;
 use ade_protocol::config::{McpServers, Provider};
 use ade_protocol::event::{BudgetExceeded, Status, TurnStatus};
 use ade_protocol::input::Request;
@@ -25,7 +24,7 @@ pub(super) enum Due {
     NoteCompletion,
     CancelTools,
     StopSpending,
-    Requeue(Box<Steer>),
+    Requeue,
     Attend(Box<Request>),
 }
 
@@ -115,9 +114,9 @@ impl State {
     fn apply(&mut self, envelope: &Envelope) {
         let event = envelope.event();
         let spent = self.usage.push(envelope);
-        if let Some(dropped) = self.outbox.observe(event) {
+        if self.outbox.observe(event) {
             *self.gate.hold(Hold::Requeue) += 1;
-            self.due.push(Due::Requeue(Box::new(dropped)));
+            self.due.push(Due::Requeue);
         }
         self.queue.push(event);
         self.requests.observe(event);

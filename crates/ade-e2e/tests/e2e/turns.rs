@@ -150,12 +150,13 @@ async fn no_message_is_lost_as_the_queue_takes_over(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
-/// The mock keeps the second steer unread until the turn has ended, as a slow socket would.
+/// The mock keeps the last steer unread until the turn has ended, as a slow socket would.
 async fn a_displaced_message_is_sent_again(lab: Lab) -> Result<()> {
     lab.script(|script| script.lag(Duration::from_secs(3600))).await?;
     let (ade, thread) = lab.open("a").await?;
     let (turn, control) = (held_turn(&thread).await?, lab.control().await?);
-    thread.steer("queued").await?;
+    thread.steer("first").await?;
+    thread.steer("second").await?;
     control.set_reading(false).await?;
     let mut crossing = std::pin::pin!(thread.steer("crossing"));
     assert!(crossing.as_mut().now_or_never().is_none());
@@ -165,7 +166,7 @@ async fn a_displaced_message_is_sent_again(lab: Lab) -> Result<()> {
     control.set_reading(true).await?;
     assert!(!crossing.await?.queued);
     until_idle(&thread).await?;
-    assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "crossing", "queued"]);
+    assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "crossing", "first", "second"]);
     Ok(ade.dispose().await?)
 }
 

@@ -21,7 +21,7 @@ impl Chat {
             _ => "stop_and_clear",
         };
         let keeps_queue = matches!(mode, "stop_only" | "stop_and_background");
-        let cleared = if keeps_queue { Vec::new() } else { self.clear_queue() };
+        let cleared = if keeps_queue { Vec::new() } else { self.clear_queue("was interrupted") };
         let stopped = self.with_turn(|turn| turn.named.then(|| turn.id.clone())).flatten();
         let open_call = self.with_turn(|turn| turn.open_call.take()).flatten();
         if stopped.is_some() {

@@ -235,12 +235,12 @@ impl Chat {
         Ok(json!({"cancelled": cancelled}))
     }
 
-    pub(super) fn clear_queue(self: &Rc<Self>) -> Vec<Input> {
+    pub(super) fn clear_queue(self: &Rc<Self>, ending: &str) -> Vec<Input> {
         let cleared = self.change_queue(std::mem::take);
         for input in &cleared {
             let about = json!({"steerId": input.steer_id, "turnId": self.turn_id()});
             self.notice(
-                "Queued message cancelled because the current turn was interrupted.",
+                &format!("Queued message cancelled because the current turn {ending}."),
                 about,
             );
         }

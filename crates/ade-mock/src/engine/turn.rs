@@ -87,6 +87,7 @@ impl Chat {
             && self.take_queued().is_some()
         {
             self.report_failure(&old, BUSY);
+            self.clear_queue("failed");
         }
     }
 
