@@ -9,15 +9,16 @@ use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::audit::{Expected, Journal};
+use super::audit::{Expected, Journal, is_whole};
 use super::within;
-use crate::Lab;
+use crate::{Backend, Lab};
 
 pub(super) struct Actor {
     thread: Thread,
     journal: Arc<Journal>,
     rng: Rng,
     interrupts: bool,
+    backend: Backend,
     /// Milliseconds between two words of a reply.
     pace: u64,
 }
@@ -32,7 +33,7 @@ impl Actor {
     ) -> Self {
         let pace = if lab.backend().is_real() { 60 } else { 2 };
         let (thread, journal) = (thread.clone(), journal.clone());
-        Self { thread, journal, rng, interrupts, pace }
+        Self { thread, journal, rng, interrupts, backend: lab.backend(), pace }
     }
 
     pub(super) async fn run(mut self, stop: CancellationToken) -> Result<()> {
@@ -124,7 +125,8 @@ impl Actor {
         ensure!(is_done && reply.text == text, "{message} streamed {text:?}, but gave {reply:?}");
         match reply.status {
             TurnStatus::Completed => {
-                ensure!(is_steered || text == whole, "{message} said only {text:?}");
+                let is_right = is_steered || is_whole(&text, &whole, self.backend);
+                ensure!(is_right, "{message} said only {text:?}");
                 self.journal.expect(message, Expected::Once);
                 self.journal.note_completion();
             }

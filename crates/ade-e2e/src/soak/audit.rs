@@ -9,6 +9,13 @@ use ade_sdk::{Cursor, Envelope, Event};
 use anyhow::{Result, bail, ensure};
 use tokio::sync::watch;
 
+use crate::{Agent, Backend};
+
+/// The runtime can drop all the text of an OpenCode turn, from its events and its transcript alike.
+pub(super) fn is_whole(text: &str, whole: &str, backend: Backend) -> bool {
+    text == whole || (text.is_empty() && backend == Backend::real(Agent::OpenCode))
+}
+
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

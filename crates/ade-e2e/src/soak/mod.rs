@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::actor::Actor;
 pub use self::audit::Tally;
-use self::audit::{Journal, Watched};
+use self::audit::{Journal, Watched, is_whole};
 use self::faults::{Fault, Rig};
 use crate::Lab;
 
@@ -84,7 +84,7 @@ async fn exercise(lab: &Lab, plan: Plan) -> Result<Tally> {
         let mut stored = Vec::new();
         if is_last {
             round.actors_end().await?;
-            stored = try_join_all(round.threads.iter().map(|t| settle(t, &rig))).await?;
+            stored = try_join_all(round.threads.iter().map(|t| settle(t, lab, &rig))).await?;
             round.followers_reach(&stored).await?;
             journal.check_messages(&lab.messages_seen_by_model().await?)?;
         }
@@ -203,7 +203,7 @@ fn follow(
 }
 
 /// Shows that the thread still works, and returns what the runtime has stored of it.
-async fn settle(thread: &Thread, rig: &Rig) -> Result<Vec<Envelope>> {
+async fn settle(thread: &Thread, lab: &Lab, rig: &Rig) -> Result<Vec<Envelope>> {
     let last_turn = async {
         // This outlives a cut that is still to come.
         thread.summary().await?;
@@ -211,7 +211,7 @@ async fn settle(thread: &Thread, rig: &Rig) -> Result<Vec<Envelope>> {
         thread.send("{{say The end}}").await?.finish().await
     };
     let reply = within("the last turn", last_turn).await??;
-    ensure!(reply.text == "The end", "the last turn said {:?}", reply.text);
+    ensure!(is_whole(&reply.text, "The end", lab.backend()), "the last turn said {:?}", reply.text);
     rig.stored(thread).await
 }
 
