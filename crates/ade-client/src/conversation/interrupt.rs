@@ -89,9 +89,7 @@ impl Conversation {
                 Err(cut) if cut.is_cut() => drop(self.ready().await?),
                 Err(error) => return Err(error),
             }
-            let has_ended =
-                self.until(|state| turn.is_none_or(|turn| !state.gate.is_open(turn)).then_some(()));
-            if let Ok(ended) = timeout(END_WAIT, has_ended).await {
+            if let Ok(ended) = timeout(END_WAIT, self.ended(turn)).await {
                 return ended.map(|()| first_answer.unwrap_or_default());
             }
         }

@@ -104,8 +104,7 @@ impl Conversation {
             match (self.offer_steer(steer.clone(), claim.clone(), &aim, held).await, aim) {
                 // Codex has ended the turn, and the `done` is on its way.
                 (Err(late), Aim::Running(turn)) if late.to_string().contains("no active turn") => {
-                    let has_ended = self.until(|state| (!state.gate.is_open(turn)).then_some(()));
-                    timeout(SETTLE_LIMIT, has_ended).await.map_err(|_| late)??;
+                    timeout(SETTLE_LIMIT, self.ended(Some(turn))).await.map_err(|_| late)??;
                 }
                 (answer, _) => return answer,
             }
@@ -158,8 +157,7 @@ impl Conversation {
         let usurper = self.state().gate.current_turn();
         self.in_background("requeue", async move |this| {
             let _held = held;
-            this.until(|state| usurper.is_none_or(|turn| !state.gate.is_open(turn)).then_some(()))
-                .await?;
+            this.ended(usurper).await?;
             drop(paused);
             let displaced = std::mem::take(&mut this.state().outbox.displaced);
             for dropped in displaced {

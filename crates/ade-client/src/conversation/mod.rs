@@ -31,7 +31,7 @@ use ade_store::{LedgerEntry, Record};
 use tokio::sync::Notify;
 
 pub(crate) use self::catch_up::Lapse;
-use self::gate::Hold;
+use self::gate::{Hold, TurnNumber};
 pub(crate) use self::history::Reader;
 pub(crate) use self::interrupt::Target;
 pub(crate) use self::messages::Begun;
@@ -149,6 +149,11 @@ impl Conversation {
             }
             changed.await;
         }
+    }
+
+    /// Waits until the turn, if there is one, has ended.
+    async fn ended(&self, turn: Option<TurnNumber>) -> Result<()> {
+        self.until(|state| turn.is_none_or(|turn| !state.gate.is_open(turn)).then_some(())).await
     }
 
     pub(crate) fn receive(self: &Arc<Self>, envelope: Envelope) {
