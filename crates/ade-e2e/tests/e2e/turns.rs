@@ -18,6 +18,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, steers_and_interrupts),
         Scenario::new(Backends::ALL.only(claude), the_queue),
+        Scenario::new(Backends::ALL.only(claude), the_background_modes_end_the_turn),
         Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over),
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
         Scenario::new(Backends::MOCKS.only(opencode), a_dead_runtimes_queue_is_not_sent_again),
@@ -128,6 +129,22 @@ async fn the_queue(lab: Lab) -> Result<()> {
     for (text, times) in [("one", 0), ("two", 0), ("edited", 1), ("three", 0)] {
         assert_eq!(times_seen(&lab, text).await?, times, "{text}");
     }
+    Ok(ade.dispose().await?)
+}
+
+async fn the_background_modes_end_the_turn(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    for (mode, queued) in [(StopMode::DropQueueAndBackground, 1), (StopMode::StopBackground, 0)] {
+        let turn = held_turn(&thread).await?;
+        for _ in 0..queued {
+            thread.steer("dropped").await?;
+        }
+        let stopped = thread.interrupt_with(mode.clone()).await?;
+        assert_eq!((stopped.mode, stopped.cancelled_queued_count), (mode, queued));
+        assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
+    }
+    assert_next_turn_is_clean(&thread).await?;
+    assert_eq!(times_seen(&lab, "dropped").await?, 0);
     Ok(ade.dispose().await?)
 }
 
