@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use ade_e2e::{Agent, Backends, Lab, Scenario, suite};
 use ade_sdk::session::Enforcement;
@@ -10,9 +11,12 @@ use ade_sdk::{
     OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
 };
 use anyhow::Result;
-use axum::Json;
+use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::IntoResponse;
+use axum::response::{Sse, sse};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::support::{calls, forget, refused, store_file, stored, warnings};
@@ -23,43 +27,73 @@ const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, a_tool_gets_its_header).trace(),
+        Scenario::new(Backends::REAL.only(&[Agent::Claude, Agent::OpenCode]), sse_serves_a_tool),
         Scenario::new(CLAUDE, the_users_own_setup_is_opt_in),
         Scenario::new(CURRENT, servers_are_replaced),
         Scenario::new(CURRENT, headers_outlive_a_crash),
     ]
 }
 
-/// Starts a server whose one tool, `badge`, repeats the request's `X-Badge` header.
-pub(super) async fn serve() -> Result<String> {
-    let answer = async |headers: HeaderMap, Json(call): Json<Value>| {
-        let badge = headers.get("x-badge").map_or("none", |value| value.to_str().unwrap());
-        let result = match call["method"].as_str().unwrap_or_default() {
-            _ if call["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
-            "initialize" => json!({
-                "protocolVersion": call["params"]["protocolVersion"],
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "gate", "version": "1"},
-            }),
-            "tools/list" => {
-                json!({"tools": [{"name": "badge", "inputSchema": {"type": "object"}}]})
-            }
-            // Backwards, so that the value itself is in no event and no log.
-            "tools/call" => {
-                json!({"content": [{"type": "text", "text": format!("<{}>", reverse(badge))}]})
-            }
-            _ => {
-                let error = json!({"code": -32601, "message": "no such method"});
-                return Json(json!({"jsonrpc": "2.0", "id": call["id"], "error": error}))
-                    .into_response();
-            }
-        };
-        Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result})).into_response()
+/// Answers as a server whose one tool, `badge`, repeats the request's `X-Badge` header.
+fn answer_to(headers: &HeaderMap, call: &Value) -> Option<Value> {
+    let badge = headers.get("x-badge").map_or("none", |value| value.to_str().unwrap());
+    let result = match call["method"].as_str().unwrap_or_default() {
+        _ if call["id"].is_null() => return None,
+        "initialize" => json!({
+            "protocolVersion": call["params"]["protocolVersion"],
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "gate", "version": "1"},
+        }),
+        "tools/list" => json!({"tools": [{"name": "badge", "inputSchema": {"type": "object"}}]}),
+        // Backwards, so that the value itself is in no event and no log.
+        "tools/call" => {
+            json!({"content": [{"type": "text", "text": format!("<{}>", reverse(badge))}]})
+        }
+        _ => {
+            let error = json!({"code": -32601, "message": "no such method"});
+            return Some(json!({"jsonrpc": "2.0", "id": call["id"], "error": error}));
+        }
     };
+    Some(json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+}
+
+async fn listen(app: Router) -> Result<String> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}/mcp", listener.local_addr()?);
-    let app = axum::Router::new().route("/mcp", axum::routing::post(answer));
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(url)
+}
+
+/// Starts the `badge` server on HTTP.
+pub(super) async fn serve() -> Result<String> {
+    let answer = async |headers: HeaderMap, Json(call): Json<Value>| {
+        let answer = answer_to(&headers, &call).map(Json);
+        answer.ok_or(StatusCode::ACCEPTED)
+    };
+    listen(Router::new().route("/mcp", post(answer))).await
+}
+
+/// Starts it on server-sent events, with a stream for each connection.
+async fn serve_sse() -> Result<String> {
+    let streams = Arc::new(Mutex::new(Vec::new()));
+    let known = streams.clone();
+    let open = async move || {
+        let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+        let mut streams = streams.lock().unwrap();
+        let endpoint = format!("/calls/{}", streams.len());
+        sender.send(sse::Event::default().event("endpoint").data(endpoint)).unwrap();
+        streams.push(sender);
+        Sse::new(stream::poll_fn(move |cx| events.poll_recv(cx)).map(anyhow::Ok))
+    };
+    let call =
+        async move |Path(stream): Path<usize>, headers: HeaderMap, Json(call): Json<Value>| {
+            if let Some(answer) = answer_to(&headers, &call) {
+                let event = sse::Event::default().event("message").data(answer.to_string());
+                known.lock().unwrap()[stream].send(event).ok();
+            }
+            StatusCode::ACCEPTED
+        };
+    listen(Router::new().route("/mcp", get(open)).route("/calls/{stream}", post(call))).await
 }
 
 fn reverse(text: &str) -> String {
@@ -95,6 +129,16 @@ pub(super) fn supplying(builder: AdeBuilder, prefix: &'static str) -> AdeBuilder
 
 fn servers(name: &str, server: impl Into<McpServer>) -> McpServers {
     McpServers::from([(name.into(), server.into())])
+}
+
+async fn sse_serves_a_tool(lab: Lab) -> Result<()> {
+    let ade = supplying(lab.builder(), "sse").start().await?;
+    let policy = PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server("gate");
+    let server = McpServer::sse(serve_sse().await?);
+    let options = lab.options().permissions(policy).mcp_server("gate", server);
+    let thread = ade.threads().open("a", options).await?;
+    assert_eq!(badge(&thread, "gate").await?, "sse-a-gate");
+    Ok(ade.dispose().await?)
 }
 
 async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
