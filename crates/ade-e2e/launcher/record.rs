@@ -165,7 +165,15 @@ async fn failure(lab: &Lab, client: &mut RawClient) -> Result<()> {
 async fn unicode(lab: &Lab, client: &mut RawClient) -> Result<()> {
     let session = client.create(lab, json!({})).await?;
     for message in ["{{unicode}}", "{{split}}", "{{lone}}"] {
-        ended(&client.turn(&session, message).await?, "completed")?;
+        client.send(&session, message).await?;
+        if message == "{{split}}" {
+            // Codex drops the first half, so there is no event to wait for.
+            if lab.agent() != Agent::Codex {
+                client.until(&session, "text").await?;
+            }
+            lab.release().await?;
+        }
+        ended(&client.until(&session, "done").await?, "completed")?;
     }
     client.call("getEventHistory", json!({"sessionId": session})).await.map(drop)
 }

@@ -134,11 +134,9 @@ impl Cue {
             }
             Cue::Say(ref text) => vec![Delta::new(text)],
             Cue::Recall => vec![Delta::new(&format!("Earlier: {}", earlier.join(" | ")))],
-            Cue::Split => vec![
-                Delta::literal(r#""before \ud83d""#),
-                // Longer than the runtime batches deltas for, or it would join the halves.
-                Delta { pause: Duration::from_millis(300), ..Delta::literal(r#""\ude00 after""#) },
-            ],
+            Cue::Split => {
+                vec![Delta::literal(r#""before \ud83d""#), Delta::literal(r#""\ude00 after""#)]
+            }
             Cue::Lone => vec![Delta::literal(r#""lone \ud83d half""#)],
             Cue::Unicode => vec![Delta::new(Cue::UNICODE)],
             _ => return None,

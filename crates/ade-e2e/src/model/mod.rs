@@ -134,7 +134,7 @@ impl Model {
         self.book.subscribe().wait_for(holding).await.ok();
     }
 
-    /// Lets every `{{hold}}` that has begun go on.
+    /// Lets every `{{hold}}` and `{{split}}` that has begun go on.
     pub fn release(&self) {
         self.book.send_modify(|book| book.holds.clear());
     }
@@ -205,7 +205,7 @@ async fn answer(State(book): State<watch::Sender<Book>>, http: axum::extract::Re
     let mut reply = Reply::Fail(500);
     book.send_modify(|book| {
         reply = book.reply(&request);
-        book.holds.extend(matches!(reply, Reply::Hold).then_some(hold));
+        book.holds.extend(matches!(reply, Reply::Hold(_)).then_some(hold));
     });
     if let Reply::Fail(status) = reply {
         return failure(status, Cue::FAILURE);

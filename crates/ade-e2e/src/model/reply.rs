@@ -11,7 +11,8 @@ pub(super) type Deltas = Box<dyn Iterator<Item = Delta> + Send>;
 pub(super) enum Reply {
     Text(Deltas),
     Think,
-    Hold,
+    /// Waits for a release after the first delta.
+    Hold(Deltas),
     Call(Call),
     Fail(u16),
 }
@@ -53,11 +54,14 @@ impl Reply {
     pub(super) fn to_cue(cue: Cue, request: &Request) -> Self {
         let earlier = request.messages.split_last().map_or(&[][..], |(_, earlier)| earlier);
         if let Some(deltas) = cue.deltas(earlier) {
-            return Self::Text(deltas);
+            // The runtime joins deltas that reach it together, and no pause is sure to part them.
+            return if cue == Cue::Split { Self::Hold(deltas) } else { Self::Text(deltas) };
         }
         match cue {
             Cue::Think => Self::Think,
-            Cue::Hold => Self::Hold,
+            Cue::Hold => {
+                Self::Hold(Box::new([Cue::HOLDING, Cue::RELEASED].map(Delta::new).into_iter()))
+            }
             Cue::Fail(status) => Self::Fail(status),
             Cue::Shell(command) => shell(request, &command, "use_default"),
             Cue::Escalate(command) => shell(request, &command, "require_escalated"),

@@ -142,13 +142,10 @@ impl Stream {
 
     /// Streams the reply's text, one `event` for each delta. Returns it whole, as a JSON literal.
     async fn speak(&mut self, reply: Reply, event: Value) -> Result<String, Gone> {
-        let fixed =
-            |texts: &[&str]| -> Vec<_> { texts.iter().map(|text| Delta::new(text)).collect() };
-        let holds = matches!(reply, Reply::Hold);
+        let holds = matches!(reply, Reply::Hold(_));
         let deltas = match reply {
-            Reply::Text(deltas) => deltas,
-            Reply::Hold => Box::new(fixed(&[Cue::HOLDING, Cue::RELEASED]).into_iter()),
-            _ => Box::new(fixed(&[Cue::CONCLUSION]).into_iter()),
+            Reply::Text(deltas) | Reply::Hold(deltas) => deltas,
+            _ => Box::new(std::iter::once(Delta::new(Cue::CONCLUSION))),
         };
         let mut whole = String::new();
         for (index, delta) in deltas.enumerate() {

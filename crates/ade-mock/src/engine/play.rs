@@ -172,10 +172,7 @@ impl Player {
             }
         };
         for delta in cue.deltas(&earlier).into_iter().flatten() {
-            // The pause in a split only keeps the real runtime from joining the halves.
-            if cue != Cue::Split {
-                pause(delta.pause()).await;
-            }
+            pause(delta.pause()).await;
             self.say(&delta);
             self.breathe(delta.json().len()).await;
         }

@@ -49,7 +49,9 @@ async fn reads_as(ade: &Ade, thread: &Thread, message: &str, expected: &str) -> 
 async fn only_a_lone_half_is_replaced(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
     lab.reply_to("halves", &["{{split}}"]).await?;
-    reads_as(&ade, &thread, "Two halves", "before 😀 after").await?;
+    let mut events = thread.events();
+    let second_half = async { until(&mut events, "text").await.map(|_| lab.model().release()) };
+    tokio::try_join!(reads_as(&ade, &thread, "Two halves", "before 😀 after"), second_half)?;
 
     // A reader that left between the halves gets the whole character.
     let history = thread.history().await?;
