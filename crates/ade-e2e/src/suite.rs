@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
 
@@ -18,7 +18,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::{Backend, Backends, Lab, Site, site};
+use crate::{Agent, Backend, Backends, Lab, Site, site};
 
 /// The first argument of the process that runs one scenario.
 const RUN_ONE: &str = "--run-one";
@@ -33,6 +33,7 @@ pub struct Scenario {
     backends: Backends,
     limit: Duration,
     log_filter: &'static str,
+    starts_opencode: bool,
     body: Body,
 }
 
@@ -49,6 +50,7 @@ impl Scenario {
             backends,
             limit: Duration::from_secs(120),
             log_filter: "info,ade=debug",
+            starts_opencode: false,
             body: Box::new(move |lab| Box::pin(function(lab))),
         }
     }
@@ -61,6 +63,16 @@ impl Scenario {
     /// Makes its log take everything, from every crate.
     pub fn trace(self) -> Self {
         Self { log_filter: "trace", ..self }
+    }
+
+    /// Says that it starts OpenCode whichever agent its backend has.
+    pub fn starts_opencode(self) -> Self {
+        Self { starts_opencode: true, ..self }
+    }
+
+    /// The runtime gives OpenCode 15 s to start, which two slow cores miss if they are shared.
+    fn runs_alone(&self, backend: Backend) -> bool {
+        backend.is_real() && (backend.agent == Agent::OpenCode || self.starts_opencode)
     }
 
     fn run(&self, backend: Backend) -> Result<()> {
@@ -139,14 +151,19 @@ pub fn main(modules: impl IntoIterator<Item = Vec<Scenario>>) -> ExitCode {
     let filter_count = args.iter().skip(1).take_while(|arg| !arg.starts_with('-')).count();
     let filters: Vec<_> = args.drain(1..=filter_count).collect();
     let arguments = Arguments::from_iter(args);
-    let trials = runs.filter(|(name, ..)| filters.iter().all(|filter| name.contains(filter))).map(
-        |(name, scenario, _)| {
-            let (limit, show) = (scenario.limit, arguments.nocapture);
-            Trial::ignorable_test(name.clone(), move || {
-                supervise(&name, limit, show).map_err(|error| format!("{error:#}").into())
-            })
-        },
-    );
+    let mut chosen: Vec<_> =
+        runs.filter(|(name, ..)| filters.iter().all(|filter| name.contains(filter))).collect();
+    // Last, so that the others are waited for only once.
+    chosen.sort_by_key(|&(_, scenario, backend)| scenario.runs_alone(backend));
+    let trials = chosen.into_iter().map(|(name, scenario, backend)| {
+        static MACHINE: RwLock<()> = RwLock::new(());
+        let (limit, show, alone) =
+            (scenario.limit, arguments.nocapture, scenario.runs_alone(backend));
+        Trial::ignorable_test(name.clone(), move || {
+            let _share = (alone.then(|| MACHINE.write()), (!alone).then(|| MACHINE.read()));
+            supervise(&name, limit, show).map_err(|error| format!("{error:#}").into())
+        })
+    });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()
 }
 
