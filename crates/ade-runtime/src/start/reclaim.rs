@@ -36,9 +36,10 @@ pub(super) enum Owner {
 
 pub(super) fn holder(home: &Home, endpoint: &Endpoint) -> Holder {
     let Some(record) = Record::read(home) else { return Holder::Nobody };
+    // A process loses its memory, and so its arguments, before it closes its sockets.
+    let is_ending = |process: &Snapshot| !process.running || process.arguments.is_empty();
     match Snapshot::of(record.pid) {
-        // A process loses its memory, and so its arguments, before it closes its sockets.
-        Some(process) if !process.running || process.arguments.is_empty() => Holder::Ending,
+        Some(process) if is_ending(&process) => Holder::Ending,
         Some(process) if is_runtime(&process, &record, home, endpoint) => Holder::Runtime {
             process,
             owner: match record.parent_pid {
@@ -48,6 +49,8 @@ pub(super) fn holder(home: &Home, endpoint: &Endpoint) -> Holder {
             },
             endpoint: Endpoint::at(record.socket_path),
         },
+        // It may have lost its memory between the reading of its arguments and of its variables.
+        Some(_) if Snapshot::of(record.pid).as_ref().is_none_or(is_ending) => Holder::Ending,
         _ => Holder::Nobody,
     }
 }
