@@ -43,6 +43,8 @@ check_for_update_on_startup = false
 suppress_unstable_features_warning = true
 analytics.enabled = false
 features.plugins = false
+# Otherwise a first turn goes on without an MCP server that is slow to connect.
+mcp_optional_startup_grace_ms = 30000
 # Otherwise Codex asks questions in plan mode only.
 features.default_mode_request_user_input = true
 

@@ -51,6 +51,8 @@ pub(super) async fn set_up_agents(
         env.insert("CLAUDE_CODE_EXECUTABLE_PATH".into(), claude.display().to_string());
         env.insert("ANTHROPIC_BASE_URL".into(), model.into());
         env.insert("ANTHROPIC_API_KEY".into(), "dummy".into());
+        // Otherwise a first turn goes on without an MCP server that is slow to connect.
+        env.insert("CLAUDE_CODE_MCP_STARTUP_WAIT_MS".into(), "30000".into());
     }
     if let Some(opencode) = program(Agent::OpenCode) {
         lighten_opencode(&opencode, user_home, env)?;

@@ -72,8 +72,15 @@ impl Lab {
         let draft = self.dir().join("script.draft");
         script.save(&draft)?;
         std::fs::rename(draft, self.dir().join(super::SCRIPT_FILE))?;
-        if self.runtime_process().is_ok() {
-            self.control().await?.set_script(script).await?;
+        // One that is starting takes no call yet, and its old script may end it before it does.
+        while self.runtime_process().is_ok() {
+            match async { anyhow::Ok(self.control().await?.set_script(script.clone()).await?) }
+                .await
+            {
+                Ok(()) => break,
+                Err(error) => tracing::debug!("the mock does not take its script yet: {error:#}"),
+            }
+            tokio::time::sleep(super::POLL).await;
         }
         Ok(())
     }

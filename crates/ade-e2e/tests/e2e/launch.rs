@@ -10,6 +10,8 @@ use ade_runtime::{Environment, Resolver, acquire};
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::support::eventually;
+
 /// The runtime's own logs, in the home.
 const TOOLS_LOG: &str = "runtime/brain.jsonl";
 const RELAY_LOG: &str = "personal-chats/state/.ade/transcripts/logs/ade-cli.jsonl";
@@ -43,9 +45,15 @@ fn unswitched(lab: &Lab, without: &[&str]) -> Result<Environment> {
     Ok(vars.iter().fold(start, |all, (name, value)| all.set(name, value)))
 }
 
-/// Runs a turn, and stops the runtime once it has dealt with its downloads and its relay.
-/// Returns what it logged about each. Stopping sends the analytics that wait.
-async fn run(lab: &Lab, resolver: Resolver, environment: Environment) -> Result<[String; 2]> {
+/// Runs a turn, and stops the runtime once it has dealt with its downloads and its relay, and has
+/// made the `awaited` requests. Returns what it logged about the two. Stopping sends the analytics
+/// that wait, if that takes under 2 s.
+async fn run(
+    lab: &Lab,
+    resolver: Resolver,
+    environment: Environment,
+    awaited: &[&str],
+) -> Result<[String; 2]> {
     let home = Home::new(lab.home())?;
     let binary = resolver.runtime(lab.runtime()).resolve(&home, &environment).await?;
     let runtime = acquire(&home, &binary, &environment).await?;
@@ -58,6 +66,9 @@ async fn run(lab: &Lab, resolver: Resolver, environment: Environment) -> Result<
         logged(lab, TOOLS_LOG, "tools.fetch_").await,
         logged(lab, RELAY_LOG, "cursor_cloud_relay_setup_failed").await,
     ];
+    for request in awaited {
+        eventually(async || lab.model().refused().iter().any(|asked| asked == request)).await;
+    }
     runtime.child.context("no runtime was started")?.stop().await;
     Ok(lines)
 }
@@ -74,19 +85,17 @@ async fn logged(lab: &Lab, log: &str, event: &str) -> String {
 }
 
 async fn the_runtime_calls_out_by_default(lab: Lab) -> Result<()> {
-    let [tools, _] = run(&lab, Resolver::new(), unswitched(&lab, &[])?).await?;
+    let awaited = [RELAY_REQUEST, ANALYTICS_REQUEST];
+    let [tools, _] = run(&lab, Resolver::new(), unswitched(&lab, &[])?, &awaited).await?;
     assert!(tools.contains("tools.fetch_failed") && tools.contains("not-a-folder"), "{tools}");
-    let asked = lab.model().refused();
-    for request in [RELAY_REQUEST, ANALYTICS_REQUEST] {
-        assert!(asked.iter().any(|asked| asked == request), "no {request} in {asked:?}");
-    }
     Ok(())
 }
 
 async fn the_switches_keep_it_quiet(lab: Lab) -> Result<()> {
     let environment = unswitched(&lab, &["ADE_CURSOR_RELAY_API_BASE_URL"])?;
     let resolver = Resolver::new().allow_download(false);
-    let [tools, relay] = run(&lab, resolver, environment.analytics(false).relay(false)).await?;
+    let [tools, relay] =
+        run(&lab, resolver, environment.analytics(false).relay(false), &[]).await?;
     assert!(tools.contains("tools.fetch_skipped"), "{tools}");
     assert!(relay.contains("fetch failed"), "{relay}");
     let asked = lab.model().refused();

@@ -48,6 +48,13 @@ pub(crate) async fn until_idle(thread: &Thread) -> Result<()> {
     Ok(())
 }
 
+/// Polls for what no event tells of. The scenario's time limit ends a wait in vain.
+pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    while !condition().await {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
 /// Signals a process, or with a minus sign a group.
 pub(crate) async fn signal(name: &str, id: &str) -> Result<()> {
     let sent =

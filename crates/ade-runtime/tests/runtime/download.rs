@@ -211,9 +211,8 @@ fn the_hosts_proxy_carries_the_download_unless_the_server_is_exempt() {
 #[tokio::test]
 async fn https_goes_through_its_own_proxy_and_errors_show_no_password() {
     let (lab, origin, proxy) = (Lab::new(), Server::good(), Server::good());
-    let resolver = Resolver::new()
-        .release_url(format!("https://me:hunter2@{}/releases", origin.address))
-        .download_stall_limit(Duration::from_secs(2));
+    let resolver =
+        Resolver::new().release_url(format!("https://me:hunter2@{}/releases", origin.address));
     let through = format!("http://me:hunter2@{}", proxy.address);
     let error =
         resolve(&lab, resolver.clone(), bare().set("HTTPS_PROXY", through)).await.unwrap_err();

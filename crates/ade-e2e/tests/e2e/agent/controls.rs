@@ -1,7 +1,5 @@
 //! Tasks, commands, stuck turns and usage limits.
 
-use std::time::Duration;
-
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Reply};
 use ade_sdk::event::DeliveryState;
@@ -14,7 +12,7 @@ use ade_sdk::{
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::support::say;
+use crate::support::{eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), a_limit_fails_over_once)]
@@ -49,8 +47,7 @@ pub(super) async fn rescues_a_codex_turn(lab: &Lab, ade: &Ade, thread: &Thread) 
     assert_eq!(no_turn.unwrap_err().code(), ErrorCode::InvalidOption);
 
     for action in [RecoveryAction::RetrySameRuntime, RecoveryAction::RestartResume] {
-        let stuck = thread.send("{{hold}}").await?;
-        lab.wait_for_hold().await?;
+        let stuck = held_turn(thread).await?;
         let waiting = thread.recover(RecoveryAction::Wait, None).await?;
         assert_eq!((waiting.status, Some(waiting.turn_id)), (RecoveryStatus::Waiting, stuck.id()));
         let seen = lab.messages_seen_by_model().await?.len();
@@ -60,8 +57,7 @@ pub(super) async fn rescues_a_codex_turn(lab: &Lab, ade: &Ade, thread: &Thread) 
         assert!(lab.messages_seen_by_model().await?.len() > seen);
     }
 
-    let stuck = thread.send("{{hold}}").await?;
-    lab.wait_for_hold().await?;
+    let stuck = held_turn(thread).await?;
     assert_eq!(thread.recover(RecoveryAction::Nudge, None).await?.status, RecoveryStatus::Nudged);
     lab.model().release();
     assert_eq!(stuck.finish().await?.status, TurnStatus::Completed);
@@ -70,8 +66,7 @@ pub(super) async fn rescues_a_codex_turn(lab: &Lab, ade: &Ade, thread: &Thread) 
         [("Dropped", UnprocessedAction::Dismiss), ("Kept", UnprocessedAction::RunNext)]
     {
         let mut events = thread.events();
-        let turn = thread.send("{{hold}}").await?;
-        lab.wait_for_hold().await?;
+        let turn = held_turn(thread).await?;
         let id = thread.steer(text).await?.steer_id;
         let busy = thread.resolve_unprocessed(&id, UnprocessedAction::RunNext).await;
         assert_eq!(busy.unwrap_err().code(), ErrorCode::TurnInFlight);
@@ -127,12 +122,11 @@ pub(super) async fn stops_a_claude_task(lab: &Lab, thread: &Thread) -> Result<()
         }
     };
     turn.finish().await?;
-    let sleeps = || anyhow::Ok(lab.processes()?.iter().any(|one| one.command == ["sleep", "600"]));
-    assert_eq!(sleeps()?, lab.backend().is_real());
+    let sleeps = || lab.processes().unwrap().iter().any(|one| one.command == ["sleep", "600"]);
+    // Claude tells of the task before its shell has started the command.
+    eventually(async || sleeps() == lab.backend().is_real()).await;
     thread.stop_task(&task).await?;
-    while sleeps()? {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    eventually(async || !sleeps()).await;
     Ok(())
 }
 

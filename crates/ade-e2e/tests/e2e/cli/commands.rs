@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::program::{run, send, spawn};
+use crate::support::eventually;
 
 const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
 
@@ -71,9 +72,7 @@ async fn doctor_and_models_give_remedies(lab: Lab) -> Result<()> {
 async fn a_signal_during_the_start_leaves_nothing(lab: Lab) -> Result<()> {
     lab.script(|script| script.start_delay(Duration::from_secs(600))).await?;
     let running = spawn(&lab, &["list"])?;
-    while lab.runtime_process().is_err() {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
+    eventually(async || lab.runtime_process().is_ok()).await;
     running.signal("INT").await?;
     assert_eq!(running.finish().await?.code, Some(130));
     Ok(())

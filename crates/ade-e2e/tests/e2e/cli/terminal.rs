@@ -35,8 +35,12 @@ async fn a_chat_asks_stops_and_resumes(lab: Lab) -> Result<()> {
     screen.enter("n", "Tool said:").await?;
     assert!(!note.exists());
     screen.wait_for("\n>").await?;
+    let before_the_call = screen.seen;
     screen.press(&["Up", "Enter"], "Allow?").await?;
-    screen.enter("y", "• Bash touch").await?;
+    screen.enter("y", "Tool said:").await?;
+    // Claude sends the call and its request for approval in either order.
+    screen.seen = before_the_call;
+    screen.wait_for("• Bash touch").await?;
     screen.wait_for("Tool said:").await?;
     assert_eq!(note.exists(), lab.backend().is_real(), "only the real provider runs it");
 

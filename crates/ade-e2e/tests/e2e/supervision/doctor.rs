@@ -32,6 +32,8 @@ async fn every_field_is_filled_in(lab: Lab) -> Result<()> {
     let binary = if is_real { lab.runtime().join("bin/ade") } else { lab.runtime().into() };
     let root = is_real.then(|| lab.runtime().join("native"));
 
+    // A first probe of the providers can outlast the time that `doctor` gives it.
+    ade.providers().status().await?;
     let report = ade.doctor().await?;
     assert!(report.providers[&lab.provider().into()].installed);
     let mut expected = json!({

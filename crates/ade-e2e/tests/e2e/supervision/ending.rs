@@ -10,8 +10,8 @@ use anyhow::Result;
 use futures_util::{FutureExt, StreamExt};
 use tokio::runtime::Runtime;
 
-use super::{builder_at, fails, until};
-use crate::support::{CURRENT, EVERY_RUNTIME, held_turn, say};
+use super::{builder_at, fails};
+use crate::support::{CURRENT, EVERY_RUNTIME, eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -40,7 +40,7 @@ async fn a_stubborn_tree_is_ended(lab: Lab) -> Result<()> {
     disposed.dispose().await?;
     assert!(is_reaped(its_tree[0]) && !disposed.home().as_path().join("runtime.pid").exists());
     assert!(lab.processes()?.iter().all(|process| !its_tree.contains(&process.pid)));
-    until(async || other_tree.into_iter().all(is_reaped)).await;
+    eventually(async || other_tree.into_iter().all(is_reaped)).await;
     Ok(())
 }
 
@@ -99,7 +99,7 @@ async fn the_last_handle_takes_the_runtime_along(lab: Lab) -> Result<()> {
     // This thread has no tokio context.
     std::thread::spawn(|| drop(turn)).join().unwrap();
     lab.no_process_left().await?;
-    until(async || !lab.home().join("runtime.pid").exists()).await;
+    eventually(async || !lab.home().join("runtime.pid").exists()).await;
     assert_eq!(events.count().await, 0);
     assert!(live.count().await > 0);
     Ok(())

@@ -9,8 +9,8 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;
 
-use super::{expect, fails, launcher, next_word, until};
-use crate::support::{CURRENT, at_once, held_turn, say};
+use super::{expect, fails, launcher, next_word};
+use crate::support::{CURRENT, at_once, eventually, held_turn, say};
 
 const KILLED: &str = "was ended by SIGKILL";
 
@@ -204,7 +204,7 @@ async fn a_crash_loop_ends(lab: Lab) -> Result<()> {
     // Disposing does not wait for the next attempt.
     let patient = at_once().backoff(Duration::from_secs(600));
     let ade = lab.builder().auto_restart(patient).start().await?;
-    until(async || !ade.owns_runtime()).await;
+    eventually(async || !ade.owns_runtime()).await;
     let threads = ade.threads();
     let (waiting, disposed) = tokio::join!(threads.list(), ade.dispose());
     fails(waiting, ErrorCode::Disposed, &[]);

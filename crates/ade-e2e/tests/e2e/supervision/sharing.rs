@@ -9,8 +9,8 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 
 use super::ending::shutdown_lets_a_turn_end;
-use super::{another_host, builder_at, expect, fails, until};
-use crate::support::{CURRENT, EVERY_RUNTIME, at_once, held_turn, say};
+use super::{another_host, builder_at, expect, fails};
+use crate::support::{CURRENT, EVERY_RUNTIME, at_once, eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -66,7 +66,8 @@ async fn an_adopter_outlives_the_process_that_started_the_runtime(lab: Lab) -> R
     }
     let mut owner = another_host().env("SHARED_HOME", lab.home()).spawn()?;
     let store = lab.home().join("threads.json");
-    until(async || std::fs::read_to_string(&store).is_ok_and(|keys| keys.contains("ready"))).await;
+    eventually(async || std::fs::read_to_string(&store).is_ok_and(|keys| keys.contains("ready")))
+        .await;
     let ade = lab.builder().auto_restart(at_once()).start().await?;
     let (thread, mut events) = (ade.threads().resume("a").await?, ade.events());
     assert!(!ade.owns_runtime());

@@ -13,8 +13,8 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::{builder_at, expect, fails, launcher, searching, target, until};
-use crate::support::{CURRENT, MOCKS, say};
+use super::{builder_at, expect, fails, launcher, searching, target};
+use crate::support::{CURRENT, MOCKS, eventually, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -172,7 +172,7 @@ async fn a_dropped_start_leaves_nothing(lab: Lab) -> Result<()> {
     lab.script(|script| script.start_delay(Duration::from_secs(600))).await?;
     tokio::select! {
         outcome = lab.builder().start() => panic!("{outcome:?}"),
-        () = until(async || lab.runtime_process().is_ok()) => {}
+        () = eventually(async || lab.runtime_process().is_ok()) => {}
     }
     lab.no_process_left().await?;
 
@@ -180,7 +180,7 @@ async fn a_dropped_start_leaves_nothing(lab: Lab) -> Result<()> {
     lab.script(|script| script.start_delay(Duration::ZERO).answer("ade/initialize", held)).await?;
     tokio::select! {
         outcome = lab.builder().start() => panic!("{outcome:?}"),
-        () = until(async || lab.wait_for_hold().await.is_ok()) => {}
+        () = eventually(async || lab.wait_for_hold().await.is_ok()) => {}
     }
     lab.no_process_left().await?;
 
