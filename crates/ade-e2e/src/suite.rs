@@ -160,7 +160,8 @@ pub fn main(modules: impl IntoIterator<Item = Vec<Scenario>>) -> ExitCode {
         let (limit, show, alone) =
             (scenario.limit, arguments.nocapture, scenario.runs_alone(backend));
         Trial::ignorable_test(name.clone(), move || {
-            let _share = (alone.then(|| MACHINE.write()), (!alone).then(|| MACHINE.read()));
+            let _whole = alone.then(|| MACHINE.write());
+            let _share = (!alone).then(|| MACHINE.read());
             supervise(&name, limit, show).map_err(|error| format!("{error:#}").into())
         })
     });

@@ -72,14 +72,12 @@ impl Lab {
         let draft = self.dir().join("script.draft");
         script.save(&draft)?;
         std::fs::rename(draft, self.dir().join(super::SCRIPT_FILE))?;
+        let offer = async || anyhow::Ok(self.control().await?.set_script(script.clone()).await?);
         // One that is starting takes no call yet, and its old script may end it before it does.
-        while self.runtime_process().is_ok() {
-            match async { anyhow::Ok(self.control().await?.set_script(script.clone()).await?) }
-                .await
-            {
-                Ok(()) => break,
-                Err(error) => tracing::debug!("the mock does not take its script yet: {error:#}"),
-            }
+        while self.runtime_process().is_ok()
+            && let Err(error) = offer().await
+        {
+            tracing::debug!("the mock does not take its script yet: {error:#}");
             tokio::time::sleep(super::POLL).await;
         }
         Ok(())

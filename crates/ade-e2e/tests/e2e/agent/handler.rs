@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Backends, Lab, Scenario};
 use ade_mock::{Answer, Reply};
 use ade_sdk::{
     Ade, Decision, ErrorCode, Fallback, OpenOptions, PermissionPolicy, Request, Response, Thread,
@@ -13,20 +13,19 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::next_request;
-use crate::support::{at_once, say};
+use crate::support::{MOCKS, at_once, say};
 
-const CODEX: Backends = Backends::MOCKS.only(&[Agent::Codex]);
 const SHORT: Duration = Duration::from_millis(20);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, defers_is_dropped_panics_and_times_out),
         Scenario::new(Backends::MOCKS, gets_what_was_pending_at_a_resume),
-        Scenario::new(CODEX, is_not_asked_what_the_policy_refuses),
-        Scenario::new(CODEX, answers_in_spite_of_faults),
-        Scenario::new(CODEX, is_dropped_with_its_turn_unless_the_request_lasts),
-        Scenario::new(CODEX, a_list_in_flight_is_corrected),
-        Scenario::new(CODEX, works_without_the_newer_actions),
+        Scenario::new(MOCKS, is_not_asked_what_the_policy_refuses),
+        Scenario::new(MOCKS, answers_in_spite_of_faults),
+        Scenario::new(MOCKS, is_dropped_with_its_turn_unless_the_request_lasts),
+        Scenario::new(MOCKS, a_list_in_flight_is_corrected),
+        Scenario::new(MOCKS, works_without_the_newer_actions),
     ]
 }
 

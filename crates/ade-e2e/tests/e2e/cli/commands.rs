@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Lab, Scenario};
 use anyhow::Result;
 use serde_json::json;
 
 use super::program::{run, send, spawn};
-use crate::support::eventually;
-
-const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
+use crate::support::{MOCKS, eventually};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

@@ -8,8 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::program::{run, send, spawn, start_send};
-
-const ONE_MOCK: Backends = Backends::CURRENT.only(&[Agent::Codex]);
+use crate::support::CURRENT;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -17,8 +16,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS, failures_and_requests_are_told),
         Scenario::new(Backends::MOCKS, a_signal_or_closed_pipe_stops_the_turn),
         Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), options_reach_the_thread),
-        Scenario::new(ONE_MOCK, piped_text_is_unchanged),
-        Scenario::new(ONE_MOCK, a_model_is_chosen_among_the_installed),
+        Scenario::new(CURRENT, piped_text_is_unchanged),
+        Scenario::new(CURRENT, a_model_is_chosen_among_the_installed),
     ]
 }
 
