@@ -193,13 +193,14 @@ pub enum Decision {
     /// Allow it this once.
     #[serde(rename = "accept")]
     Accept,
-    /// Allow it, and its like for the rest of the session.
+    /// Allow it, and its like for the rest of the session. OpenCode can apply that to other
+    /// threads too.
     #[serde(rename = "accept_for_session", alias = "accept_always")]
     AcceptAlways,
     /// Refuse it. The turn goes on.
     #[serde(rename = "decline", alias = "reject")]
     Reject,
-    /// Withdraw the request.
+    /// Withdraw the request. On Codex, a withdrawn command also interrupts the turn.
     #[serde(rename = "cancel")]
     Cancel,
 }

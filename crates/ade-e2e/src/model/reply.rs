@@ -65,6 +65,9 @@ impl Reply {
             Cue::Fail(status) => Self::Fail(status),
             Cue::Shell(command) => shell(request, &command, "use_default"),
             Cue::Escalate(command) => shell(request, &command, "require_escalated"),
+            Cue::Tool(server, tool, arguments) if server == "builtin" => {
+                Self::call(request, &tool, arguments)
+            }
             Cue::Tool(server, tool, arguments) => mcp(request, &server, tool, arguments),
             Cue::Question => question(request),
             unknown => Self::say(&format!("The scripted model cannot play {unknown:?}.")),

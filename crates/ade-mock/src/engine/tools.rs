@@ -197,6 +197,11 @@ impl Player {
             "accept_for_session" => {
                 self.chat.live.borrow_mut().allowed_for_session.insert(tool.into());
             }
+            "cancel" if self.provider == Provider::Codex && kind == "command" => {
+                // That aborts this task, at its next wait.
+                self.chat.stop_turn();
+                std::future::pending().await
+            }
             _ => return Some(Output::refusal(DENIED)),
         }
         None

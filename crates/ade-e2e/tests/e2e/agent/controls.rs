@@ -6,8 +6,8 @@ use ade_sdk::event::DeliveryState;
 use ade_sdk::outcome::{RecoveryAction, RecoveryStatus, ResolutionStatus, UnprocessedAction};
 use ade_sdk::session::{UsageLimit, UsageLimitState};
 use ade_sdk::{
-    Ade, Budget, ClientEvent, ErrorCode, ErrorKind, Event, Subscription, Thread, TurnStatus,
-    UsageLimitPolicy,
+    Ade, Budget, ClientEvent, ErrorCode, ErrorKind, Event, StopMode, Subscription, Thread,
+    TurnStatus, UsageLimitPolicy,
 };
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -115,18 +115,27 @@ async fn finish_any_turn(thread: &Thread) -> Result<()> {
 
 /// The thread must allow the command.
 pub(super) async fn stops_a_claude_task(lab: &Lab, thread: &Thread) -> Result<()> {
-    let mut turn = thread.send("{{shell sleep 600 &}}").await?;
-    let task = loop {
-        if let Event::ScheduledWorkUpdate(work) = turn.next().await.context("no task")?.event() {
-            break work.source_task_id.clone().context("the task has no id")?;
-        }
-    };
-    turn.finish().await?;
     let sleeps = || lab.processes().unwrap().iter().any(|one| one.command == ["sleep", "600"]);
-    // Claude tells of the task before its shell has started the command.
-    eventually(async || sleeps() == lab.backend().is_real()).await;
-    thread.stop_task(&task).await?;
-    eventually(async || !sleeps()).await;
+    for mode in [None, Some(StopMode::StopBackground), Some(StopMode::DropQueueAndBackground)] {
+        let mut turn = thread.send("{{shell sleep 600 &}}").await?;
+        let task = loop {
+            if let Event::ScheduledWorkUpdate(work) = turn.next().await.context("no task")?.event()
+            {
+                break work.source_task_id.clone().context("the task has no id")?;
+            }
+        };
+        turn.finish().await?;
+        // Claude tells of the task before its shell has started the command.
+        eventually(async || sleeps() == lab.backend().is_real()).await;
+        if let Some(mode) = mode {
+            let turn = held_turn(thread).await?;
+            thread.interrupt_with(mode).await?;
+            assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
+        } else {
+            thread.stop_task(&task).await?;
+        }
+        eventually(async || !sleeps()).await;
+    }
     Ok(())
 }
 

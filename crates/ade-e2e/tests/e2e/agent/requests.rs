@@ -1,11 +1,13 @@
 //! Approvals and questions on each provider, by hand and by a handler, with their effect.
 
 use std::path::Path;
+use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::transcript::RequestState::{Accepted, Pending, Rejected};
 use ade_sdk::{
-    Decision, ErrorCode, ErrorKind, Fallback, OpenOptions, PermissionPolicy, Response, TurnStatus,
+    Ade, Decision, ErrorCode, ErrorKind, Fallback, OpenOptions, PermissionPolicy, Response,
+    TurnStatus,
 };
 use anyhow::Result;
 
@@ -14,7 +16,10 @@ use super::{ask, controls, next_request};
 use crate::support::say;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::ALL, are_answered_by_hand_and_by_a_handler)]
+    vec![
+        Scenario::new(Backends::ALL, are_answered_by_hand_and_by_a_handler),
+        Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_plan_is_rejected_then_accepted),
+    ]
 }
 
 /// Needs consent on every provider, and just once.
@@ -65,6 +70,9 @@ async fn are_answered_by_hand_and_by_a_handler(lab: Lab) -> Result<()> {
     assert_eq!(unattended.unwrap_err().kind(), ErrorKind::InputRequired);
     assert_eq!(thread.pending_approvals().await?, []);
 
+    // Before any `AcceptAlways`, which OpenCode applies to other threads too.
+    a_timeout_and_a_cancel_refuse(&lab, &ade).await?;
+
     // A handler gets the request that is open already, and the later ones.
     let mut turn = thread.send(touch("refused")).await?;
     next_request(&mut turn).await?;
@@ -97,6 +105,43 @@ async fn are_answered_by_hand_and_by_a_handler(lab: Lab) -> Result<()> {
         Agent::Claude => controls::stops_a_claude_task(&lab, &thread).await?,
         Agent::Codex => controls::rescues_a_codex_turn(&lab, &ade, &thread).await?,
         Agent::OpenCode => {}
+    }
+    Ok(ade.dispose().await?)
+}
+
+async fn a_timeout_and_a_cancel_refuse(lab: &Lab, ade: &Ade) -> Result<()> {
+    let ask = PermissionPolicy::new(Fallback::Ask);
+    let timed = ask.clone().approval_timeout(Duration::from_millis(20));
+    for (key, policy, answer) in [("late", timed, None), ("cancelled", ask, Some(Decision::Cancel))]
+    {
+        let options = lab.options().permissions(policy).cwd(lab.project()).title("Named");
+        let thread = ade.threads().open(key, options).await?;
+        let mut turn = thread.send(touch(key)).await?;
+        let id = next_request(&mut turn).await?.item_id;
+        if let Some(decision) = answer {
+            thread.approve(&id, decision).await?;
+        }
+        let ends_the_turn = answer.is_some() && lab.agent() == Agent::Codex;
+        let status = if ends_the_turn { TurnStatus::Interrupted } else { TurnStatus::Completed };
+        assert_eq!(turn.finish().await?.status, status);
+        assert!(!lab.project().join(key).exists());
+    }
+    Ok(())
+}
+
+async fn a_plan_is_rejected_then_accepted(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let options = lab.options().permissions(PermissionPolicy::new(Fallback::Ask));
+    let thread = ade.threads().open("a", options).await?;
+    say(&thread, "{{tool builtin EnterPlanMode {} }}").await?;
+    for (decision, told) in [(Decision::Reject, "rejected"), (Decision::Accept, "approved")] {
+        let mut turn = thread.send(r#"{{tool builtin ExitPlanMode {"plan":"Paint it"} }}"#).await?;
+        let id = next_request(&mut turn).await?.item_id;
+        let plan = &thread.pending_approvals().await?[0];
+        assert_eq!((plan.request_kind.as_str(), &*plan.description), ("plan_approval", "Paint it"));
+        thread.respond(&id, decision).await?;
+        let reply = turn.finish().await?.text;
+        assert!(reply.contains(told), "{reply}");
     }
     Ok(ade.dispose().await?)
 }
