@@ -38,6 +38,8 @@ pub struct Message {
     display_text: Option<String>,
     attachments: Option<Vec<Attachment>>,
     reasoning_effort: Patch<String>,
+    /// An old runtime gives Codex a file in a form that it drops, so the text has to name it.
+    file_list: Option<String>,
 }
 
 impl Message {
@@ -104,26 +106,30 @@ impl Message {
             move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
         self.attachments = Some(blocking(prepare).await?);
         if record.provider == Provider::Codex && link.predates(&ATTACHMENTS_REWORKED) {
-            self = self.naming_its_files(&cwd);
+            self.file_list = self.list_files(&cwd);
             self.check_size()?;
         }
         Ok(self)
     }
 
-    /// An old runtime gives Codex a file in a form that it drops, so the text has to name it.
-    fn naming_its_files(self, cwd: &Path) -> Self {
+    fn list_files(&self, cwd: &Path) -> Option<String> {
         let files = self.attachments.iter().flatten();
         let list: String = (files.filter(|file| file.kind == Some(AttachmentType::File)))
             .map(|file| format!("\n- {:?}", cwd.join(&file.path)))
             .collect();
-        match list.is_empty() {
-            true => self,
-            false => self.with_hidden_suffix(&format!("\n\nAttached context:{list}")),
+        (!list.is_empty()).then(|| format!("Attached context:{list}"))
+    }
+
+    /// The list goes last, since a slash command must come first.
+    fn with_file_list(mut self) -> Self {
+        match self.file_list.take() {
+            Some(list) => self.with_hidden_suffix(&format!("\n\n{list}")),
+            None => self,
         }
     }
 
     fn check_size(&self) -> Result<()> {
-        let parts = (&self.text, &self.display_text, &self.attachments);
+        let parts = (&self.text, &self.display_text, &self.attachments, &self.file_list);
         let bytes = match self.text.len() > MAX_MESSAGE_BYTES {
             true => self.text.len(),
             false => (serde_json::to_vec(&parts))
@@ -140,14 +146,20 @@ impl Message {
     }
 
     pub(super) fn into_send(self) -> SendMessage {
-        let mut send = SendMessage::new(self.text);
-        send.display_text = self.display_text;
-        send.attachments = self.attachments.unwrap_or_default();
-        send.reasoning_effort = self.reasoning_effort;
+        let message = self.with_file_list();
+        let mut send = SendMessage::new(message.text);
+        send.display_text = message.display_text;
+        send.attachments = message.attachments.unwrap_or_default();
+        send.reasoning_effort = message.reasoning_effort;
         send
     }
 
-    pub(super) fn into_steer(self) -> Steer {
+    pub(super) fn into_steer(mut self) -> Steer {
+        // The runtime counts a steer as processed only if what Codex read ends with the shown text.
+        if let Some(list) = self.file_list {
+            self.display_text.get_or_insert_with(|| self.text.clone());
+            self.text = format!("{list}\n\n{}", self.text);
+        }
         let mut steer = Steer::new(self.text);
         steer.display_text = self.display_text;
         steer.attachments = self.attachments.unwrap_or_default();
@@ -156,10 +168,10 @@ impl Message {
     }
 
     pub(super) fn into_rerun(self) -> RerunLastTurn {
-        let mut rerun = RerunLastTurn::new();
-        rerun.text = Some(self.text);
-        rerun.display_text = self.display_text;
-        rerun.attachments = self.attachments;
+        let (message, mut rerun) = (self.with_file_list(), RerunLastTurn::new());
+        rerun.text = Some(message.text);
+        rerun.display_text = message.display_text;
+        rerun.attachments = message.attachments;
         rerun
     }
 }

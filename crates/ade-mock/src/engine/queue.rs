@@ -79,7 +79,10 @@ impl Chat {
             "type": "user_message", "deliveryState": state, "processed": processed,
             "metadata": input.metadata, "turnId": turn_id,
         });
-        self.emit(merged(event, &input.fields()));
+        // Of a steer for Codex, the runtime keeps only the text that is shown.
+        let field = if self.provider() == Provider::Codex { "text" } else { "displayText" };
+        let shown = compact(json!({field: input.display_text}));
+        self.emit(merged(merged(event, &input.fields()), &shown));
     }
 
     pub(super) fn steer(self: &Rc<Self>, args: &Value) -> Result<Value, Refusal> {

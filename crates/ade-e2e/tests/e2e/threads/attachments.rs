@@ -3,26 +3,35 @@
 use std::fs;
 
 use ade_e2e::{Agent, Lab, Scenario};
+use ade_sdk::event::{DeliveryState, UserMessage};
 use ade_sdk::{
     Attachment, AttachmentType, ErrorCode, Event, Message, OpenOptions, Thread,
     filter_attachment_roots,
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::support::{calls, folder, refused, stored, symlink, warnings};
-use crate::support::{MOCKS, say};
+use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle};
 
 /// One blue pixel.
 const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
                    0c49444154789c636060f80f00010301000889c2ec0000000049454e44ae426082";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(MOCKS, go_out_as_given), Scenario::new(MOCKS, roots_are_refreshed)]
+    vec![Scenario::new(MOCKS, go_out_as_given), Scenario::new(EVERY_RUNTIME, roots_are_refreshed)]
 }
 
 fn with(file: impl Into<Attachment>) -> Message {
     Message::new("{{say Seen}}").attach(file)
+}
+
+async fn last_echo(thread: &Thread) -> Result<UserMessage> {
+    let echo = thread.history().await?.into_iter().rev().find_map(|e| match e.event() {
+        Event::UserMessage(echo) => Some(echo.clone()),
+        _ => None,
+    });
+    echo.context("the thread has no message")
 }
 
 /// `thread` works in the lab's project, and has `photos` as a root.
@@ -46,11 +55,8 @@ pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
         assert_eq!(sent, [json!({"path": path, "type": "image"}), text]);
     }
 
-    let shown = thread.history().await?.into_iter().rev().find_map(|e| match e.event() {
-        Event::UserMessage(echo) => Some(echo.display_text.clone().unwrap_or(echo.text.clone())),
-        _ => None,
-    });
-    assert_eq!(shown.as_deref(), Some("{{say Seen}}"));
+    let echo = last_echo(thread).await?;
+    assert_eq!(echo.display_text.unwrap_or(echo.text), "{{say Seen}}");
 
     let seen = lab.messages_seen_by_model().await?;
     symlink(lab.dir(), lab.project().join("up"))?;
@@ -68,6 +74,38 @@ pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
         true => drop(refused(in_root, ErrorCode::Unsupported, "attachment_roots")),
         false => assert_eq!(in_root?.finish().await?.text, "Seen"),
     }
+    Ok(())
+}
+
+/// Into a running turn, with types that no extension gives away.
+pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
+    for file in ["scan.bin", "sketch.png"] {
+        fs::write(lab.project().join(file), hex::decode(PNG)?)?;
+    }
+    let files = [
+        Attachment::new("scan.bin").mime_type("image/png").name("A scan").bytes(69),
+        Attachment::new("sketch.png").kind(AttachmentType::File),
+    ];
+    let turn = thread.send("{{hold}}").await?;
+    lab.wait_for_hold().await?;
+    let before = lab.model().requests().pop().map(|request| request.images);
+    thread.steer(Message::new("{{say Steered}}").attachments(files)).await?;
+    lab.release().await?;
+    turn.finish().await?;
+    until_idle(thread).await?;
+    if let Some(before) = before {
+        let request = lab.model().requests().pop().unwrap();
+        assert_eq!(request.images - before, usize::from(lab.agent() != Agent::OpenCode));
+        assert!(request.contains("sketch.png"));
+    }
+
+    let echo = last_echo(thread).await?;
+    assert_eq!(echo.display_text.unwrap_or(echo.text), "{{say Steered}}");
+    assert_eq!(
+        json!(echo.attachments[0]),
+        json!({"path": "scan.bin", "type": "image", "mimeType": "image/png", "name": "A scan", "bytes": 69})
+    );
+    assert_eq!(echo.delivery_state == Some(DeliveryState::Processed), lab.agent() == Agent::Codex);
     Ok(())
 }
 
@@ -93,6 +131,13 @@ async fn go_out_as_given(lab: Lab) -> Result<()> {
 
     thread.steer(Message::new("").attach("logo.png")).await?;
     assert_eq!(calls(&lab, "steer").await?[0]["attachments"][0]["type"], "image");
+    until_idle(&thread).await?;
+
+    lab.reply_to("How many?", &["7"]).await?;
+    let question = Message::new("How many?").attach(Attachment::new("scan"));
+    assert_eq!(thread.ask::<u8>(question).await?, 7);
+    let asked = lab.messages_seen_by_model().await?.pop().unwrap();
+    assert_eq!(asked.matches("/scan").count(), usize::from(lab.backend().is_old()), "{asked}");
     refused(thread.send(with("")).await, ErrorCode::InvalidOption, "path is empty");
     refused(
         thread.send(Message::new(" ").attachments([])).await,
@@ -121,7 +166,9 @@ async fn roots_are_refreshed(lab: Lab) -> Result<()> {
     refresh(&[&new]).await?;
     assert_eq!(stored(&lab)?["a"]["attachmentRoots"], json!([new]));
     let is_old = lab.backend().is_old();
-    assert_eq!(calls(&lab, "updateSession").await?.len(), usize::from(!is_old));
+    if !lab.backend().is_real() {
+        assert_eq!(calls(&lab, "updateSession").await?.len(), usize::from(!is_old));
+    }
     assert_eq!(warnings(&["`refresh_attachment_roots`", "1.2.82"]), usize::from(is_old));
     if !is_old {
         assert_eq!(say(&thread, with(alias.join("a.txt"))).await?, "Seen");
