@@ -7,12 +7,12 @@ use ade_sdk::{ErrorCode, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::support::{at_once, counted, next_text, until_idle};
+use crate::support::{REAL, at_once, counted, next_text, until_idle};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, cuts_mid_frame_leave_the_turn_whole),
-        Scenario::new(Backends::REAL.only(&[Agent::Codex]), cuts_mid_frame_leave_the_turn_whole),
+        Scenario::new(REAL, cuts_mid_frame_leave_the_turn_whole),
         Scenario::new(Backends::MOCKS, a_gap_in_the_ring_is_filled_from_history),
         Scenario::new(Backends::MOCKS, a_call_whose_answer_is_cut_counts_once),
         Scenario::new(Backends::MOCKS, a_dead_turn_does_not_end_the_next),

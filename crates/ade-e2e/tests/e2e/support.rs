@@ -9,6 +9,7 @@ use tokio::process::Command;
 
 /// For what does not depend on the provider.
 pub(crate) const EVERY_RUNTIME: Backends = Backends::ALL.only(&[Agent::Codex]);
+pub(crate) const REAL: Backends = Backends::REAL.only(&[Agent::Codex]);
 pub(crate) const MOCKS: Backends = Backends::MOCKS.only(&[Agent::Codex]);
 pub(crate) const CURRENT: Backends = Backends::CURRENT.only(&[Agent::Codex]);
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Cue};
 use ade_sdk::{
-    ErrorCode, ErrorKind, Event, MAX_MESSAGE_BYTES, Permissions, StopMode, Thread, Turn, TurnStatus,
+    Budget, ErrorCode, ErrorKind, Event, MAX_MESSAGE_BYTES, Permissions, StopMode, Thread, Turn,
+    TurnStatus,
 };
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -23,7 +24,10 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
         Scenario::new(Backends::MOCKS.only(opencode), a_dead_runtimes_queue_is_not_sent_again),
         Scenario::new(Backends::ALL.only(claude), claudes_queue_outlives_the_runtime),
-        Scenario::new(Backends::MOCKS.only(claude), a_full_queue_refuses),
+        Scenario::new(
+            Backends::ALL.only(claude),
+            a_full_queue_refuses_and_a_spent_budget_empties_it,
+        ),
         Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
         Scenario::new(Backends::CURRENT, retry_and_edit),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),
@@ -247,14 +251,22 @@ async fn claudes_queue_outlives_the_runtime(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
-async fn a_full_queue_refuses(lab: Lab) -> Result<()> {
+async fn a_full_queue_refuses_and_a_spent_budget_empties_it(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
-    let _turn = held_turn(&thread).await?;
+    say(&thread, "Spend something").await?;
+    let turn = held_turn(&thread).await?;
     for n in 0..10 {
         thread.steer(format!("steer {n}")).await?;
     }
     assert_eq!(thread.steer("one more").await.unwrap_err().kind(), ErrorKind::QueueFull);
     assert_eq!(queued(&thread).await?.len(), 10);
+
+    thread.set_budget(Budget::tokens(1)).await?;
+    assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
+    assert!(queued(&thread).await?.is_empty());
+    thread.set_budget(None).await?;
+    assert_next_turn_is_clean(&thread).await?;
+    assert_eq!(times_seen(&lab, "steer ").await?, 0);
     Ok(ade.dispose().await?)
 }
 

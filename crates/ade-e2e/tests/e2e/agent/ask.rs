@@ -7,10 +7,13 @@ use ade_sdk::{ErrorKind, Event, Thread, TurnStatus};
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::support::say;
+use crate::support::{REAL, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::MOCKS, gives_up_fails_and_stops)]
+    vec![
+        Scenario::new(Backends::MOCKS, gives_up_fails_and_stops),
+        Scenario::new(REAL, gives_up_fails_and_stops),
+    ]
 }
 
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
@@ -47,14 +50,18 @@ async fn gives_up_fails_and_stops(lab: Lab) -> Result<()> {
     let failed = thread.ask::<Triage>("{{fail 400}}").await.unwrap_err();
     assert_eq!(failed.kind(), ErrorKind::FailedTurn);
 
-    // It is dropped before the runtime has acknowledged the message.
-    let (control, mut events) = (lab.control().await?, thread.events());
-    control.answer("send", Answer::hold().times(1)).await?;
+    // It is dropped mid-turn, and on a mock before the message is even acknowledged.
+    let (is_mock, mut events) = (!lab.backend().is_real(), thread.events());
+    if is_mock {
+        lab.control().await?.answer("send", Answer::hold().times(1)).await?;
+    }
     tokio::select! {
         answer = thread.ask::<Triage>("{{hold}}") => panic!("{answer:?}"),
         held = lab.wait_for_hold() => held?,
     }
-    control.release().await?;
+    if is_mock {
+        lab.release().await?;
+    }
     while !matches!(events.next().await.unwrap().event(), Event::Done(_)) {}
     assert_eq!(say(&thread, "{{say After}}").await?, "After");
 

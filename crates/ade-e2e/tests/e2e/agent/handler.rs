@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use ade_e2e::{Backends, Lab, Scenario};
-use ade_mock::{Answer, Reply};
+use ade_mock::{Answer, Cue, Reply};
 use ade_sdk::{
     Ade, Decision, ErrorCode, Fallback, OpenOptions, PermissionPolicy, Request, Response, Thread,
 };
@@ -13,14 +13,16 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::next_request;
-use crate::support::{MOCKS, at_once, say};
+use crate::support::{MOCKS, REAL, at_once, say};
 
 const SHORT: Duration = Duration::from_millis(20);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, defers_is_dropped_panics_and_times_out),
+        Scenario::new(REAL, defers_is_dropped_panics_and_times_out),
         Scenario::new(Backends::MOCKS, gets_what_was_pending_at_a_resume),
+        Scenario::new(REAL, gets_what_was_pending_at_a_resume),
         Scenario::new(MOCKS, is_not_asked_what_the_policy_refuses),
         Scenario::new(MOCKS, answers_in_spite_of_faults),
         Scenario::new(MOCKS, is_dropped_with_its_turn_unless_the_request_lasts),
@@ -51,52 +53,65 @@ async fn accept(_: Thread, _: Request) -> Decision {
     Decision::Accept
 }
 
+/// It writes a file, since Claude runs a bare `echo` unasked.
+const ECHO: &str = "{{escalate echo ran | tee note}}";
+
+fn has_run(reply: String) -> bool {
+    assert!(reply.starts_with(Cue::TOOL_SAID), "{reply}");
+    reply.starts_with("Tool said: ran") || reply.ends_with("\nran")
+}
+
+fn asking(lab: &Lab) -> OpenOptions {
+    lab.options().permissions(PermissionPolicy::new(Fallback::Ask)).cwd(lab.project())
+}
+
 async fn defers_is_dropped_panics_and_times_out(lab: Lab) -> Result<()> {
-    script(&lab).await?;
     let ade = lab.builder().start().await?;
-    let (options, mut asked) = relay(lab.options());
+    let (options, mut asked) = relay(asking(&lab));
     let thread = ade.threads().open("a", options.clone()).await?;
 
     // What it leaves open is answered from elsewhere, and it is not asked twice.
-    let turn = thread.send("make").await?;
+    let turn = thread.send(ECHO).await?;
     let (request, answer) = asked.recv().await.unwrap();
     answer.send(None).unwrap();
     ade.threads().open("a", options).await?;
     assert_eq!(thread.pending_approvals().await?, std::slice::from_ref(&request));
     thread.approve(&request.item_id, Decision::Accept).await?;
-    assert_eq!(turn.finish().await?.text, "Ran");
+    assert!(has_run(turn.finish().await?.text));
     assert!(asked.is_empty());
 
-    let turn = thread.send("make").await?;
+    let turn = thread.send(ECHO).await?;
     let (_, mut answer) = asked.recv().await.unwrap();
     turn.interrupt().await?;
     answer.closed().await;
 
-    let turn = thread.send("make").await?;
+    let turn = thread.send(ECHO).await?;
     drop(asked.recv().await);
-    assert_eq!(turn.finish().await?.text, "Refused");
+    assert!(!has_run(turn.finish().await?.text));
     assert!(ade.doctor().await?.recent_errors.iter().any(|e| e.message.contains("panicked")));
 
     let stuck = OpenOptions::new().on_request(|_, _| pending::<Decision>()).request_timeout(SHORT);
     ade.threads().open("a", stuck).await?;
-    assert_eq!(say(&thread, "make").await?, "Refused");
-    assert!(say(&thread, "{{question}}").await?.contains("did not answer"));
+    assert!(!has_run(say(&thread, ECHO).await?));
+    let unanswered = say(&thread, "{{question}}").await?;
+    let told = if lab.backend().is_real() { r#"{"answers":{}}"# } else { "did not answer" };
+    assert!(unanswered.contains(told), "{unanswered}");
 
     let policy = PermissionPolicy::new(Fallback::Ask).approval_timeout(SHORT);
     let timed = ade.threads().open("timed", lab.options().permissions(policy)).await?;
-    assert_eq!(say(&timed, "make").await?, "Refused");
+    assert!(!has_run(say(&timed, ECHO).await?));
     Ok(ade.dispose().await?)
 }
 
 async fn gets_what_was_pending_at_a_resume(lab: Lab) -> Result<()> {
-    script(&lab).await?;
-    let (first, thread) = lab.open("a").await?;
-    let mut turn = thread.send("make").await?;
+    let first = lab.builder().start().await?;
+    let thread = first.threads().open("a", asking(&lab)).await?;
+    let mut turn = thread.send(ECHO).await?;
     next_request(&mut turn).await?;
 
     let second = Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
     second.threads().open("a", OpenOptions::new().on_request(accept)).await?;
-    assert_eq!(turn.finish().await?.text, "Ran");
+    assert!(has_run(turn.finish().await?.text));
     second.dispose().await?;
     Ok(first.dispose().await?)
 }

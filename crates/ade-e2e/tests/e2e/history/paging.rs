@@ -42,6 +42,7 @@ async fn a_long_thread_is_read_back_whole(lab: Lab) -> Result<()> {
     // Events may still follow a `done`.
     assert!(thread.history().await?.starts_with(&exported));
     assert!(paged(&thread, 7).await?.starts_with(&exported));
+    assert_eq!(thread.history_page(None, 0).await.unwrap_err().code(), ErrorCode::InvalidOption);
     let file: String = exported.iter().flat_map(|envelope| [envelope.json(), "\n"]).collect();
     assert!(jsonl::read(file.as_bytes()).collect::<Result<Vec<_>, _>>()? == exported);
     Ok(ade.dispose().await?)
@@ -62,7 +63,6 @@ async fn many_events_page_from_anywhere(lab: Lab) -> Result<()> {
         assert_eq!((&page.events[..], page.has_more), (&all[expected], before > 4));
     }
     assert_eq!(thread.history_page(Some(u64::MAX), 1).await?.events, all[24_999..]);
-    assert_eq!(thread.history_page(None, 0).await.unwrap_err().code(), ErrorCode::InvalidOption);
 
     // An export needs no open thread, and outlives a cut.
     ade.dispose().await?;

@@ -89,6 +89,8 @@ async fn spend_survives_a_switch_and_a_kill(lab: Lab) -> Result<()> {
     turn(&thread, "Three").await?;
     assert_eq!(tokens(&thread), 110 + 90 + 110);
 
+    thread.set_budget(Budget::tokens(400)).await?;
+
     // The transcript may lose the end of that turn, but the ledger has it.
     let mut status = thread.status_events();
     lab.runtime_process()?.kill();
@@ -98,6 +100,7 @@ async fn spend_survives_a_switch_and_a_kill(lab: Lab) -> Result<()> {
     assert_eq!(tokens(&thread), 310);
     assert_eq!(turn(&thread, "Four").await?.usage.total_tokens, 110);
     assert_eq!(tokens(&thread), 420);
+    assert_eq!(thread.send("Five").await.unwrap_err().kind(), ErrorKind::Budget);
     Ok(ade.dispose().await?)
 }
 

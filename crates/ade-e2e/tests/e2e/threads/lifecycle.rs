@@ -16,7 +16,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(EVERY_RUNTIME, threads_are_named_listed_archived_and_deleted),
         Scenario::new(CURRENT, a_failure_changes_nothing),
         Scenario::new(CURRENT, a_summary_has_codexs_mode),
-        Scenario::new(CURRENT, a_list_reaches_past_the_runtimes_limit),
+        Scenario::new(EVERY_RUNTIME, a_list_reaches_past_the_runtimes_limit),
     ]
 }
 

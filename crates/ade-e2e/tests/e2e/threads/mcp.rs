@@ -157,6 +157,10 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
         .mcp_server("local", local);
 
     let ade = supplying(lab.builder(), "hush-first").start().await?;
+    if lab.agent() == Agent::Codex {
+        let sse = lab.options().mcp_server("old", McpServer::sse(&url));
+        refused(ade.threads().open("a", sse).await, ErrorCode::RpcError, "sse");
+    }
     let thread = ade.threads().open("a", options).await?;
     assert_eq!(badge(&thread, "gate").await?, "hush-given");
     if lab.backend().is_real() {

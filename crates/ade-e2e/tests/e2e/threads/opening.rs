@@ -119,6 +119,7 @@ async fn the_record_wins(lab: &Lab, ade: &Ade) -> Result<()> {
     assert_eq!(now, record);
 
     assert!(!say(&thread, "{{recall}}").await?.contains("ferry"));
+    assert_eq!(thread.usage().total_tokens, 220, "both conversations count");
     if lab.backend().is_real() {
         let request = lab.model().requests().pop().unwrap();
         assert!(request.contains("Speak of ferries.") && !request.contains("Speak of trains."));

@@ -10,12 +10,12 @@ use ade_sdk::{
 use anyhow::Result;
 use serde_json::json;
 
-use super::support::{calls, refused, stored, symlink};
-use crate::support::CURRENT;
+use super::support::{refused, stored, symlink};
+use crate::support::{CURRENT, EVERY_RUNTIME};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(CURRENT, bad_options_name_their_cause),
+        Scenario::new(EVERY_RUNTIME, bad_options_name_their_cause),
         Scenario::new(CURRENT, any_text_is_a_key),
         Scenario::new(CURRENT, what_the_runtime_offers_decides),
     ]
@@ -65,7 +65,7 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
     }
     let panicking = ade.threads().open("a", ok().mcp_server("panics", server())).await;
     refused(panicking, ErrorCode::RpcError, "panicked");
-    assert_eq!(calls(&lab, "create").await?.len(), 0);
+    assert_eq!(ade.threads().list().await?, []);
 
     let thread = ade.threads().open("a", ok()).await?;
     refused(thread.update(Update::new().force(true)).await, ErrorCode::InvalidOption, "empty");

@@ -8,14 +8,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::mcp::{badge, serve, supplying};
-use super::support::{calls, refused, store_file, stored};
-use crate::support::{MOCKS, say};
+use super::support::{refused, store_file, stored};
+use crate::support::{EVERY_RUNTIME, MOCKS, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCKS, a_typescript_file_is_used_and_kept),
+        Scenario::new(EVERY_RUNTIME, a_typescript_file_is_used_and_kept).starts_opencode(),
         Scenario::new(MOCKS, typescript_can_read_what_is_written),
-        Scenario::new(MOCKS, a_damaged_file_is_named_and_left_alone),
+        Scenario::new(EVERY_RUNTIME, a_damaged_file_is_named_and_left_alone),
     ]
 }
 
@@ -61,7 +61,7 @@ async fn a_typescript_file_is_used_and_kept(lab: Lab) -> Result<()> {
     let refusal = ade.threads().open("alien", lab.options()).await;
     refused(refusal, ErrorCode::InvalidOption, "provider \"clyde\"");
     refused(open("bare").await, ErrorCode::InvalidOption, "needs a provider and a model");
-    assert_eq!(calls(&lab, "create").await?.len(), 1);
+    assert_eq!(ade.threads().list().await?.len(), 2);
     assert_eq!(ade.threads().open("bare", lab.options()).await?.origin(), Origin::Recreated);
     ade.dispose().await?;
 
@@ -123,9 +123,9 @@ async fn a_damaged_file_is_named_and_left_alone(lab: Lab) -> Result<()> {
         assert_eq!(say(&thread, "{{say Still here}}").await?, "Still here");
         assert_eq!(fs::read_to_string(&file)?, text);
     }
-    assert_eq!(lab.control().await?.sessions().await?, [thread.id()]);
 
     fs::write(&file, whole)?;
+    assert_eq!(threads.list().await?.len(), 1);
     threads.open("b", lab.options()).await?;
     assert_eq!(threads.get("a").await?.unwrap().session_id, thread.id());
     Ok(ade.dispose().await?)

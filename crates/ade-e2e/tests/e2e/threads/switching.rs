@@ -61,6 +61,11 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
         }
     }
     assert_eq!(warnings(&["`permissions` is unsupported on opencode"]), 1);
+
+    for effort in [Some("low"), None] {
+        thread.update(Update::new().reasoning_effort(effort)).await?;
+        assert_eq!(thread.summary().await?.reasoning_effort.as_deref(), effort);
+    }
     Ok(ade.dispose().await?)
 }
 
