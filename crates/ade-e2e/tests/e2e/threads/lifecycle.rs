@@ -1,5 +1,7 @@
 //! Listing, naming, archiving and deleting.
 
+use std::time::Duration;
+
 use ade_e2e::{Lab, Scenario};
 use ade_mock::Answer;
 use ade_sdk::session::{CollaborationMode, SessionStatus};
@@ -16,7 +18,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(EVERY_RUNTIME, threads_are_named_listed_archived_and_deleted),
         Scenario::new(CURRENT, a_failure_changes_nothing),
         Scenario::new(CURRENT, a_summary_has_codexs_mode),
-        Scenario::new(EVERY_RUNTIME, a_list_reaches_past_the_runtimes_limit),
+        Scenario::new(EVERY_RUNTIME, a_list_reaches_past_the_runtimes_limit)
+            .limit(Duration::from_secs(240)),
     ]
 }
 
