@@ -36,7 +36,9 @@ impl Thread {
         let format = format!(
             "\n\nAnswer with one JSON value that fits this JSON Schema, and nothing else:\n{schema}"
         );
-        let mut message = message.into().checked(&self.conversation).await?;
+        let mut message = message.into();
+        // `send` checks the rest, but would take the schema for the message's text.
+        message.check_not_empty()?;
         let mut tries = 1..TRIES;
         loop {
             let (this, whole) = (self.clone(), message.with_hidden_suffix(&format));

@@ -79,12 +79,11 @@ impl Message {
 
     /// The message as this thread's runtime will take it.
     pub(super) async fn checked(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
-        let has_files = self.attachments.as_ref().is_some_and(|files| !files.is_empty());
-        if self.text.trim().is_empty() && !has_files {
-            return Err(Error::invalid("the message is empty; give it text or an attachment"));
-        }
+        self.check_not_empty()?;
         self.check_size()?;
-        let Some(mut files) = self.attachments.take_if(|_| has_files) else { return Ok(self) };
+        let Some(mut files) = self.attachments.take_if(|files| !files.is_empty()) else {
+            return Ok(self);
+        };
 
         let link = conversation.ready().await?;
         if files.iter().any(|file| file.hydrate == Some(false)) {
@@ -105,8 +104,12 @@ impl Message {
         let prepare =
             move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
         self.attachments = Some(blocking(prepare).await?);
-        if record.provider == Provider::Codex && link.predates(&ATTACHMENTS_REWORKED) {
-            self.file_list = self.list_files(&cwd);
+        if record.provider == Provider::Codex
+            && link.predates(&ATTACHMENTS_REWORKED)
+            && let Some(list) = self.list_files(&cwd)
+        {
+            self.display_text.get_or_insert_with(|| self.text.clone());
+            self.file_list = Some(list);
             self.check_size()?;
         }
         Ok(self)
@@ -126,6 +129,13 @@ impl Message {
             Some(list) => self.with_hidden_suffix(&format!("\n\n{list}")),
             None => self,
         }
+    }
+
+    pub(super) fn check_not_empty(&self) -> Result<()> {
+        if self.text.trim().is_empty() && self.attachments.as_ref().is_none_or(Vec::is_empty) {
+            return Err(Error::invalid("the message is empty; give it text or an attachment"));
+        }
+        Ok(())
     }
 
     fn check_size(&self) -> Result<()> {
@@ -157,7 +167,6 @@ impl Message {
     pub(super) fn into_steer(mut self) -> Steer {
         // The runtime counts a steer as processed only if what Codex read ends with the shown text.
         if let Some(list) = self.file_list {
-            self.display_text.get_or_insert_with(|| self.text.clone());
             self.text = format!("{list}\n\n{}", self.text);
         }
         let mut steer = Steer::new(self.text);

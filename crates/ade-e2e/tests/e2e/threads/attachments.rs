@@ -5,7 +5,7 @@ use std::fs;
 use ade_e2e::{Agent, Lab, Scenario};
 use ade_sdk::event::{DeliveryState, UserMessage};
 use ade_sdk::{
-    Attachment, AttachmentType, ErrorCode, Event, Message, OpenOptions, Thread,
+    Attachment, AttachmentType, ErrorCode, Event, MAX_MESSAGE_BYTES, Message, OpenOptions, Thread,
     filter_attachment_roots,
 };
 use anyhow::{Context, Result};
@@ -93,9 +93,9 @@ pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
     lab.release().await?;
     turn.finish().await?;
     until_idle(thread).await?;
-    if let Some(before) = before {
+    if lab.backend().is_real() {
         let request = lab.model().requests().pop().unwrap();
-        assert_eq!(request.images - before, usize::from(lab.agent() != Agent::OpenCode));
+        assert_eq!(request.images - before.unwrap(), usize::from(lab.agent() != Agent::OpenCode));
         assert!(request.contains("sketch.png"));
     }
 
@@ -138,6 +138,12 @@ async fn go_out_as_given(lab: Lab) -> Result<()> {
     assert_eq!(thread.ask::<u8>(question).await?, 7);
     let asked = lab.messages_seen_by_model().await?.pop().unwrap();
     assert_eq!(asked.matches("/scan").count(), usize::from(lab.backend().is_old()), "{asked}");
+    refused(thread.ask::<u8>(" ").await, ErrorCode::InvalidOption, "empty");
+    if lab.backend().is_old() {
+        // Naming a file sends the text twice: for the model, and to be shown.
+        let long = Message::new("x".repeat(MAX_MESSAGE_BYTES / 2)).attach("scan");
+        refused(thread.send(long).await, ErrorCode::InvalidOption, "limit");
+    }
     refused(thread.send(with("")).await, ErrorCode::InvalidOption, "path is empty");
     refused(
         thread.send(Message::new(" ").attachments([])).await,
