@@ -4,13 +4,13 @@ use std::fs;
 use std::time::Duration;
 
 use ade_e2e::raw::RawClient;
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Lab, Scenario};
 use ade_paths::Home;
 use ade_runtime::{Environment, Resolver, acquire};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::support::eventually;
+use crate::support::{REAL, eventually};
 
 /// The runtime's own logs, in the home.
 const TOOLS_LOG: &str = "runtime/brain.jsonl";
@@ -22,10 +22,9 @@ const ANALYTICS_REQUEST: &str = "POST /i/v0/e/";
 const PRICES_REQUEST: &str = "CONNECT models.dev:443";
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    let codex = Backends::REAL.only(&[Agent::Codex]);
     vec![
-        Scenario::new(codex, the_runtime_calls_out_by_default),
-        Scenario::new(codex, the_switches_keep_it_quiet),
+        Scenario::new(REAL, the_runtime_calls_out_by_default),
+        Scenario::new(REAL, the_switches_keep_it_quiet),
     ]
 }
 

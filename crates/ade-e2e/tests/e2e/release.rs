@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use ade_e2e::raw::RawClient;
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Lab, Scenario};
 use ade_paths::Home;
 use ade_runtime::{Resolver, RuntimeSource, acquire, probe_version};
 use anyhow::{Context, Result, ensure};
@@ -18,11 +18,12 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 
 use crate::launch::environment;
+use crate::support::REAL;
 
 const TAG: &str = "v1.2.77";
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::REAL.only(&[Agent::Codex]), a_downloaded_runtime_holds_a_turn)]
+    vec![Scenario::new(REAL, a_downloaded_runtime_holds_a_turn)]
 }
 
 /// The release's files by name, made from the npm package.

@@ -56,9 +56,15 @@ async fn accept(_: Thread, _: Request) -> Decision {
 /// It writes a file, since Claude runs a bare `echo` unasked.
 const ECHO: &str = "{{escalate echo ran | tee note}}";
 
-fn has_run(reply: String) -> bool {
-    assert!(reply.starts_with(Cue::TOOL_SAID), "{reply}");
-    reply.starts_with("Tool said: ran") || reply.ends_with("\nran")
+/// "Ran" or "Refused", whichever way the provider words it, and any other reply as it is.
+fn outcome(reply: String) -> String {
+    match reply.strip_prefix(Cue::TOOL_SAID) {
+        // The mock runs nothing, and repeats what follows `echo`.
+        Some("ran | tee note") => "Ran".into(),
+        Some(said) if said.lines().last() == Some("ran") => "Ran".into(),
+        Some(said) if said.contains("denied") || said.contains("rejected") => "Refused".into(),
+        _ => reply,
+    }
 }
 
 fn asking(lab: &Lab) -> OpenOptions {
@@ -77,7 +83,7 @@ async fn defers_is_dropped_panics_and_times_out(lab: Lab) -> Result<()> {
     ade.threads().open("a", options).await?;
     assert_eq!(thread.pending_approvals().await?, std::slice::from_ref(&request));
     thread.approve(&request.item_id, Decision::Accept).await?;
-    assert!(has_run(turn.finish().await?.text));
+    assert_eq!(outcome(turn.finish().await?.text), "Ran");
     assert!(asked.is_empty());
 
     let turn = thread.send(ECHO).await?;
@@ -87,19 +93,19 @@ async fn defers_is_dropped_panics_and_times_out(lab: Lab) -> Result<()> {
 
     let turn = thread.send(ECHO).await?;
     drop(asked.recv().await);
-    assert!(!has_run(turn.finish().await?.text));
+    assert_eq!(outcome(turn.finish().await?.text), "Refused");
     assert!(ade.doctor().await?.recent_errors.iter().any(|e| e.message.contains("panicked")));
 
     let stuck = OpenOptions::new().on_request(|_, _| pending::<Decision>()).request_timeout(SHORT);
     ade.threads().open("a", stuck).await?;
-    assert!(!has_run(say(&thread, ECHO).await?));
+    assert_eq!(outcome(say(&thread, ECHO).await?), "Refused");
     let unanswered = say(&thread, "{{question}}").await?;
     let told = if lab.backend().is_real() { r#"{"answers":{}}"# } else { "did not answer" };
     assert!(unanswered.contains(told), "{unanswered}");
 
     let policy = PermissionPolicy::new(Fallback::Ask).approval_timeout(SHORT);
     let timed = ade.threads().open("timed", lab.options().permissions(policy)).await?;
-    assert!(!has_run(say(&timed, ECHO).await?));
+    assert_eq!(outcome(say(&timed, ECHO).await?), "Refused");
     Ok(ade.dispose().await?)
 }
 
@@ -111,7 +117,7 @@ async fn gets_what_was_pending_at_a_resume(lab: Lab) -> Result<()> {
 
     let second = Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
     second.threads().open("a", OpenOptions::new().on_request(accept)).await?;
-    assert!(has_run(turn.finish().await?.text));
+    assert_eq!(outcome(turn.finish().await?.text), "Ran");
     second.dispose().await?;
     Ok(first.dispose().await?)
 }

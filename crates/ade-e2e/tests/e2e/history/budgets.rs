@@ -9,7 +9,7 @@ use super::*;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL.only(&[Agent::Codex]), a_turn_is_stopped_at_the_limit),
+        Scenario::new(EVERY_RUNTIME, a_turn_is_stopped_at_the_limit),
         Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), queued_messages_are_dropped),
         Scenario::new(MOCKS, a_budget_is_kept_with_its_key),
         Scenario::new(CURRENT, only_a_reported_cost_counts),

@@ -11,7 +11,7 @@ use ade_sdk::{Envelope, Event, Reply, Thread, Transcript};
 use anyhow::{Context, Result};
 use futures_util::{Stream, StreamExt};
 
-use crate::support::{CURRENT, MOCKS};
+use crate::support::{CURRENT, EVERY_RUNTIME, MOCKS};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     [paging::scenarios, following::scenarios, text::scenarios, usage::scenarios, budgets::scenarios]

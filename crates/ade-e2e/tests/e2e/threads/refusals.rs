@@ -10,7 +10,7 @@ use ade_sdk::{
 use anyhow::Result;
 use serde_json::json;
 
-use super::support::{refused, stored, symlink};
+use super::support::{calls, refused, stored, symlink};
 use crate::support::{CURRENT, EVERY_RUNTIME};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -66,6 +66,9 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
     let panicking = ade.threads().open("a", ok().mcp_server("panics", server())).await;
     refused(panicking, ErrorCode::RpcError, "panicked");
     assert_eq!(ade.threads().list().await?, []);
+    if !lab.backend().is_real() {
+        assert_eq!(calls(&lab, "create").await?.len(), 0);
+    }
 
     let thread = ade.threads().open("a", ok()).await?;
     refused(thread.update(Update::new().force(true)).await, ErrorCode::InvalidOption, "empty");

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::mcp::{badge, serve, supplying};
-use super::support::{refused, store_file, stored};
+use super::support::{calls, refused, store_file, stored};
 use crate::support::{EVERY_RUNTIME, MOCKS, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -62,6 +62,9 @@ async fn a_typescript_file_is_used_and_kept(lab: Lab) -> Result<()> {
     refused(refusal, ErrorCode::InvalidOption, "provider \"clyde\"");
     refused(open("bare").await, ErrorCode::InvalidOption, "needs a provider and a model");
     assert_eq!(ade.threads().list().await?.len(), 2);
+    if !lab.backend().is_real() {
+        assert_eq!(calls(&lab, "create").await?.len(), 1);
+    }
     assert_eq!(ade.threads().open("bare", lab.options()).await?.origin(), Origin::Recreated);
     ade.dispose().await?;
 
@@ -125,7 +128,8 @@ async fn a_damaged_file_is_named_and_left_alone(lab: Lab) -> Result<()> {
     }
 
     fs::write(&file, whole)?;
-    assert_eq!(threads.list().await?.len(), 1);
+    let sessions = threads.list().await?.into_iter().map(|row| row.session_id);
+    assert_eq!(Vec::from_iter(sessions), [thread.id()]);
     threads.open("b", lab.options()).await?;
     assert_eq!(threads.get("a").await?.unwrap().session_id, thread.id());
     Ok(ade.dispose().await?)
