@@ -8,13 +8,14 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{next_request, restarted};
-use crate::support::{at_once, say};
+use crate::support::{REAL, at_once, say};
 
 const CODEX: &[Agent] = &[Agent::Codex];
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, joins_a_running_turn_and_pages_back),
+        Scenario::new(REAL, pages_back_through_many_turns),
         Scenario::new(Backends::MOCKS.only(CODEX), restores_a_request_older_than_its_page),
         Scenario::new(Backends::MOCKS, outlives_a_cut_a_crash_and_a_lost_session),
         Scenario::new(Backends::CURRENT.only(CODEX), a_slow_reader_misses_no_text_and_no_retry),
@@ -120,6 +121,25 @@ async fn joins_a_running_turn_and_pages_back(lab: Lab) -> Result<()> {
     ade.dispose().await?;
     while late.view.next().await.transpose()?.is_some() {}
     Ok(())
+}
+
+/// The real runtime joins deltas, so it takes many turns to fill a page.
+async fn pages_back_through_many_turns(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let mut replies = Vec::new();
+    let mut late = loop {
+        replies.push(say(&thread, format!("Turn {}", replies.len())).await?);
+        let screen = Screen::of(&thread).await?;
+        if screen.replies().len() < replies.len() {
+            break screen;
+        }
+    };
+    while late.view.has_older() {
+        late.view.load_older().await?;
+    }
+    late.rows = late.view.rows().to_vec();
+    assert_eq!(late.replies(), replies);
+    Ok(ade.dispose().await?)
 }
 
 async fn restores_a_request_older_than_its_page(lab: Lab) -> Result<()> {

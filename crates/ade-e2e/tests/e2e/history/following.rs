@@ -1,19 +1,20 @@
 //! Stored events joined to live ones, and readers that fall behind.
 
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Lab, Scenario};
 use ade_mock::Reply;
-use ade_sdk::{Cursor, Envelope, Event, MAX_BACKLOG_EVENTS, Origin, TurnStatus};
+use ade_sdk::{Cursor, Envelope, Event, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, Origin, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;
 
 use super::*;
-use crate::support::counted;
+use crate::support::{REAL, counted};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL.only(&[Agent::Codex]), a_printed_cursor_resumes_a_stream),
+        Scenario::new(EVERY_RUNTIME, a_printed_cursor_resumes_a_stream),
         Scenario::new(CURRENT, a_sleeping_reader_holds_up_nobody),
+        Scenario::new(REAL, a_reader_too_many_bytes_behind_gets_a_gap),
         Scenario::new(CURRENT, a_cursor_whose_event_is_gone_is_told_so),
         Scenario::new(MOCKS, an_open_request_hides_no_later_event),
     ]
@@ -94,6 +95,25 @@ async fn a_sleeping_reader_holds_up_nobody(lab: Lab) -> Result<()> {
     assert!(text_of(&until(&mut running, "done").await?) == whole);
     let reply = running.finish().await?;
     assert!(reply.text == whole && reply.status == TurnStatus::Completed);
+    Ok(ade.dispose().await?)
+}
+
+/// The real runtime joins deltas, so their size fills a backlog long before their number.
+async fn a_reader_too_many_bytes_behind_gets_a_gap(lab: Lab) -> Result<()> {
+    const DELTA_BYTES: usize = 1 << 20;
+    let (ade, thread) = lab.open("a").await?;
+    let mut sleeper = thread.events();
+    let mut follower = unfailing(thread.events_after(Cursor::START));
+    let deltas = MAX_BACKLOG_BYTES / DELTA_BYTES + 1;
+    let running = thread.send(format!("{{{{flood {deltas} {DELTA_BYTES}}}}}")).await?;
+    let mut followed = until(&mut follower, "user_message").await?;
+    let whole = running.finish().await?.text;
+    assert_eq!(whole.len(), deltas * DELTA_BYTES);
+
+    assert_eq!(sleeper.next().await.unwrap().event().as_str(), "gap");
+    followed.extend(until(&mut follower, "done").await?);
+    assert_numbered_from(1, &followed);
+    assert!(text_of(&followed) == whole && !types_of(&followed).contains(&"gap"));
     Ok(ade.dispose().await?)
 }
 
