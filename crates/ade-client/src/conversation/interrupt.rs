@@ -113,10 +113,14 @@ impl Conversation {
     }
 
     async fn ask_to_stop(self: &Arc<Self>, mode: StopMode) -> Result<Interruption> {
-        match mode {
-            StopMode::DropQueue => self.call(&Interrupt::new()).await,
-            mode => self.call_listed(&InterruptWithMode::new(mode)).await,
+        if mode == StopMode::DropQueue {
+            return self.call(&Interrupt::new()).await;
         }
+        let stopped = self.call_listed(&InterruptWithMode::new(mode.clone())).await?;
+        if stopped.mode.is_known() && stopped.mode != mode {
+            tracing::warn!("the runtime lacks the stop mode `{mode}`, and used `{}`", stopped.mode);
+        }
+        Ok(stopped)
     }
 
     /// Waits until messages that an interrupt dropped can safely go back into the queue.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ade_e2e::{Agent, Backends};
+use ade_e2e::{Agent, Backends, suite};
 use ade_sdk::{AutoRestart, Event, Message, Thread, Turn};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
@@ -62,4 +62,10 @@ pub(crate) async fn signal(name: &str, id: &str) -> Result<()> {
         Command::new("sh").args(["-c", r#"kill -s "$0" -- "$1""#, name, id]).status().await?;
     ensure!(sent.success(), "could not send {name} to {id}");
     Ok(())
+}
+
+/// How many warnings have all these words.
+pub(crate) fn warnings(words: &[&str]) -> usize {
+    let fits = |line: &&str| line.contains("WARN") && words.iter().all(|word| line.contains(word));
+    suite::log().lines().filter(fits).count()
 }

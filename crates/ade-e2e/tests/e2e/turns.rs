@@ -12,7 +12,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::support::{at_once, held_turn, say, until_idle};
+use crate::support::{at_once, held_turn, say, until_idle, warnings};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let (claude, opencode) = (&[Agent::Claude], &[Agent::OpenCode]);
@@ -145,6 +145,18 @@ async fn the_background_modes_end_the_turn(lab: Lab) -> Result<()> {
         }
         let stopped = thread.interrupt_with(mode.clone()).await?;
         assert_eq!((stopped.mode, stopped.cancelled_queued_count), (mode, queued));
+        assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
+    }
+    assert_eq!(warnings(&["stop mode"]), 0);
+
+    let is_old = lab.backend().is_old();
+    for mode in [StopMode::DropQueueAndChildren, StopMode::Everything] {
+        let turn = held_turn(&thread).await?;
+        thread.steer("dropped").await?;
+        let stopped = thread.interrupt_with(mode.clone()).await?;
+        assert_eq!(warnings(&["stop mode", mode.as_str()]), usize::from(is_old));
+        let applied = if is_old { StopMode::DropQueue } else { mode };
+        assert_eq!((stopped.mode, stopped.cancelled_queued_count), (applied, 1));
         assert_eq!(turn.finish().await?.status, TurnStatus::Interrupted);
     }
     assert_next_turn_is_clean(&thread).await?;

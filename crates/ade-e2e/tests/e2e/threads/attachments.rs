@@ -11,8 +11,8 @@ use ade_sdk::{
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::support::{calls, folder, refused, stored, symlink, warnings};
-use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle};
+use super::support::{calls, folder, refused, stored, symlink};
+use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle, warnings};
 
 /// One blue pixel.
 const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\

@@ -15,8 +15,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::attachments;
-use super::support::{calls, folder, symlink, warnings};
-use crate::support::{CURRENT, say};
+use super::support::{calls, folder, symlink};
+use crate::support::{CURRENT, say, warnings};
 
 const HOUSE_STYLE: &str = "Sign every answer as the harbour office.";
 const OWN_STYLE: &str = "You are Wren, and know only of lighthouses.";

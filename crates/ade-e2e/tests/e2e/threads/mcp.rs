@@ -19,8 +19,8 @@ use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::support::{calls, forget, refused, store_file, stored, warnings};
-use crate::support::{CURRENT, at_once, say};
+use super::support::{calls, forget, refused, store_file, stored};
+use crate::support::{CURRENT, at_once, say, warnings};
 
 const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 

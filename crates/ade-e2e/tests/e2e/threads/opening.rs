@@ -13,8 +13,8 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use super::support::{calls, changes, folder, forget, refused, stored, symlink, warnings};
-use crate::support::{EVERY_RUNTIME, MOCKS, say};
+use super::support::{calls, changes, folder, forget, refused, stored, symlink};
+use crate::support::{EVERY_RUNTIME, MOCKS, say, warnings};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::fs;
 use std::path::PathBuf;
 
+use ade_e2e::Lab;
 use ade_e2e::raw::RawClient;
-use ade_e2e::{Lab, suite};
 use ade_sdk::{ClientEvent, Error, ErrorCode, Subscription, Thread, ThreadChange};
 use anyhow::Result;
 use futures_util::{FutureExt, StreamExt};
@@ -17,12 +17,6 @@ pub(super) fn refused<T: Debug>(outcome: Result<T, Error>, code: ErrorCode, word
     let error = outcome.expect_err(words);
     assert!(error.code() == code && error.to_string().contains(words), "{words:?}: {error:?}");
     error
-}
-
-/// How many warnings have all these words.
-pub(super) fn warnings(words: &[&str]) -> usize {
-    let fits = |line: &&str| line.contains("WARN") && words.iter().all(|word| line.contains(word));
-    suite::log().lines().filter(fits).count()
 }
 
 /// Makes the runtime lose a session without the client's knowledge.

@@ -8,8 +8,8 @@ use ade_sdk::{
 };
 use anyhow::Result;
 
-use super::support::{calls, forget, refused, so_far, stored, warnings};
-use crate::support::{EVERY_RUNTIME, MOCKS, say};
+use super::support::{calls, forget, refused, so_far, stored};
+use crate::support::{EVERY_RUNTIME, MOCKS, say, warnings};
 
 const OTHER_CODEX: &str = "openai/gpt-5.6-sol";
 
