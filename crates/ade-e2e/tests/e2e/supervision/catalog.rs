@@ -42,6 +42,7 @@ async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
     assert!(server.available && server.source == StatusSource::Derived, "{server:?}");
     assert!(!absent.installed && absent.install_command.is_some(), "{absent:?}");
     assert_eq!(providers.status().await?[&Provider::OpenCode].version, present.version);
+    assert!(providers.changes().next().await.unwrap()[&Provider::OpenCode].installed);
 
     let filter = ModelFilter::new().providers([Provider::Droid, Provider::Codex]);
     let default = models.default_model(&filter).await?.unwrap();

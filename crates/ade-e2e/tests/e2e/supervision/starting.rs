@@ -1,6 +1,7 @@
 //! The builder's options take effect, and a start that fails says why.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::time::Duration;
 
 use ade_e2e::{Lab, Scenario, suite};
@@ -14,11 +15,12 @@ use futures_util::FutureExt;
 use serde_json::json;
 
 use super::{builder_at, expect, fails, launcher, searching, target};
-use crate::support::{CURRENT, MOCKS, eventually, say};
+use crate::support::{CURRENT, MOCKS, REAL, eventually, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(CURRENT, each_source_of_a_runtime_is_used),
+        Scenario::new(REAL, the_real_package_is_found_and_judged),
         Scenario::new(CURRENT, a_failed_start_says_why),
         Scenario::new(CURRENT, the_version_is_judged),
         Scenario::new(MOCKS, switches_reach_the_runtime),
@@ -62,6 +64,37 @@ async fn each_source_of_a_runtime_is_used(lab: Lab) -> Result<()> {
         assert_eq!(report.runtime.node_modules_path, modules);
         ade.dispose().await?;
     }
+    Ok(())
+}
+
+async fn the_real_package_is_found_and_judged(lab: Lab) -> Result<()> {
+    let (scope, native) = (lab.dir().join("node_modules/@ade-dev"), lab.runtime().join("native"));
+    fs::create_dir_all(&scope)?;
+    symlink(lab.runtime(), scope.join(format!("runtime-{}", target())))?;
+    symlink(lab.runtime(), lab.dir().join("shipped"))?;
+    let shipped = resolve_packaged_runtime(lab.dir(), &PackagedOptions::new().dir("shipped"))?;
+    // Outside its package, the binary runs only if it is told where its tree is.
+    let bare = lab.dir().join("bare-ade");
+    fs::copy(lab.runtime().join("bin/ade"), &bare)?;
+    let pinned = lab.builder().runtime(bare);
+
+    for (builder, source) in [
+        (searching(&lab), RuntimeSource::BundledPackage),
+        (searching(&lab).packaged(shipped), RuntimeSource::Packaged),
+        (pinned.clone().runtime_root(&native), RuntimeSource::Explicit),
+        (pinned.runtime_node_modules(native.join("node_modules")), RuntimeSource::Explicit),
+    ] {
+        let ade = builder.start().await?;
+        assert_eq!(ade.doctor().await?.runtime.source, source);
+        ade.threads().open("a", lab.options()).await?;
+        ade.dispose().await?;
+    }
+    let strict = lab.builder().require_compatible_runtime(true);
+    fails(
+        strict.start().await,
+        ErrorCode::RuntimeIncompatible,
+        &["1.2.77", SUPPORTED_RUNTIME_RANGE],
+    );
     Ok(())
 }
 
