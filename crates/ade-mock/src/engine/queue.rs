@@ -91,9 +91,6 @@ impl Chat {
         let Some(input) = self.admit(args)? else { return Ok(reply) };
         let input = Input { steer_id: Some(steer_id), ..input };
         match self.turn_id() {
-            None if self.provider() == Provider::OpenCode => {
-                self.start(Input { steer_id: None, ..input });
-            }
             None => self.start(input),
             Some(_) if self.provider() == Provider::Codex => self.join(input, "accepted"),
             Some(_) if args["dispatchMode"].is_string() => {

@@ -141,7 +141,9 @@ impl Chat {
     }
 
     fn echo(self: &Rc<Self>, input: &Input, turn_id: Option<&str>) {
-        let steer_id = input.steer_id.as_ref().filter(|_| turn_id.is_some());
+        // A steer that begins an OpenCode turn is echoed as a plain message, even from the queue.
+        let is_named = turn_id.is_some() && self.provider() != Provider::OpenCode;
+        let steer_id = input.steer_id.as_ref().filter(|_| is_named);
         self.emit(json!({
             "type": "user_message", "text": input.text, "displayText": input.display_text,
             "attachments": input.attachments, "metadata": input.metadata, "turnId": turn_id,

@@ -181,6 +181,19 @@ fn a_steer_has_one_row_where_the_model_got_it() {
 }
 
 #[test]
+fn a_steer_that_is_delivered_without_its_id_has_one_row_too() {
+    let notice = json!({ "type": "system_notice", "steerId": "x", "message": "Delivering it" });
+    let users = |echoed: &str| {
+        let echo = json!({ "type": "user_message", "text": echoed });
+        let mut lines = Chat::of([steer("x", "queued"), notice.clone(), echo]).lines();
+        lines.retain(|line| line.starts_with("user"));
+        lines
+    };
+    assert_eq!(users("x"), ["user x (delivered)"]);
+    assert_eq!(users("other"), ["user x (queued)", "user other"]);
+}
+
+#[test]
 fn a_cancelled_steer_goes_unless_the_model_got_it() {
     let cancel = |id| json!({ "type": "system_notice", "message": "Cancelled.", "steerId": id });
     let mut chat =

@@ -12,20 +12,27 @@ pub(super) struct Steers {
     rows: HashMap<String, Key>,
     /// Steers that have left the queue for good, so that a late `queued` does not bring one back.
     settled: HashSet<String>,
+    /// The steer that was last taken from the queue. OpenCode echoes it without its id.
+    delivering: Option<String>,
 }
 
 impl Steers {
     pub(super) fn push(&mut self, list: &mut List, envelope: &Envelope) {
         match envelope.event() {
             Event::UserMessage(message) => {
-                let row = UserRow {
+                let mut row = UserRow {
                     text: message.shown_text().to_owned(),
                     attachments: message.attachments.clone(),
                     steer_id: message.steer_id.clone(),
                     delivery_state: message.delivery_state.clone(),
                 };
-                match &message.steer_id {
-                    Some(id) => self.put(list, id, message.turn_id.as_deref(), row),
+                if row.steer_id.is_none()
+                    && let Some(id) = self.take_delivering(list, &row.text)
+                {
+                    (row.steer_id, row.delivery_state) = (Some(id), Some(DeliveryState::Delivered));
+                }
+                match row.steer_id.clone() {
+                    Some(id) => self.put(list, &id, message.turn_id.as_deref(), row),
                     None => add(list, envelope, RowBody::User(row)),
                 }
             }
@@ -45,6 +52,9 @@ impl Steers {
             Event::SystemNotice(notice) if notice.message.to_lowercase().contains("cancelled") => {
                 notice.steer_id.iter().for_each(|id| self.withdraw(list, id));
             }
+            Event::SystemNotice(notice) if notice.message.to_lowercase().contains("delivering") => {
+                self.delivering.clone_from(&notice.steer_id);
+            }
             Event::CommandLifecycle(command) => {
                 if matches!(command.status, CommandState::Cancelled | CommandState::Discarded) {
                     command.steer_id.iter().for_each(|id| self.withdraw(list, id));
@@ -52,6 +62,13 @@ impl Steers {
             }
             _ => {}
         }
+    }
+
+    fn take_delivering(&mut self, list: &List, text: &str) -> Option<String> {
+        let id = self.delivering.take()?;
+        self.find(list, &id)
+            .is_some_and(|(_, row)| is_waiting(row) && row.text == text)
+            .then_some(id)
     }
 
     fn put(&mut self, list: &mut List, id: &str, turn_id: Option<&str>, mut row: UserRow) {
