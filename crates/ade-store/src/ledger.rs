@@ -17,12 +17,14 @@ pub struct LedgerEntry {
     pub session_id: String,
     /// The spend of this session and of the key's earlier ones.
     pub usage: UsageFold,
+    /// The ids of the messages that waited in the session's queue at that position.
+    pub queued: Vec<String>,
 }
 
 impl LedgerEntry {
     /// An entry for `usage`, counted up to a position in this session.
     pub fn new(session_id: impl Into<String>, usage: UsageFold) -> Self {
-        Self { session_id: session_id.into(), usage }
+        Self { session_id: session_id.into(), usage, queued: Vec::new() }
     }
 
     fn read(document: &Object) -> Option<Self> {
@@ -30,7 +32,9 @@ impl LedgerEntry {
         let total = document.object("usage")?.object("total")?;
         total.get::<u64>("inputTokens").and(total.get::<u64>("outputTokens"))?;
         total.get::<u64>("totalTokens")?;
-        Some(Self { session_id: document.get("sessionId")?, usage: document.get("usage")? })
+        let queued =
+            document.json("queued").map_or(Some(Vec::new()), |_| document.get("queued"))?;
+        Some(Self { session_id: document.get("sessionId")?, usage: document.get("usage")?, queued })
     }
 }
 
@@ -55,6 +59,7 @@ impl Ledger {
         document.set("key", &key.into());
         document.set("sessionId", &entry.session_id.as_str().into());
         document.set("usage", &serde_json::to_value(&entry.usage).map_err(Error::invalid)?);
+        document.set("queued", &entry.queued.as_slice().into());
         disk::create_parent(&path).map_err(Error::io("create", &self.dir))?;
         disk::replace(&path, &document::print(&document)?, &held).map(drop)
     }
@@ -72,7 +77,8 @@ impl Ledger {
 fn load(path: &Path) -> Result<Option<(Object, LedgerEntry)>> {
     let Some((bytes, _)) = disk::read(path)? else { return Ok(None) };
     let document = document::parse(path, &bytes)?;
-    let entry = LedgerEntry::read(&document)
-        .ok_or_else(|| Error::damaged(path, "its `sessionId` or `usage` cannot be read"))?;
+    let entry = LedgerEntry::read(&document).ok_or_else(|| {
+        Error::damaged(path, "its `sessionId`, `usage` or `queued` cannot be read")
+    })?;
     Ok(Some((document, entry)))
 }

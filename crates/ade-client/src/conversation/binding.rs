@@ -92,18 +92,17 @@ impl Conversation {
         options: Option<&OpenOptions>,
     ) -> Result<(Arc<Self>, Origin)> {
         let its_key = key.to_owned();
-        let entry = shared.store(move |store| store.usage(&its_key)).await?;
-        let saved = entry.as_ref().map(|entry| entry.usage.clone());
-        let usage = entry.map_or_else(
-            UsageFold::default,
-            |LedgerEntry { session_id, mut usage, .. }| {
-                if session_id != record.session_id {
-                    usage.begin_session();
-                }
-                usage
-            },
-        );
+        let saved = shared.store(move |store| store.usage(&its_key)).await?;
+        let (usage, queued) = match saved.clone() {
+            Some(entry) if entry.session_id == record.session_id => (entry.usage, entry.queued),
+            Some(LedgerEntry { mut usage, .. }) => {
+                usage.begin_session();
+                (usage, Vec::new())
+            }
+            None => Default::default(),
+        };
         let this = Self::new(shared, key, record, usage);
+        queued.iter().for_each(|id| this.state().note_queued(id));
         *this.saved.lock().await = saved;
         this.fall_behind(Lapse::Closed);
         shared.registry.insert(&this)?;

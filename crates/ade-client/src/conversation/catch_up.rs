@@ -69,8 +69,11 @@ impl State {
             }
             if delivers && at.is_none_or(|at| !self.delivered.covers(at)) {
                 self.deliver(envelope);
-            } else {
-                self.usage.push(&envelope);
+                continue;
+            }
+            self.usage.push(&envelope);
+            if !delivers {
+                self.queue.push(envelope.event());
             }
         }
         true
@@ -121,6 +124,23 @@ impl Conversation {
         }
         self.catch_up_in_task().await?;
         self.shared.link().await
+    }
+
+    /// Waits until `look` finds something in a state that has missed nothing.
+    pub(super) async fn in_step<T>(
+        self: &Arc<Self>,
+        mut look: impl FnMut(&mut State) -> Option<T>,
+    ) -> Result<T> {
+        loop {
+            let found = self.until(|state| match state.behind {
+                Some(_) => Some(None),
+                None => look(state).map(Some),
+            });
+            match found.await? {
+                Some(found) => return Ok(found),
+                None => drop(self.ready().await?),
+            }
+        }
     }
 
     /// Boxed, since catching up makes calls that wait for [`ready`](Self::ready) in their turn.

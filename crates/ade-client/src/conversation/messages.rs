@@ -126,6 +126,9 @@ impl Conversation {
         let written = async move {
             let _held = held;
             let answer = this.write_steer(&steer, claim, slot.is_some()).await;
+            if let Ok(SteerReceipt { queued: true, steer_id, .. }) = &answer {
+                this.change(|state| state.note_queued(steer_id));
+            }
             match (slot, &answer) {
                 (Some(slot), Err(error)) => this.withdraw(&slot, error),
                 (Some(slot), Ok(receipt)) if receipt.queued || receipt.reason.is_some() => {
@@ -284,11 +287,11 @@ impl Conversation {
     /// The turn that runs, or is about to, once that is settled.
     pub(crate) async fn current_turn(self: &Arc<Self>) -> Result<Option<Begun>> {
         self.ready().await?;
-        let found = self.until(|state| match state.gate.current_turn() {
+        let found = self.in_step(|state| match state.gate.current_turn() {
             Some(turn) if state.gate.has_arrived(turn) => Some(Some(Begun::of(state.slot(turn)))),
             // A message that is on its way may never begin one.
             Some(_) => None,
-            None => (!state.gate.is_busy()).then_some(None),
+            None => state.gate.is_at_rest().then_some(None),
         });
         timeout(SETTLE_LIMIT, found).await.unwrap_or(Ok(None))
     }

@@ -11,6 +11,7 @@ mod history;
 mod interrupt;
 mod messages;
 mod outbox;
+mod queue;
 mod requests;
 mod servers;
 mod settings;
@@ -53,7 +54,7 @@ pub(crate) struct Conversation {
     state: Mutex<State>,
     changed: Notify,
     /// What the ledger holds. Its lock keeps saves in order.
-    saved: tokio::sync::Mutex<Option<UsageFold>>,
+    saved: tokio::sync::Mutex<Option<LedgerEntry>>,
     /// How many saves were asked for that the task at work has not ticked off.
     saves_due: AtomicUsize,
     /// Whether a task sees to it that held events do not wait for the next call.
@@ -173,7 +174,7 @@ impl Conversation {
     /// Waits until no turn runs or is about to.
     pub(crate) async fn idle(&self) {
         // A closed thread is idle too.
-        self.until(|state| (!state.gate.is_busy()).then_some(())).await.unwrap_or(());
+        self.until(|state| state.gate.is_at_rest().then_some(())).await.unwrap_or(());
     }
 
     pub(crate) fn lose_runtime(self: &Arc<Self>, why: &Error) {
@@ -243,23 +244,25 @@ impl Conversation {
         });
     }
 
-    /// Writes what the thread has spent to the ledger, unless it is there already.
+    /// Writes what the thread has spent, and what waits, to the ledger, unless it is there already.
     pub(crate) async fn save_usage(&self) -> Result<()> {
         let mut saved = self.saved.lock().await;
         let entry = {
             let state = self.state();
             let usage = state.whole_usage.as_ref().unwrap_or(&state.usage);
+            let mut entry = LedgerEntry::new(&state.record.session_id, usage.clone());
+            entry.queued = state.queued_ids();
             let is_deleted = state.closed.as_ref().is_some_and(Error::is_no_thread);
-            if is_deleted || saved.as_ref() == Some(usage) {
+            if is_deleted || saved.as_ref() == Some(&entry) {
                 return Ok(());
             }
-            LedgerEntry::new(&state.record.session_id, usage.clone())
+            entry
         };
-        let (key, usage) = (self.key.clone(), entry.usage.clone());
+        let (key, written) = (self.key.clone(), entry.clone());
         // The ledger has one lock, and each save that waited for it there would take a thread.
         let _turn = self.shared.ledger_turn.lock().await;
         self.shared.store(move |store| store.save_usage(&key, &entry)).await?;
-        *saved = Some(usage);
+        *saved = Some(written);
         Ok(())
     }
 

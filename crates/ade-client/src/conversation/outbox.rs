@@ -51,12 +51,20 @@ impl Outbox {
         receiver
     }
 
+    pub(super) fn awaits_echo(&self) -> bool {
+        self.awaited.iter().any(|(_, sender)| !sender.is_closed())
+    }
+
     /// Takes the next event, and returns whether it shows that a message of ours is displaced.
     pub(super) fn observe(&mut self, event: &Event) -> bool {
         match event {
             Event::UserMessage(echo) => {
                 self.acknowledge(echo);
-                echo.steer_id.iter().for_each(|id| self.note_echo(id, echo));
+                match &echo.steer_id {
+                    Some(id) => self.note_echo(id, echo),
+                    // OpenCode leaves out the id when a queued message begins its turn.
+                    None => _ = self.delivering.take_if(|(_, steer)| steer.text == echo.text),
+                }
             }
             Event::SystemNotice(notice) => {
                 let Some(id) = &notice.steer_id else { return false };

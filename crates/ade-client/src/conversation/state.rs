@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ade_protocol::config::{McpServers, Provider};
+use ade_protocol::config::McpServers;
 use ade_protocol::event::{BudgetExceeded, Status, TurnStatus};
 use ade_protocol::input::Request;
 use ade_protocol::transcript::{QueueFold, Usage, UsageFold};
@@ -118,7 +118,7 @@ impl State {
             *self.gate.hold(Hold::Requeue) += 1;
             self.due.push(Due::Requeue);
         }
-        self.queue.push(event);
+        self.observe_queue(event);
         self.requests.observe(event);
         let turn = self.gate.observe(event, !self.queue.messages().is_empty());
         let slot = turn.map(|turn| self.slot(turn));
@@ -184,19 +184,13 @@ impl State {
         self.end_abandoned(|| why.clone());
     }
 
-    /// The runtime stores Claude's queue, and its successor runs that after the next turn.
-    pub(super) fn lose_queue(&mut self) {
-        if self.record.provider != Provider::Claude {
-            self.queue = QueueFold::default();
-        }
-    }
-
     /// Tells subscribers that the runtime is gone, which it cannot do itself.
     pub(super) fn lose_runtime(&mut self, why: &Error) {
         let mut status = Status::default();
         (status.turn_status, status.synthetic) = (TurnStatus::Failed, true);
         status.message = Some(why.to_string());
         self.announce(Event::Status(status));
+        self.note_unconfirmed_steers();
         self.fail_turns(why);
     }
 

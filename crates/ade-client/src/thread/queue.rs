@@ -32,7 +32,7 @@ impl Thread {
 impl Queue {
     /// The waiting messages, in the order in which they will run.
     pub async fn list(&self) -> Result<Vec<QueuedMessage>> {
-        Ok(self.0.conversation.stored_queue().await?.messages().to_vec())
+        self.0.conversation.queued().await
     }
 
     /// Takes a message out.

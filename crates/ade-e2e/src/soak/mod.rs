@@ -207,10 +207,15 @@ async fn settle(thread: &Thread, lab: &Lab, rig: &Rig) -> Result<Vec<Envelope>> 
     let last_turn = async {
         // This outlives a cut that is still to come.
         thread.summary().await?;
-        actor::until_idle(thread).await?;
-        thread.send("{{say The end}}").await?.finish().await
+        actor::until_idle(thread).await.context("waiting until it is idle")?;
+        let turn = thread.send("{{say The end}}").await.context("sending when it is idle")?;
+        let reply = turn.finish().await.context("the last turn")?;
+        // A queue that has outlived its runtime runs only now.
+        actor::until_idle(thread).await.context("waiting for the queue")?;
+        anyhow::Ok(reply)
     };
-    let reply = within("the last turn", last_turn).await??;
+    let reply =
+        within("the last turn", last_turn).await?.with_context(|| thread.key().to_owned())?;
     ensure!(is_whole(&reply.text, "The end", lab.backend()), "the last turn said {:?}", reply.text);
     rig.stored(thread).await
 }

@@ -8,6 +8,7 @@ mod faults;
 mod history;
 mod launch;
 mod page;
+mod queue;
 mod release;
 mod sandbox;
 mod smoke;
@@ -28,6 +29,7 @@ fn main() -> std::process::ExitCode {
         threads::scenarios(),
         faults::scenarios(),
         turns::scenarios(),
+        queue::scenarios(),
         launch::scenarios(),
         sandbox::scenarios(),
         smoke::scenarios(),

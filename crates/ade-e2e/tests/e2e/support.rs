@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ade_e2e::{Agent, Backends, suite};
-use ade_sdk::{AutoRestart, Event, Message, Thread, Turn};
+use ade_e2e::{Agent, Backends, Lab, suite};
+use ade_sdk::{AutoRestart, Event, Message, Thread, Turn, TurnStatus};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
@@ -46,6 +46,21 @@ pub(crate) async fn until_idle(thread: &Thread) -> Result<()> {
     while let Some(turn) = thread.current_turn().await? {
         turn.finish().await?;
     }
+    Ok(())
+}
+
+pub(crate) async fn times_seen(lab: &Lab, text: &str) -> Result<usize> {
+    Ok(lab.messages_seen_by_model().await?.iter().filter(|seen| seen.contains(text)).count())
+}
+
+pub(crate) async fn assert_next_turn_is_clean(thread: &Thread) -> Result<()> {
+    let mut turn = thread.send("{{say Clean}}").await?;
+    while let Some(envelope) = turn.next().await {
+        let id = envelope.event().turn_id();
+        assert!(id.is_none() || id == turn.id().as_deref(), "{}", envelope.json());
+    }
+    let reply = turn.finish().await?;
+    assert_eq!((reply.text.as_str(), reply.status), ("Clean", TurnStatus::Completed));
     Ok(())
 }
 

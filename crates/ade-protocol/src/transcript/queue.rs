@@ -72,6 +72,14 @@ impl QueueFold {
         }
     }
 
+    /// Counts a message as waiting without its event, unless events have shown it already. It has
+    /// no text.
+    pub fn assume(&mut self, id: &str) {
+        if !self.settled.contains(id) && self.waiting.iter().all(|message| message.id != id) {
+            self.put(id, "", &[]);
+        }
+    }
+
     /// The waiting messages, in the order in which they will run.
     pub fn messages(&self) -> &[QueuedMessage] {
         &self.waiting

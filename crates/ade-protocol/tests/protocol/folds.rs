@@ -44,6 +44,16 @@ fn a_message_leaves_the_queue_for_good() {
 }
 
 #[test]
+fn an_assumed_message_waits_unless_events_know_better() {
+    let mut fold = queue([steer("gone", "delivered"), steer("shown", "queued")]);
+    let shown = fold.messages().to_vec();
+    ["gone", "shown", "unseen"].into_iter().for_each(|id| fold.assume(id));
+    assert_eq!((&fold.messages()[..1], &*fold.messages()[1].id), (&*shown, "unseen"));
+    fold.push(&event(steer("unseen", "delivered")));
+    assert_eq!(fold.messages(), shown);
+}
+
+#[test]
 fn an_accepted_message_may_be_queued_again() {
     assert!(queued([steer("a", "queued"), steer("a", "accepted")]).is_empty());
     assert_eq!(queued([steer("a", "accepted"), steer("a", "queued")]), ["a"]);

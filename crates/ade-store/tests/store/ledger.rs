@@ -43,7 +43,10 @@ fn counting_goes_on_after_a_restart() {
 #[test]
 fn the_stored_form_is_the_documented_one() {
     let site = Site::new();
-    site.open().save_usage("abc", &spent(100)).unwrap();
+    let mut entry = spent(100);
+    entry.queued = vec!["q1".into()];
+    site.open().save_usage("abc", &entry).unwrap();
+    assert_eq!(site.open().usage("abc").unwrap(), Some(entry));
     let name = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad.json";
     let stored = fs::read(site.path("thread-usage").join(name)).unwrap();
     let usage = json!({
@@ -53,8 +56,18 @@ fn the_stored_form_is_the_documented_one() {
         "codexThreads": { "t": { "input": 100, "output": 0 } },
         "codexTurn": null,
     });
-    let expected = json!({ "version": 1, "key": "abc", "sessionId": "s", "usage": usage });
+    let expected =
+        json!({ "version": 1, "key": "abc", "sessionId": "s", "usage": usage, "queued": ["q1"] });
     assert_eq!(serde_json::from_slice::<Value>(&stored).unwrap(), expected);
+}
+
+#[test]
+fn an_entry_needs_no_queue() {
+    let site = Site::new();
+    site.open().save_usage("k", &spent(100)).unwrap();
+    let stored = fs::read_to_string(only_entry(&site)).unwrap();
+    fs::write(only_entry(&site), stored.replace("queued", "other")).unwrap();
+    assert_eq!(site.open().usage("k").unwrap(), Some(spent(100)));
 }
 
 #[test]
@@ -80,6 +93,7 @@ fn a_damaged_entry_is_an_error_until_its_thread_is_removed() {
         good.replace("inputTokens", "inputTokenz"),
         good.replace("codexThreads", "codexThreadz"),
         good.replace(": 100", ": -100"),
+        good.replace("[]", "[1]"),
     ] {
         fs::write(&path, &bad).unwrap();
         for error in [store.usage("k").unwrap_err(), store.save_usage("k", &spent(1)).unwrap_err()]

@@ -292,6 +292,15 @@ impl Gate {
         self.handover || !self.open.is_empty() || self.requeues > 0
     }
 
+    /// Whether no turn can begin without a new call. A steer begins one if its own has just ended.
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.is_busy() && !self.is_writing()
+    }
+
+    pub(super) fn is_handing_over(&self) -> bool {
+        self.handover
+    }
+
     pub(super) fn is_paused(&self) -> bool {
         self.pauses > 0
     }

@@ -8,7 +8,6 @@ mod pages;
 
 use std::sync::Arc;
 
-use ade_protocol::transcript::QueueFold;
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 
 use self::pages::{END, Pages, Place};
@@ -158,23 +157,5 @@ impl Conversation {
             held.push((place, events));
         }
         Ok(held)
-    }
-
-    /// The queue as the whole transcript shows it. Each call reads only what is new.
-    pub(crate) async fn stored_queue(self: &Arc<Self>) -> Result<QueueFold> {
-        let mut stored = self.stored_queue.lock().await;
-        let (position, fold) = &mut *stored;
-        let mut reader = self.reader(*position).await?;
-        if reader.has_lost_its_place() {
-            (*position, *fold) = (Cursor::START, QueueFold::default());
-            reader = self.reader(Cursor::START).await?;
-        }
-        while let Some(page) = reader.next_page().await? {
-            for envelope in page.iter().filter(|envelope| !reader.has_seen(envelope)) {
-                fold.push(envelope.event());
-                *position = envelope.cursor().unwrap_or(*position);
-            }
-        }
-        Ok(fold.clone())
     }
 }
