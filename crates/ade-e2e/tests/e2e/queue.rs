@@ -186,16 +186,19 @@ async fn claudes_queue_outlives_the_client(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
-/// The ledger does not have the message, as after a crash of the application.
+/// The ledger does not have the messages, as after a crash of the application.
 async fn a_queue_is_found_in_the_transcript(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
     let _turn = held_turn(&thread).await?;
+    let unwanted = thread.steer("unwanted").await?.steer_id;
     thread.steer("kept {{hold}}").await?;
     ade.dispose().await?;
     std::fs::remove_dir_all(lab.home().join("thread-usage"))?;
 
     let (ade, thread) = lab.open("a").await?;
+    thread.queue().cancel(&unwanted).await?;
     assert_the_queue_follows_a_turn(&lab, &thread, 1).await?;
+    assert_eq!(times_seen(&lab, "unwanted").await?, 0);
     Ok(ade.dispose().await?)
 }
 
