@@ -163,13 +163,14 @@ impl Supervisor {
     async fn give_up_turns(&self, cause: Error) -> Phase {
         let shared = &self.shared;
         let child = lock(&shared.child).clone();
+        // This comes first, while the steers that were cut off still wait for their echoes.
+        shared.registry.all().iter().for_each(|conversation| conversation.lose_runtime(&cause));
         let restarts = shared.settings.auto_restart.is_on();
         if !restarts {
             let message = format!("{cause}; start a new client, or turn `auto_restart` on");
             shared
                 .set_reach(Reach::Down(Error::new(cause.code(), message).caused_by(cause.clone())));
         }
-        shared.registry.all().iter().for_each(|conversation| conversation.lose_runtime(&cause));
         if let Some(child) = child {
             // Without restarts there is nothing else to do but wait for news of the runtime.
             let patience = if restarts { EXIT_WAIT } else { Duration::MAX };

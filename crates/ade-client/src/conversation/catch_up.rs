@@ -73,7 +73,7 @@ impl State {
             }
             self.usage.push(&envelope);
             if !delivers {
-                self.queue.push(envelope.event());
+                self.inherit_queue(envelope.event());
             }
         }
         true
@@ -224,9 +224,11 @@ impl Conversation {
         let is_running = self.bind(lapse, options, origin).await?.is_running();
         let after = {
             let state = self.state();
-            // A turn that began before the thread was opened is followed from its start.
-            let follows_turn = lapse == Lapse::Closed && is_running;
-            if follows_turn { state.delivered } else { state.usage.position() }
+            // A turn that began before the thread was opened is followed from its start, and the
+            // ledger has only the ids of queued messages.
+            let has_queue = !state.queue.messages().is_empty();
+            let needs_past = lapse == Lapse::Closed && (is_running || has_queue);
+            if needs_past { state.delivered } else { state.usage.position() }
         };
         let delivers = lapse != Lapse::Closed || is_running;
         if let Err(error) = self.read_missed(after, delivers, lapse == Lapse::Closed).await {

@@ -131,7 +131,7 @@ impl Conversation {
     /// Keeps a thread whose budget has run out from reaching the model again.
     pub(super) fn stop_spending(self: &Arc<Self>) {
         self.in_background("budget", async |this| {
-            let queued = this.state().queue.messages().to_vec();
+            let queued = this.state().waiting();
             for message in queued {
                 // One that has begun in the meantime is interrupted below.
                 if let Err(error) = this.call(&CancelSteer::new(message.id)).await {

@@ -162,8 +162,8 @@ impl Conversation {
             let _held = held;
             this.ended(usurper).await?;
             drop(paused);
-            let displaced = std::mem::take(&mut this.state().outbox.displaced);
-            for dropped in displaced {
+            let displaced = this.state().outbox.displaced.take();
+            for dropped in displaced.unwrap_or_default() {
                 let answer = match this.steer(dropped.clone()).await {
                     // After a cut with no echo, it has not arrived.
                     Err(cut) if cut.is_cut() => this.steer(dropped).await,

@@ -3,12 +3,12 @@
 //! A message that reaches the runtime between one turn and the queued next takes that turn, and the
 //! queue is dropped. The gate holds ours back, but one can cross the `done` on the wire.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
 use ade_protocol::Event;
 use ade_protocol::action::Steer;
-use ade_protocol::event::{DeliveryState, UserMessage};
+use ade_protocol::event::{DeliveryState, QueueRecoveryState, UserMessage};
 use ade_protocol::outcome::SteerReceipt;
 use ade_protocol::transcript::QueuedMessage;
 use serde_json::{Value, json};
@@ -16,23 +16,28 @@ use tokio::sync::oneshot;
 
 use super::gate::{CLAIM_FIELD, Claim, is_busy_refusal};
 
+/// The most that a queue holds, and so the most that can be restored.
+const QUEUE_LIMIT: usize = 10;
+
 pub(super) struct Outbox {
     /// How every token of ours begins.
     prefix: String,
     marked: u64,
     awaited: Vec<(Claim, oneshot::Sender<SteerReceipt>)>,
     queued: HashMap<String, Steer>,
-    /// Ours, taken from the queue, and not yet the start of a turn.
-    delivering: Option<(String, Steer)>,
-    /// Ours, dropped with the queue and not yet sent again, in order.
-    pub(super) displaced: Vec<Steer>,
+    /// The last of ours that were cancelled, which a restore puts back by their ids.
+    cancelled: VecDeque<(String, Steer)>,
+    /// Taken from the queue, and not yet the start of a turn. It has its message if that is ours.
+    delivering: Option<(String, Option<Steer>)>,
+    /// Once the queue is being dropped: ours, in order, until they are sent again.
+    pub(super) displaced: Option<Vec<Steer>>,
 }
 
 impl Outbox {
     pub(super) fn new() -> Self {
         let prefix = format!("{:016x}-", RandomState::new().hash_one(()));
-        let (awaited, queued, displaced) = Default::default();
-        Self { prefix, marked: 0, awaited, queued, delivering: None, displaced }
+        let (awaited, queued, cancelled) = Default::default();
+        Self { prefix, marked: 0, awaited, queued, cancelled, delivering: None, displaced: None }
     }
 
     /// Marks a message so that its echo can be told from any other.
@@ -61,28 +66,45 @@ impl Outbox {
             Event::UserMessage(echo) => {
                 self.acknowledge(echo);
                 match &echo.steer_id {
-                    Some(id) => self.note_echo(id, echo),
+                    Some(id) => self.note_echo(id, echo, self.is_ours(echo)),
                     // OpenCode leaves out the id when a queued message begins its turn.
-                    None => _ = self.delivering.take_if(|(_, steer)| steer.text == echo.text),
+                    None => {
+                        self.delivering.take_if(|(_, ours)| {
+                            ours.as_ref().is_none_or(|steer| steer.text == echo.text)
+                        });
+                    }
                 }
             }
             Event::SystemNotice(notice) => {
                 let Some(id) = &notice.steer_id else { return false };
                 if notice.message.starts_with("Delivering") {
-                    self.delivering = self.queued.remove_entry(id);
+                    self.delivering = Some((id.clone(), self.queued.remove(id)));
                 } else if notice.message.contains("cancelled") {
-                    let follows = !self.displaced.is_empty() && notice.message.contains("failed");
-                    self.displaced.extend(self.queued.remove(id).filter(|_| follows));
+                    self.note_cancelled(id, notice.message.contains("failed"));
                 }
             }
+            Event::QueueRecovery(recovery) if recovery.state == QueueRecoveryState::Restored => {
+                let is_back = |id: &str| recovery.restored_steers.iter().any(|s| s.steer_id == id);
+                self.queued.extend(self.cancelled.drain(..).filter(|(id, _)| is_back(id)));
+            }
             Event::Error(error) if is_busy_refusal(&error.message) => {
-                let Some((_, steer)) = self.delivering.take() else { return false };
-                self.displaced.push(steer);
+                let Some((_, ours)) = self.delivering.take() else { return false };
+                if ours.is_none() && self.queued.is_empty() {
+                    return false;
+                }
+                self.displaced.get_or_insert_default().extend(ours);
                 return true;
             }
             _ => {}
         }
         false
+    }
+
+    /// Takes an event of an idle thread's past. What still waits there becomes ours to look after.
+    pub(super) fn inherit(&mut self, event: &Event) {
+        if let Event::UserMessage(echo) = event {
+            echo.steer_id.iter().for_each(|id| self.note_echo(id, echo, true));
+        }
     }
 
     /// Forgets what has ended with its runtime, which a later refusal must not bring back.
@@ -101,12 +123,25 @@ impl Outbox {
         }
     }
 
-    fn note_echo(&mut self, id: &str, echo: &UserMessage) {
+    fn is_ours(&self, echo: &UserMessage) -> bool {
+        echo.metadata[CLAIM_FIELD].as_str().is_some_and(|token| token.starts_with(&self.prefix))
+    }
+
+    fn note_cancelled(&mut self, id: &str, is_after_failure: bool) {
+        let Some((id, steer)) = self.queued.remove_entry(id) else { return };
+        match &mut self.displaced {
+            Some(displaced) if is_after_failure => displaced.push(steer),
+            _ => {
+                self.cancelled.push_front((id, steer));
+                self.cancelled.truncate(QUEUE_LIMIT);
+            }
+        }
+    }
+
+    fn note_echo(&mut self, id: &str, echo: &UserMessage, is_ours: bool) {
         let earlier = self.queued.remove(id);
         self.delivering.take_if(|(delivering, _)| delivering == id);
-        let token = echo.metadata[CLAIM_FIELD].as_str().unwrap_or_default();
-        let is_ours = earlier.is_some() || token.starts_with(&self.prefix);
-        if is_ours && echo.delivery_state == Some(DeliveryState::Queued) {
+        if (is_ours || earlier.is_some()) && echo.delivery_state == Some(DeliveryState::Queued) {
             let mut steer = Steer::new(&echo.text);
             steer.display_text.clone_from(&echo.display_text);
             // The echo of an edit leaves out the files, though the message keeps them.

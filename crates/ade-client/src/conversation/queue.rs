@@ -31,6 +31,22 @@ impl State {
         self.queue.push(event);
     }
 
+    /// Takes an event from before an idle thread was opened.
+    pub(super) fn inherit_queue(&mut self, event: &Event) {
+        if self.is_queue_stored() {
+            self.queue.push(event);
+            self.outbox.inherit(event);
+        }
+    }
+
+    /// For when no turn runs, though one should. A queue that was due to take over is not there.
+    pub(super) fn stop_expecting(&mut self) {
+        if self.gate.is_handing_over() || !self.is_queue_stored() {
+            self.queue = QueueFold::default();
+        }
+        self.gate.stop_expecting();
+    }
+
     pub(super) fn lose_queue(&mut self) {
         if !self.is_queue_stored() {
             self.queue = QueueFold::default();
@@ -51,21 +67,25 @@ impl State {
         }
     }
 
+    /// The messages that are known to wait.
+    pub(super) fn waiting(&self) -> Vec<QueuedMessage> {
+        self.queue.messages().iter().filter(|message| message.id != UNCONFIRMED).cloned().collect()
+    }
+
     pub(super) fn queued_ids(&self) -> Vec<String> {
         self.queue.messages().iter().map(|message| message.id.clone()).collect()
     }
 }
 
 impl Conversation {
-    /// The transcript has the texts, but also shows messages that ended with an earlier runtime.
     pub(crate) async fn queued(self: &Arc<Self>) -> Result<Vec<QueuedMessage>> {
         self.shared.take_events(&*self.ready().await?).await;
-        let ids = self.in_step(|state| Some(state.queued_ids())).await?;
-        if ids.is_empty() {
-            return Ok(Vec::new());
+        let known = |state: &mut State| Some(state.whole_usage.is_none().then(|| state.waiting()));
+        match self.in_step(known).await? {
+            Some(waiting) => Ok(waiting),
+            // Some of the transcript could not be read when it was due.
+            None => Ok(self.stored_queue().await?.messages().to_vec()),
         }
-        let stored = self.stored_queue().await?;
-        Ok(stored.messages().iter().filter(|message| ids.contains(&message.id)).cloned().collect())
     }
 
     /// The queue as the whole transcript shows it. Each call reads only what is new.

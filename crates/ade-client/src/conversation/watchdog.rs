@@ -38,8 +38,7 @@ impl Conversation {
             let limit = self.change(|state| {
                 let is_echoed = state.gate.current_turn().is_none_or(|n| state.gate.has_arrived(n));
                 let limit = if is_echoed { DENIALS } else { DENIALS_BEFORE_ECHO };
-                state.gate.stop_expecting();
-                state.queue = Default::default();
+                state.stop_expecting();
                 if denials >= limit {
                     state.gate.abandon_all();
                 }

@@ -30,7 +30,8 @@ impl Thread {
 }
 
 impl Queue {
-    /// The waiting messages, in the order in which they will run.
+    /// The waiting messages, in the order in which they will run. One whose event a crash has kept
+    /// out of the transcript can have an empty text.
     pub async fn list(&self) -> Result<Vec<QueuedMessage>> {
         self.0.conversation.queued().await
     }
