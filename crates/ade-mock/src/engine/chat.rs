@@ -143,7 +143,10 @@ impl Engine {
     pub(super) fn messages(&self) -> io::Result<Vec<Message>> {
         append_to(&self.messages_file(), b"")?;
         let bytes = std::fs::read(self.messages_file())?;
-        Ok(serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>()?)
+        let lines = bytes.split(|&byte| byte == b'\n').map(serde_json::from_slice);
+        // A kill in the middle of a write leaves half a line, which the model never got.
+        let whole = lines.filter(|line| !line.as_ref().is_err_and(serde_json::Error::is_eof));
+        Ok(whole.collect::<Result<_, _>>()?)
     }
 }
 
@@ -240,9 +243,10 @@ impl Chat {
             instructions: self.setting("instructions")["text"].as_str().map(Into::into),
             rerun: input.rerun,
         };
+        // The line break comes first, to end a half line.
         log_failure(append_to(
             &self.engine.messages_file(),
-            format!("{}\n", json!(message)).as_bytes(),
+            format!("\n{}", json!(message)).as_bytes(),
         ));
     }
 

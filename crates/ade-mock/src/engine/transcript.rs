@@ -21,7 +21,8 @@ impl Transcript {
         append_to(&path, b"")?;
         let mut transcript = Self { path, buffer: String::new(), last_sequence: 0 };
         if let Some((offset, line)) = transcript.before(u64::MAX, 1024)?.pop() {
-            match sequence_of(&line) {
+            let is_ended = offset + (line.len() as u64) < transcript.size()?;
+            match sequence_of(&line).filter(|_| is_ended) {
                 Some(sequence) => transcript.last_sequence = sequence,
                 None => {
                     // A kill in the middle of a write left half a line.

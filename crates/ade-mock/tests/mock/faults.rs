@@ -112,6 +112,31 @@ async fn a_thousand_cuts_and_crashes_leave_one_client_and_a_whole_transcript() {
 }
 
 #[tokio::test]
+async fn a_write_that_a_kill_has_cut_short_spoils_no_later_one() {
+    for missing in [1, 20] {
+        let (mock, mut raw) = start(Script::new(), "codex").await;
+        raw.ask("lost").await;
+        mock.control().flush().await.unwrap();
+        mock.control().crash().await.unwrap();
+        let state = mock.home().join("personal-chats/state");
+        let transcript = format!(".ade/transcripts/chat/{}.jsonl", raw.session);
+        for name in ["messages.jsonl", &transcript] {
+            let bytes = std::fs::read(state.join(name)).unwrap();
+            std::fs::write(state.join(name), &bytes[..bytes.len() - missing]).unwrap();
+        }
+
+        let mut raw = Raw::join(mock.endpoint(), &raw.session).await;
+        raw.ask("kept").await;
+        let messages = mock.control().messages().await.unwrap();
+        assert_eq!(Vec::from_iter(messages.iter().map(|message| &message.text)), ["kept"]);
+        mock.control().flush().await.unwrap();
+        for (index, line) in mock.control().stored(&raw.session).await.unwrap().iter().enumerate() {
+            assert_eq!(serde_json::from_str::<Value>(line).unwrap()["sequence"], index + 1);
+        }
+    }
+}
+
+#[tokio::test]
 async fn dropping_the_mock_closes_connections_and_removes_its_home() {
     let (mock, mut raw) = start(Script::new(), "codex").await;
     let (home, control) = (mock.home().to_owned(), mock.control().clone());
