@@ -131,6 +131,23 @@ impl UserMessage {
     }
 }
 
+impl SystemNotice {
+    /// The id of the queued message that this reports as cancelled.
+    pub fn cancelled_steer(&self) -> Option<&str> {
+        self.steer_if_it_says("cancelled")
+    }
+
+    /// The id of the queued message that is being taken from the queue.
+    pub(crate) fn delivering_steer(&self) -> Option<&str> {
+        self.steer_if_it_says("delivering")
+    }
+
+    /// Only the wording tells what became of the message.
+    fn steer_if_it_says(&self, word: &str) -> Option<&str> {
+        self.steer_id.as_deref().filter(|_| self.message.to_lowercase().contains(word))
+    }
+}
+
 records! {
     /// One step of a [`Plan`].
     pub struct PlanStep {

@@ -44,9 +44,7 @@ impl QueueFold {
             }
             Event::UserMessageResolution(resolution) => self.settle(&resolution.steer_id),
             Event::SystemNotice(notice) => {
-                let Some(id) = &notice.steer_id else { return };
-                let message = notice.message.to_lowercase();
-                if message.contains("cancelled") || message.contains("delivering") {
+                if let Some(id) = notice.cancelled_steer().or_else(|| notice.delivering_steer()) {
                     self.settle(id);
                 }
             }

@@ -108,8 +108,7 @@ impl Gate {
     pub(super) fn observe(&mut self, event: &Event, is_queued: bool) -> Option<TurnNumber> {
         let id = event.turn_id();
         if let Event::SystemNotice(notice) = event
-            && notice.steer_id.is_some()
-            && notice.message.to_lowercase().contains("cancelled")
+            && notice.cancelled_steer().is_some()
         {
             self.handover &= is_queued;
         }

@@ -49,11 +49,12 @@ impl Steers {
                 }
             }
             Event::UserMessageResolution(resolved) => self.withdraw(list, &resolved.steer_id),
-            Event::SystemNotice(notice) if notice.message.to_lowercase().contains("cancelled") => {
-                notice.steer_id.iter().for_each(|id| self.withdraw(list, id));
-            }
-            Event::SystemNotice(notice) if notice.message.to_lowercase().contains("delivering") => {
-                self.delivering.clone_from(&notice.steer_id);
+            Event::SystemNotice(notice) => {
+                if let Some(id) = notice.cancelled_steer() {
+                    self.withdraw(list, id);
+                } else if let Some(id) = notice.delivering_steer() {
+                    self.delivering = Some(id.to_owned());
+                }
             }
             Event::CommandLifecycle(command) => {
                 if matches!(command.status, CommandState::Cancelled | CommandState::Discarded) {
