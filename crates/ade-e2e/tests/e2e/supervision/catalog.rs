@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::Answer;
-use ade_sdk::{ErrorCode, ModelFilter, OpenOptions, Provider, StatusSource};
+use ade_sdk::{ErrorCode, ModelFilter, OpenOptions, Provider, ProviderStatuses, StatusSource};
 use anyhow::Result;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ const PROBE: &str = "providers.status";
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL.only(&[Agent::OpenCode]), the_catalog_offers_what_is_installed),
+        Scenario::new(Backends::REAL.only(&[Agent::OpenCode]), a_poll_finds_anothers_refresh),
         Scenario::new(CURRENT, a_status_is_probed_or_derived),
         Scenario::new(CURRENT, changes_are_polled_only_while_somebody_listens),
         Scenario::new(CURRENT, a_refresh_is_told_at_once),
@@ -55,6 +56,23 @@ async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
         let options = OpenOptions::new().model(model.provider.clone(), &model.id);
         assert_eq!(ade.threads().open(&model.id, options).await?.model().model_id, model.id);
     }
+    Ok(ade.dispose().await?)
+}
+
+/// Runtime 1.2.77 lists local models only after a refresh, and tells no other client of it.
+async fn a_poll_finds_anothers_refresh(lab: Lab) -> Result<()> {
+    let ade = lab.builder().catalog_poll_interval(Duration::from_millis(200)).start().await?;
+    let (mut models, mut providers) = (ade.models().changes(), ade.providers().changes());
+    let local = Provider::from("ollama");
+    let is_offered =
+        |statuses: ProviderStatuses| statuses.get(&local).is_some_and(|one| one.available);
+    assert!(!is_offered(providers.next().await.unwrap()));
+
+    let other = lab.builder().start().await?;
+    other.models().refresh().await?;
+    other.dispose().await?;
+    while models.next().await.unwrap().iter().all(|model| model.id != lab.model_id()) {}
+    while !is_offered(providers.next().await.unwrap()) {}
     Ok(ade.dispose().await?)
 }
 

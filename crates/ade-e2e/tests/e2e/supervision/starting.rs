@@ -68,7 +68,8 @@ async fn each_source_of_a_runtime_is_used(lab: Lab) -> Result<()> {
 }
 
 async fn the_real_package_is_found_and_judged(lab: Lab) -> Result<()> {
-    let (scope, native) = (lab.dir().join("node_modules/@ade-dev"), lab.runtime().join("native"));
+    let (app, native) = (lab.dir().join("app"), lab.runtime().join("native"));
+    let scope = app.join("node_modules/@ade-dev");
     fs::create_dir_all(&scope)?;
     symlink(lab.runtime(), scope.join(format!("runtime-{}", target())))?;
     symlink(lab.runtime(), lab.dir().join("shipped"))?;
@@ -77,9 +78,11 @@ async fn the_real_package_is_found_and_judged(lab: Lab) -> Result<()> {
     let bare = lab.dir().join("bare-ade");
     fs::copy(lab.runtime().join("bin/ade"), &bare)?;
     let pinned = lab.builder().runtime(bare);
+    let path = format!("{}:{}", lab.runtime().join("bin").display(), lab.env()["PATH"]);
 
     for (builder, source) in [
-        (searching(&lab), RuntimeSource::BundledPackage),
+        (searching(&lab).search_from(app), RuntimeSource::BundledPackage),
+        (searching(&lab).env("PATH", path), RuntimeSource::Path),
         (searching(&lab).packaged(shipped), RuntimeSource::Packaged),
         (pinned.clone().runtime_root(&native), RuntimeSource::Explicit),
         (pinned.runtime_node_modules(native.join("node_modules")), RuntimeSource::Explicit),
