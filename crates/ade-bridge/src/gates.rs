@@ -13,6 +13,7 @@ use crate::args::Args;
 use crate::dispatch::{Context, unsupported};
 use crate::hooks::Hook;
 use crate::methods::{METHODS, Scope};
+use crate::options::COMMAND;
 use crate::session::Session;
 use crate::wire::{Invocation, Json, disposed, invalid};
 use crate::{Call, KeyAccess, ModelAccess};
@@ -32,6 +33,11 @@ impl Session {
         if scope == Scope::Account {
             let allowed = hooks.accounts.is_some() && self.ask(&hooks.accounts, call).await?;
             require(allowed, "account management")?;
+        }
+        // The options of every call that takes a message follow its key and its text.
+        if args.get(2).is_some_and(|options| options[COMMAND] == true) {
+            let allowed = hooks.commands.is_some() && self.ask(&hooks.commands, call).await?;
+            require(allowed, "commands")?;
         }
         let mut args = Args::new(args);
         let mut key = String::new();

@@ -16,6 +16,7 @@ pub(crate) type Hook<In, Out> = Option<Box<dyn Fn(In) -> BoxFuture<'static, Out>
 pub(crate) struct Hooks {
     pub(crate) authorize: Hook<Call, bool>,
     pub(crate) accounts: Hook<Call, bool>,
+    pub(crate) commands: Hook<Call, bool>,
     pub(crate) key: Hook<KeyAccess, bool>,
     pub(crate) model: Hook<ModelAccess, bool>,
     pub(crate) open_options: Hook<Opening, Result<OpenOptions>>,
@@ -126,6 +127,16 @@ impl BridgeBuilder {
         F: Future<Output = bool> + Send + 'static,
     {
         self.hooks.accounts = boxed(allow);
+        self
+    }
+
+    /// Decides each message that a view marks with `command: true`. Without it, all are refused,
+    /// and any other message is text. On Codex, a command can run any program, unasked.
+    pub fn allow_commands<F>(mut self, allow: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.hooks.commands = boxed(allow);
         self
     }
 

@@ -14,6 +14,9 @@ use crate::Opening;
 use crate::args::{Args, Fields};
 use crate::wire::invalid;
 
+/// The option that makes a message a command. The gates have judged it.
+pub(crate) const COMMAND: &str = "command";
+
 impl Opening {
     pub(crate) fn new(peer: &str, key: &str, mut asked: Fields) -> Self {
         Self {
@@ -39,8 +42,9 @@ impl Opening {
 
 /// Reads `text, options`. `extras` names what the method takes besides `attachments`.
 pub(crate) async fn message(ade: &Ade, args: &mut Args, extras: &[&str]) -> Result<Message> {
-    let mut message = Message::new(args.text("text")?);
-    let mut options = args.fields();
+    let (text, mut options) = (args.text("text")?, args.fields());
+    let is_command = options.keep(COMMAND) == Some(true);
+    let mut message = if is_command { Message::command(text) } else { Message::new(text) };
     if extras.contains(&"displayText")
         && let Some(text) = options.keep::<String>("displayText")
     {

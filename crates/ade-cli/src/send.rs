@@ -21,6 +21,9 @@ pub(crate) struct Args {
     /// Send a file or an image with the message; may be repeated
     #[arg(long, short, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// Run the text as one of the provider's commands, such as /compact
+    #[arg(long)]
+    command: bool,
     #[command(flatten)]
     open: OpenArgs,
 }
@@ -44,7 +47,8 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
             }
             let roots = &args.open.attachment_roots;
             let files = attach::prepare(ade.home(), &thread, &args.attach, roots).await?;
-            Outcome::Ok((thread, Message::new(text).attachments(files)))
+            let message = if args.command { Message::command(text) } else { Message::new(text) };
+            Outcome::Ok((thread, message.attachments(files)))
         };
         let (thread, message) = session.signals.race(opening).await?;
         let ending = match follower.send(&thread, message, &mut session.signals).await {

@@ -41,6 +41,8 @@ pub mod json;
 pub mod jsonl;
 mod lenient;
 #[doc(hidden)]
+pub mod literal;
+#[doc(hidden)]
 pub mod method;
 pub mod outcome;
 mod pushed;

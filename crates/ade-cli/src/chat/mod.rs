@@ -87,7 +87,9 @@ impl Chat {
                     say("Ctrl-C again, or Ctrl-D, leaves.");
                     Ok(())
                 }
-                Input::Text(text) if ["/quit", "/exit"].contains(&text.trim()) => return Ok(()),
+                Input::Text(text) if self.is_typed && ["/quit", "/exit"].contains(&text.trim()) => {
+                    return Ok(());
+                }
                 Input::Text(text) => self.take(&text, signals).await,
             };
         }
@@ -122,13 +124,17 @@ impl Chat {
     }
 
     async fn take(&mut self, text: &str, signals: &mut Signals) -> Outcome {
-        if signals.race(self.command(text.trim())).await? {
+        // Piped lines may be a stranger's, who must not attach a file or choose the model.
+        let may_be_ours = self.is_typed || text.trim().is_empty();
+        if may_be_ours && signals.race(self.command(text.trim())).await? {
             return Ok(());
         }
         let files = attach::prepare(self.ade.home(), &self.thread, &self.files, &self.roots);
         let files = signals.race(files).await;
         self.files.clear();
-        let message = Message::new(text).attachments(files?);
+        let is_command = self.is_typed && names_command(text);
+        let message = if is_command { Message::command(text) } else { Message::new(text) };
+        let message = message.attachments(files?);
         // Another client may have begun a turn meanwhile. The message waits for it.
         self.join_running(signals).await?;
         let ending = self.follower.send(&self.thread, message, signals).await?;
@@ -186,6 +192,12 @@ impl Chat {
         }
         Ok(true)
     }
+}
+
+/// Whether the first word is like `/compact`, and not like `/etc/hosts`.
+fn names_command(text: &str) -> bool {
+    let name = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    name.is_some_and(|name| !name.is_empty() && !name.contains('/'))
 }
 
 fn say(text: &str) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ade_protocol::frame::BufferedEvent;
 use ade_protocol::method::{EventPage, StreamEvents, SubscribeEvents};
-use ade_protocol::{Envelope, ErrorCode, Event};
+use ade_protocol::{Envelope, ErrorCode, Event, literal};
 
 use super::{Link, Shared};
 use crate::conversation::{Conversation, Lapse};
@@ -69,7 +69,7 @@ fn route(shared: &Arc<Shared>, conversation: Option<&Arc<Conversation>>, envelop
         shared.note_usage_limit(key, envelope.session_id(), limit);
     }
     if let Some(conversation) = conversation {
-        conversation.receive(envelope);
+        conversation.receive(literal::as_typed(envelope));
     }
 }
 

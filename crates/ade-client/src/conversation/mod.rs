@@ -36,6 +36,7 @@ use self::gate::{Hold, TurnNumber};
 pub(crate) use self::history::Reader;
 pub(crate) use self::interrupt::Target;
 pub(crate) use self::messages::Begun;
+pub(crate) use self::outbox::command_metadata;
 pub(crate) use self::requests::Handler;
 pub(crate) use self::servers::TOOL_SERVER;
 pub(crate) use self::slot::{Placed, Slot};

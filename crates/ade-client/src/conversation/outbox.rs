@@ -6,18 +6,22 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
-use ade_protocol::Event;
 use ade_protocol::action::Steer;
 use ade_protocol::event::{DeliveryState, QueueRecoveryState, UserMessage};
 use ade_protocol::outcome::SteerReceipt;
 use ade_protocol::transcript::QueuedMessage;
+use ade_protocol::{Event, literal};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::gate::{CLAIM_FIELD, Claim, is_busy_refusal};
+use super::gate::{CLAIM_FIELD, COMMAND_FIELD, Claim, is_busy_refusal};
 
 /// The most that a queue holds, and so the most that can be restored.
 const QUEUE_LIMIT: usize = 10;
+/// The `metadata` of a message that is a command, by which its echo is known as one.
+pub(crate) fn command_metadata() -> Value {
+    json!({ COMMAND_FIELD: true })
+}
 
 pub(super) struct Outbox {
     /// How every token of ours begins.
@@ -44,8 +48,8 @@ impl Outbox {
     pub(super) fn mark(&mut self, text: &str, metadata: &mut Value) -> Claim {
         self.marked += 1;
         let token = format!("{}{}", self.prefix, self.marked);
-        *metadata = json!({ CLAIM_FIELD: token });
-        Claim::Message { token, text: text.to_owned() }
+        metadata[CLAIM_FIELD] = token.clone().into();
+        Claim::Message { token, text: literal::unescape(text) }
     }
 
     /// Gives the receipt that a steer's first echo amounts to.
@@ -70,7 +74,8 @@ impl Outbox {
                     // OpenCode leaves out the id when a queued message begins its turn.
                     None => {
                         self.delivering.take_if(|(_, ours)| {
-                            ours.as_ref().is_none_or(|steer| steer.text == echo.text)
+                            ours.as_ref()
+                                .is_none_or(|steer| literal::unescape(&steer.text) == echo.text)
                         });
                     }
                 }
@@ -142,8 +147,13 @@ impl Outbox {
         let earlier = self.queued.remove(id);
         self.delivering.take_if(|(delivering, _)| delivering == id);
         if (is_ours || earlier.is_some()) && echo.delivery_state == Some(DeliveryState::Queued) {
-            let mut steer = Steer::new(&echo.text);
-            steer.display_text.clone_from(&echo.display_text);
+            // An edit keeps the metadata, but its text is never a command.
+            let is_unedited = earlier.as_ref().is_none_or(|steer| steer.text == echo.text);
+            let mut steer = Steer::new(literal::escape(&echo.text));
+            steer.display_text = echo.display_text.as_deref().map(literal::escape);
+            if echo.metadata[COMMAND_FIELD] == true && is_unedited {
+                (steer.text, steer.metadata) = (echo.text.clone(), command_metadata());
+            }
             // The echo of an edit leaves out the files, though the message keeps them.
             steer.attachments = earlier.map_or_else(|| echo.attachments.clone(), |s| s.attachments);
             self.queued.insert(id.to_owned(), steer);

@@ -32,7 +32,7 @@ impl Thread {
         }
     }
 
-    /// The commands that the provider understands at the start of a message.
+    /// The provider's commands, for [`Message::command`](crate::Message::command).
     ///
     /// # Errors
     ///

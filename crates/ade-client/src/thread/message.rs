@@ -7,9 +7,10 @@ use ade_paths::relative_to;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::event::Patch;
+use ade_protocol::literal;
 use semver::Version;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, command_metadata};
 use crate::threads::ATTACHMENT_ROOTS_SINCE;
 use crate::util::blocking;
 use crate::{Error, Result};
@@ -23,6 +24,9 @@ const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
 
 /// A message: text, attachments, or both. A string converts into one.
 ///
+/// Its text is never taken for a command, whatever it begins with, unless it is made by
+/// [`command`](Self::command).
+///
 /// ```no_run
 /// # use ade_client::{Message, Thread};
 /// # async fn example(thread: Thread) -> ade_client::Result<()> {
@@ -35,6 +39,7 @@ const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
 #[must_use]
 pub struct Message {
     pub(super) text: String,
+    is_command: bool,
     display_text: Option<String>,
     attachments: Option<Vec<Attachment>>,
     reasoning_effort: Patch<String>,
@@ -46,6 +51,12 @@ impl Message {
     /// A message with this text, which may be empty if a file is attached.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// One of the provider's own commands, such as `/compact`. Never make one of a stranger's text:
+    /// on Codex, `!` and `/shell` run a program outside the sandbox, under any permissions.
+    pub fn command(text: impl Into<String>) -> Self {
+        Self { is_command: true, ..Self::new(text) }
     }
 
     /// What the transcript shows in place of the text that the model gets.
@@ -81,6 +92,15 @@ impl Message {
     pub(super) async fn checked(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
         self.check_not_empty()?;
         self.check_size()?;
+        if self.is_command && !literal::is_command(&self.text) {
+            return Err(Error::invalid("a command begins with `/` or `!`; send this as a message"));
+        }
+        if !self.is_command {
+            // A steer into a running turn is judged by what is shown.
+            self.display_text = self.display_text.as_deref().map(literal::escape);
+            self.text = literal::escape(&self.text);
+            self.check_size()?;
+        }
         let Some(mut files) = self.attachments.take_if(|files| !files.is_empty()) else {
             return Ok(self);
         };
@@ -118,7 +138,7 @@ impl Message {
     fn list_files(&self, cwd: &Path) -> Option<String> {
         let files = self.attachments.iter().flatten();
         let list: String = (files.filter(|file| file.kind == Some(AttachmentType::File)))
-            .map(|file| format!("\n- {:?}", cwd.join(&file.path)))
+            .map(|file| literal::escape(&format!("\n- {:?}", cwd.join(&file.path))))
             .collect();
         (!list.is_empty()).then(|| format!("Attached context:{list}"))
     }
@@ -158,6 +178,7 @@ impl Message {
     pub(super) fn into_send(self) -> SendMessage {
         let message = self.with_file_list();
         let mut send = SendMessage::new(message.text);
+        send.metadata = message.is_command.then(command_metadata).unwrap_or_default();
         send.display_text = message.display_text;
         send.attachments = message.attachments.unwrap_or_default();
         send.reasoning_effort = message.reasoning_effort;
@@ -166,10 +187,11 @@ impl Message {
 
     pub(super) fn into_steer(mut self) -> Steer {
         // The runtime counts a steer as processed only if what Codex read ends with the shown text.
-        if let Some(list) = self.file_list {
+        if let Some(list) = self.file_list.filter(|_| !self.is_command) {
             self.text = format!("{list}\n\n{}", self.text);
         }
         let mut steer = Steer::new(self.text);
+        steer.metadata = self.is_command.then(command_metadata).unwrap_or_default();
         steer.display_text = self.display_text;
         steer.attachments = self.attachments.unwrap_or_default();
         steer.reasoning_effort = self.reasoning_effort;

@@ -48,7 +48,7 @@ impl Queue {
         self.0.conversation.call_listed(&cancel).await.map(drop)
     }
 
-    /// Gives a message another text.
+    /// Gives a message another text, which is never taken for a command.
     pub async fn edit(&self, id: &str, text: &str) -> Result<()> {
         let text = Message::new(text).checked(&self.0.conversation).await?.text;
         self.0.conversation.call_listed(&EditSteer::new(not_blank(ID, id)?, text)).await.map(drop)

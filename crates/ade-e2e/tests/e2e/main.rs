@@ -10,6 +10,7 @@ mod launch;
 mod page;
 mod queue;
 mod release;
+mod safety;
 mod sandbox;
 mod smoke;
 mod supervision;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         page::scenarios(),
         supervision::scenarios(),
         threads::scenarios(),
+        safety::scenarios(),
         faults::scenarios(),
         turns::scenarios(),
         queue::scenarios(),

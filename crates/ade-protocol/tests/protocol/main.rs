@@ -9,6 +9,7 @@ mod actions;
 mod decoding;
 mod folds;
 mod framing;
+mod literal;
 mod properties;
 mod rows;
 mod rows_of_requests;

@@ -10,6 +10,8 @@ use ade_protocol::event::{DeliveryState, TurnStatus, UserMessage};
 
 /// The member of a message's `metadata` by which its sender knows the echo.
 pub(super) const CLAIM_FIELD: &str = "adeSdkClaim";
+/// The member that says that the host meant the message as a command.
+pub(super) const COMMAND_FIELD: &str = "adeSdkCommand";
 /// How many ended turns are remembered, so that their late events are not taken for a new turn's.
 const REMEMBERED_TURNS: usize = 16;
 
@@ -58,6 +60,8 @@ struct Open {
     stage: Stage,
     /// Set until our message is echoed.
     claim: Option<Claim>,
+    /// The runtime carries some commands out itself, and completes them under an id of their own.
+    may_end_unstarted: bool,
 }
 
 impl Open {
@@ -120,7 +124,7 @@ impl Gate {
             (Event::Status(status), Some(id)) if status.turn_status == TurnStatus::Started => {
                 self.start(id)
             }
-            (_, Some(id)) => self.named(id).or_else(|| self.fail_unnamed(event, id))?,
+            (_, Some(id)) => self.named(id).or_else(|| self.end_unnamed(event, id))?,
             (_, None) => self.current()?,
         };
         let turn = &mut self.open[index];
@@ -156,7 +160,10 @@ impl Gate {
         self.open.retain(|turn| turn.id.is_none() || turn.id != echo.turn_id);
         // Turns are kept in the order of their echoes, which is all that tells Codex's apart.
         let (id, stage) = (echo.turn_id.clone(), stage.max(Stage::Announced));
-        self.open.push(Open { number, id, stage, claim: None });
+        // `/compact` is completed so too, but the turn that does the work comes after that.
+        let may_end_unstarted =
+            echo.metadata[COMMAND_FIELD] == true && !echo.text.trim().starts_with("/compact");
+        self.open.push(Open { number, id, stage, claim: None, may_end_unstarted });
         Some(self.open.len() - 1)
     }
 
@@ -180,12 +187,14 @@ impl Gate {
         self.find(|turn| turn.number == number).unwrap_or(index)
     }
 
-    /// A message that is refused, or fails before it starts, does so under a turn id of its own.
-    fn fail_unnamed(&mut self, event: &Event, id: &str) -> Option<usize> {
+    /// A message that is refused, or ends before it starts, does so under a turn id of its own.
+    fn end_unnamed(&mut self, event: &Event, id: &str) -> Option<usize> {
+        let is_command = self.unnamed().next().is_some_and(|at| self.open[at].may_end_unstarted);
         let is_refusal = match event {
             Event::Error(error) => is_busy_refusal(&error.message),
             Event::Status(status) if status.turn_status == TurnStatus::Failed => false,
             Event::Done(done) if done.status == TurnStatus::Failed => false,
+            Event::Done(_) if is_command => false,
             _ => return None,
         };
         let echoed = if is_refusal { self.unnamed().last() } else { self.unnamed().next() };
@@ -216,7 +225,8 @@ impl Gate {
     fn push(&mut self, claim: Option<Claim>) -> usize {
         self.turns += 1;
         let number = TurnNumber(self.turns);
-        self.open.push(Open { number, id: None, stage: Stage::Written, claim });
+        let (stage, may_end_unstarted) = (Stage::Written, false);
+        self.open.push(Open { number, id: None, stage, claim, may_end_unstarted });
         self.open.len() - 1
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ade_protocol::Envelope;
 use ade_protocol::action::{GetEventHistory, GetEventHistoryPage};
 use ade_protocol::outcome::StoredEvents;
+use ade_protocol::{Envelope, literal};
 
 use super::file;
 use crate::client::Shared;
@@ -66,7 +66,7 @@ impl Pages {
                 let (home, session_id) = (self.shared.home.clone(), self.session_id.clone());
                 let row = blocking(move || Ok(file::row_before(&home, &session_id, end))).await?;
                 row.inspect_err(|error| tracing::debug!(%error, "a long row is not in the home"))
-                    .or(Err(refusal))
+                    .map_or(Err(refusal), readable)
             }
             page => readable(page?),
         }
@@ -109,9 +109,10 @@ fn is_long_row(error: &Error) -> bool {
     error.to_string().contains("chat_history_row_too_large")
 }
 
-fn readable(events: StoredEvents) -> Result<StoredEvents> {
+fn readable(mut events: StoredEvents) -> Result<StoredEvents> {
     if events.unavailable || events.session_found == Some(false) {
         return Err(Error::refused("the runtime could not read the transcript; try again"));
     }
+    events.events = events.events.into_iter().map(literal::as_typed).collect();
     Ok(events)
 }

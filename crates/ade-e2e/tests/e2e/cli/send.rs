@@ -8,10 +8,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::program::{run, send, spawn, start_send};
-use crate::support::CURRENT;
+use crate::support::{CURRENT, REAL, times_seen};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
+        Scenario::new(REAL, a_command_runs_only_if_it_is_called_one),
         Scenario::new(Backends::ALL, a_second_run_resumes),
         Scenario::new(Backends::MOCKS, failures_and_requests_are_told),
         Scenario::new(Backends::MOCKS, a_signal_or_closed_pipe_stops_the_turn),
@@ -179,8 +180,16 @@ async fn piped_text_is_unchanged(lab: Lab) -> Result<()> {
 
     let piped = spawn(&lab, &["send", "k"])?.feed("\u{feff}two\nlines").await?;
     assert_eq!(piped.ok(), "You said: two\nlines");
-    let lines = spawn(&lab, &["chat", "k"])?.feed("one\r\n\n/title Named\ntwo").await?;
-    assert_eq!(lines.ok(), "You said: one\nYou said: two\n");
+    let lines = spawn(&lab, &["chat", "k"])?.feed("one\r\n\n/attach {{say Text}}\ntwo").await?;
+    assert_eq!(lines.ok(), "You said: one\nText\nYou said: two\n");
+    Ok(())
+}
+
+async fn a_command_runs_only_if_it_is_called_one(lab: Lab) -> Result<()> {
+    send(&lab, "k", "Hello", &[]).await?.ok();
+    assert_eq!(send(&lab, "k", "/memory status", &["--command"]).await?.ok(), "");
+    assert_eq!(times_seen(&lab, "/memory").await?, 0);
+    assert!(send(&lab, "k", "/memory status", &[]).await?.ok().ends_with("/memory status"));
     Ok(())
 }
 
