@@ -1,13 +1,15 @@
 //! Attachments, named as in a shell.
 //!
-//! The runtime reads only files in the thread's folders and in its own state, so any other file is
-//! copied there. The model may open it again in a later turn: the copy stays as long as the thread.
+//! The client takes files only from the thread's folders and from the runtime's state, of which it
+//! keeps a copy. So any other file passes through the state.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ade_sdk::{Attachment, Home, Thread};
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
 use crate::failure::{Failure, Outcome};
 
@@ -23,38 +25,39 @@ pub(crate) fn find(file: &Path, cwd: Option<&Path>) -> Outcome<PathBuf> {
     Err(Failure::invalid(format!("cannot attach {}: {why}; check the path", file.display())))
 }
 
-pub(crate) async fn prepare(
+/// The attachments, and the passing copies among them, which go when they are dropped.
+pub(crate) fn prepare(
     home: &Home,
     thread: &Thread,
     files: &[PathBuf],
     roots: &[PathBuf],
-) -> Outcome<Vec<Attachment>> {
-    if files.is_empty() {
-        return Ok(Vec::new());
-    }
-    let cwd = thread.summary().await?.requested_cwd.map(PathBuf::from);
-    let readable: Vec<_> = cwd.iter().chain(roots).flat_map(dunce::canonicalize).collect();
+) -> Outcome<(Vec<Attachment>, Vec<TempDir>)> {
+    let (cwd, mut copies) = (thread.cwd(), Vec::new());
+    let readable: Vec<_> = [&cwd].into_iter().chain(roots).flat_map(dunce::canonicalize).collect();
     let prepare = |file: &PathBuf| {
-        let path = find(file, cwd.as_deref())?;
+        let path = find(file, Some(&cwd))?;
         if readable.iter().any(|folder| path.starts_with(folder)) {
             return Ok(Attachment::new(path));
         }
-        let copied = copy(&path, file.file_name(), &folder(home, thread.key()));
+        let name = file.file_name().unwrap_or("file".as_ref());
         let action = format!("copy {} into the home", file.display());
-        copied.map(Attachment::new).map_err(|cause| Failure::io(&action, cause))
+        let own = copy(&path, name, &folder(home, thread.key()));
+        let own = own.map_err(|cause| Failure::io(&action, cause))?;
+        let copy = Attachment::new(own.path().join(name));
+        copies.push(own);
+        Ok(copy)
     };
-    files.iter().map(prepare).collect()
+    Ok((files.iter().map(prepare).collect::<Outcome<_>>()?, copies))
 }
 
-fn copy(file: &Path, name: Option<&std::ffi::OsStr>, folder: &Path) -> io::Result<PathBuf> {
+fn copy(file: &Path, name: &OsStr, folder: &Path) -> io::Result<TempDir> {
     fs::create_dir_all(folder)?;
-    let own = tempfile::Builder::new().prefix("").tempdir_in(folder)?;
-    let copy = own.path().join(name.unwrap_or("file".as_ref()));
-    fs::copy(file, &copy)?;
-    drop(own.keep());
-    Ok(copy)
+    let own = tempfile::tempdir_in(folder)?;
+    fs::copy(file, own.path().join(name))?;
+    Ok(own)
 }
 
+/// Removes the copies that a run which was killed has left.
 pub(crate) fn remove_copies(home: &Home, key: &str) -> Outcome {
     let folder = folder(home, key);
     match fs::remove_dir_all(&folder) {

@@ -51,7 +51,7 @@ pub(crate) enum Command {
     Archive(Key),
     /// Take a thread out of the archive
     Unarchive(Key),
-    /// Delete a thread with its transcript, for good
+    /// Erase a thread with its transcript and its own folder, for good
     Delete(Key),
     /// List the models that a thread can use
     Models(models::Args),
@@ -76,6 +76,8 @@ impl Cli {
         let levels = [Some(&matches), matches.subcommand().map(|(_, matches)| matches)];
         let variables = levels.into_iter().filter_map(|level| level?.get_many("env"));
         cli.options.env = variables.flatten().cloned().collect();
+        let passed = levels.into_iter().filter_map(|level| level?.get_many("pass-env"));
+        cli.options.pass_env = passed.flatten().cloned().collect();
         Ok(cli)
     }
 
@@ -86,7 +88,7 @@ impl Cli {
     }
 }
 
-/// `--env` is declared at both levels: as a global, those after the command would replace those
+/// These two are declared at both levels: as globals, those after the command would replace those
 /// before it.
 fn grammar() -> clap::Command {
     let env = Arg::new("env")
@@ -96,7 +98,14 @@ fn grammar() -> clap::Command {
         .value_parser(name_and_value)
         .help_heading(Options::HEADING)
         .help("Set a variable for the runtime and its providers; may be repeated");
-    Cli::command().arg(env.clone()).mut_subcommands(|command| command.arg(env.clone()))
+    let pass_env = Arg::new("pass-env")
+        .long("pass-env")
+        .value_name("NAME")
+        .action(ArgAction::Append)
+        .help_heading(Options::HEADING)
+        .help("Let the agent's commands have a variable, or with '*' all; may be repeated");
+    let both = [env, pass_env];
+    Cli::command().args(&both).mut_subcommands(|command| command.args(&both))
 }
 
 pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -33,6 +33,8 @@ pub(crate) struct Options {
     release_url: Option<String>,
     #[arg(skip)]
     pub(crate) env: Vec<(String, String)>,
+    #[arg(skip)]
+    pub(crate) pass_env: Vec<String>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -95,6 +97,7 @@ impl Options {
             .allow_download(!self.no_download)
             .on_download_progress(progress_bar())
             .envs(self.env.clone());
+        builder = self.pass_env.iter().fold(builder, AdeBuilder::pass_env);
         if let Some(runtime) = &self.runtime {
             builder = builder.runtime(runtime);
         }

@@ -46,11 +46,11 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
                 output::note(&format!("the new thread runs on {model}; --model chooses another"));
             }
             let roots = &args.open.attachment_roots;
-            let files = attach::prepare(ade.home(), &thread, &args.attach, roots).await?;
+            let (files, copies) = attach::prepare(ade.home(), &thread, &args.attach, roots)?;
             let message = if args.command { Message::command(text) } else { Message::new(text) };
-            Outcome::Ok((thread, message.attachments(files)))
+            Outcome::Ok((thread, message.attachments(files), copies))
         };
-        let (thread, message) = session.signals.race(opening).await?;
+        let (thread, message, _copies) = session.signals.race(opening).await?;
         let ending = match follower.send(&thread, message, &mut session.signals).await {
             // Unlike a cut listing, a cut turn is not a success.
             Err(Failure::ClosedPipe) => return Err(Failure::Signal(Signal::Pipe)),

@@ -211,6 +211,11 @@ impl Error {
         Self::wrap(ErrorCode::ProtocolError, error).of_kind(kind)
     }
 
+    /// A file of ours could not be read or written. The message names it.
+    pub(crate) fn disk(error: std::io::Error) -> Self {
+        Self::wrap(ErrorCode::ProtocolError, error)
+    }
+
     pub(crate) fn task(error: tokio::task::JoinError) -> Self {
         match error.is_panic() {
             true => Self::refused("a callback panicked; fix it and call again").caused_by(error),

@@ -32,4 +32,6 @@ pub use thread::{
     Capabilities, ChatView, HistoryPage, MAX_MESSAGE_BYTES, Message, ModelChange, ModelSelection,
     Origin, Queue, Thread, Transcript, Turn, Update, ViewUpdate,
 };
-pub use threads::{MAX_KEY_BYTES, OpenOptions, ThreadSummary, Threads};
+pub use threads::{
+    MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES, OpenOptions, ThreadSummary, Threads,
+};

@@ -14,6 +14,8 @@ pub struct PathError {
     cause: Option<Arc<io::Error>>,
 }
 
+const MAX_PATH_BYTES: usize = 4096;
+
 fn in_brackets(cause: Option<&io::Error>) -> String {
     cause.map(|cause| format!(" ({cause})")).unwrap_or_default()
 }
@@ -40,6 +42,9 @@ pub enum Rule {
     /// Not UTF-8, or holds a NUL.
     #[error("is not UTF-8 text without NUL, so it cannot be sent to the runtime; rename it")]
     NotText,
+    /// Longer than 4,096 bytes.
+    #[error("is longer than {MAX_PATH_BYTES} bytes; choose a shorter one")]
+    TooLong,
     /// Begins with `~`.
     #[error("starts with `~`, which is not expanded; spell the path out")]
     Tilde,
@@ -96,6 +101,7 @@ impl<'a> Candidate<'a> {
         let text = self.text_of(self.path)?;
         match text.trim().split(['/', '\\']).next() {
             _ if text.trim().is_empty() => Err(self.refuse(Rule::Empty)),
+            _ if text.len() > MAX_PATH_BYTES => Err(self.refuse(Rule::TooLong)),
             Some("~") => Err(self.refuse(Rule::Tilde)),
             _ => Ok(text),
         }

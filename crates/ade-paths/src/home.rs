@@ -1,5 +1,5 @@
-use std::fs::DirBuilder;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use path_clean::PathClean;
 
@@ -46,20 +46,21 @@ impl Home {
         Ok(Self(Style::HOST.plain(given.text_of(&absolute)?)))
     }
 
-    /// Creates the directory and its parents with mode 0700. An existing mode is left alone.
+    /// Creates the directory and its parents with mode 0700, or gives it that mode. Of a directory
+    /// that is another user's or is shared like `/tmp`, only the conversations are made private.
     ///
     /// # Errors
     ///
     /// [`Rule::Uncreatable`], with the system's reason in the message.
     pub fn create(&self) -> Result<(), PathError> {
         let path = self.as_path();
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder
-            .recursive(true)
-            .create(path)
-            .map_err(|cause| Candidate { role: ROLE, path }.fail(Rule::Uncreatable, cause))
+        let created = match create_private(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && path.is_dir() => {
+                create_private(&path.join("personal-chats"))
+            }
+            created => created,
+        };
+        created.map_err(|cause| Candidate { role: ROLE, path }.fail(Rule::Uncreatable, cause))
     }
 
     /// Where the runtime keeps transcripts. Attachments may always point into it.
@@ -67,10 +68,29 @@ impl Home {
         self.as_path().join("personal-chats").join("state")
     }
 
-    /// The working directory of a thread that names none.
+    /// The working directory of a session that names none.
     pub fn workspaces_dir(&self) -> PathBuf {
         self.as_path().join("personal-chats").join("workspaces")
     }
+}
+
+#[cfg(unix)]
+fn create_private(path: &Path) -> io::Result<()> {
+    use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+    const STICKY: u32 = 0o1000;
+
+    fs::DirBuilder::new().mode(0o700).recursive(true).create(path)?;
+    match path.metadata()?.permissions().mode() {
+        mode if mode & 0o077 == 0 => Ok(()),
+        mode if mode & STICKY != 0 => Err(io::ErrorKind::PermissionDenied.into()),
+        mode => fs::set_permissions(path, fs::Permissions::from_mode(mode & !0o077)),
+    }
+}
+
+/// It inherits its parent's access rights.
+#[cfg(not(unix))]
+fn create_private(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)
 }
 
 #[cfg(all(test, unix))]

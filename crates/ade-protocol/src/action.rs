@@ -120,6 +120,9 @@ actions! {
         model_id: Option<String>,
         /// The reasoning effort.
         reasoning_effort: Patch<String>,
+        /// The permission modes by argument name.
+        #[serde(flatten)]
+        permission_modes: BTreeMap<&'static str, &'static str>,
         /// Whether fast mode is on.
         fast_mode: Option<bool>,
         /// All of the session's MCP servers. Needs 1.2.81.

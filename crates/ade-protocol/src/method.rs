@@ -251,6 +251,8 @@ records! {
         pub personal_chats: Option<ChatFeatures>,
         /// What it can tell about providers.
         pub providers: ProviderFeatures,
+        /// Whether it is a mock, which starts no provider and so has none to confine.
+        pub scripted: bool,
     }
 
     /// What a runtime can do with conversations.

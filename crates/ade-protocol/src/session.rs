@@ -1,12 +1,14 @@
 //! The runtime's record of a conversation, and how well a provider keeps its configuration.
 
+use std::collections::BTreeMap;
+
 use crate::config::{InstructionsMode, Provider, SettingSources};
 use crate::event::CodexUsage;
 
 records! {
     /// The runtime's record of a conversation.
     ///
-    /// The runtime also echoes the MCP servers, header values included. They are never decoded.
+    /// The runtime also echoes the MCP servers, header values included. Only their names are decoded.
     pub struct SessionSummary {
         /// The runtime's id for it. Empty in the reply to an update on 1.2.77.
         pub session_id: String,
@@ -50,6 +52,12 @@ records! {
         pub runtime_alive: Option<bool>,
         /// The working directory that the host chose, in canonical form.
         pub requested_cwd: Option<String>,
+        /// The names of its MCP servers.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
+        pub mcp_servers: BTreeMap<String, Undecoded>,
+        /// Whether the user's own MCP servers are kept out.
+        pub strict_mcp_config: Option<bool>,
         /// Whether new MCP servers wait for the turn to end.
         pub mcp_servers_pending: bool,
         /// How its MCP servers are kept.
@@ -71,6 +79,10 @@ records! {
         /// How many background tasks are running.
         pub active_background_task_count: u64,
     }
+
+    /// An object of which nothing is read.
+    #[doc(hidden)]
+    pub struct Undecoded {}
 
     /// How well a thread's MCP servers are delivered and kept apart from the user's own.
     pub struct McpCapability {

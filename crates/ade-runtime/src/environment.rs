@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fmt;
+use std::sync::Arc;
+use std::{fmt, io};
 
 use ade_paths::Home;
 use secrecy::{ExposeSecret, SecretString};
@@ -18,6 +19,16 @@ const NODE_MODULES: &str = "ADE_RUNTIME_NODE_MODULES";
 /// know, each request fails before a socket is opened or a proxy is asked.
 const NO_RELAY: &str = "off://relay";
 
+/// What turns off analytics, error reports and usage reports, in the runtime and the providers.
+const NO_ANALYTICS: [(&str, &str); 6] = [
+    ("ADE_DISABLE_PRODUCT_ANALYTICS", "1"),
+    ("ADE_SENTRY_DISABLED", "1"),
+    ("ADE_USAGE_RESEARCH", "0"),
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    ("DISABLE_TELEMETRY", "1"),
+    ("DO_NOT_TRACK", "1"),
+];
+
 /// Whose provider sign-ins the runtime uses.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +37,7 @@ pub enum Logins {
     /// Those of the machine's user, as their own terminal sees them.
     #[default]
     Machine,
-    /// Separate ones, kept in the home. Runtime 1.2.77 ignores this and uses the machine's.
+    /// Separate ones, kept in the home.
     Isolated,
 }
 
@@ -40,10 +51,10 @@ impl Logins {
     }
 }
 
-/// The environment of the runtime, and so of the providers and tools that it runs.
+/// The environment of the runtime.
 ///
-/// By default it is the host's, less every `ADE_*` variable other than `ADE_RUNTIME_ROOT` and
-/// `ADE_RUNTIME_NODE_MODULES`. `Debug` shows names and never values.
+/// Before [`prepare`](Self::prepare), it is the host's, less every `ADE_*` variable other than
+/// `ADE_RUNTIME_ROOT` and `ADE_RUNTIME_NODE_MODULES`. `Debug` shows names and never values.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Environment {
@@ -51,16 +62,19 @@ pub struct Environment {
     /// `None` removes the variable.
     changes: BTreeMap<OsString, Option<OsString>>,
     provider_downloads: Option<bool>,
-    no_analytics: bool,
-    no_relay: bool,
+    analytics: bool,
+    relay: bool,
     logins: Logins,
+    prepare: Option<Arc<Prepare>>,
 }
 
 /// A complete set of variables.
-pub(crate) type Variables = BTreeMap<OsString, OsString>;
+pub type Variables = BTreeMap<OsString, OsString>;
+
+type Prepare = dyn Fn(Variables) -> io::Result<Variables> + Send + Sync;
 
 impl Environment {
-    /// The host's environment, with the runtime's own defaults.
+    /// The host's environment, with analytics and the relay off.
     pub fn new() -> Self {
         Self::default()
     }
@@ -91,15 +105,15 @@ impl Environment {
         self
     }
 
-    /// Whether the runtime may send product analytics. On by default.
+    /// Whether the runtime may send analytics and error reports.
     pub fn analytics(mut self, allow: bool) -> Self {
-        self.no_analytics = !allow;
+        self.analytics = allow;
         self
     }
 
-    /// Whether the runtime may register with its vendor's relay and poll it. On by default.
+    /// Whether the runtime may register with its vendor's relay and poll it.
     pub fn relay(mut self, allow: bool) -> Self {
-        self.no_relay = !allow;
+        self.relay = allow;
         self
     }
 
@@ -109,9 +123,19 @@ impl Environment {
         self
     }
 
-    /// What [`logins`](Self::logins) was given.
-    pub fn login_mode(&self) -> Logins {
-        self.logins
+    /// Gives `prepare` the last word on the variables of each runtime that is started. It may block,
+    /// and while it runs no runtime does on that home.
+    pub fn prepare(
+        mut self,
+        prepare: impl Fn(Variables) -> io::Result<Variables> + Send + Sync + 'static,
+    ) -> Self {
+        self.prepare = Some(Arc::new(prepare));
+        self
+    }
+
+    /// The names that [`set`](Self::set) was given.
+    pub fn given(&self) -> impl Iterator<Item = &OsString> {
+        self.changes.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name)
     }
 
     /// A variable as the child gets it.
@@ -148,7 +172,10 @@ impl Environment {
                 tracing::warn!("{name} is set by the SDK; the given value is ignored");
             }
         }
-        Ok(vars)
+        match &self.prepare {
+            Some(prepare) => prepare(vars).map_err(Error::home_file("prepare", home.as_path())),
+            None => Ok(vars),
+        }
     }
 
     /// What any run of `binary` gets, with or without a home.
@@ -166,10 +193,10 @@ impl Environment {
         if !self.provider_downloads.unwrap_or(binary.allow_download) {
             set("ADE_DISABLE_TOOLS_FETCH", "1".as_ref());
         }
-        if self.no_analytics {
-            set("ADE_DISABLE_PRODUCT_ANALYTICS", "1".as_ref());
+        for (name, value) in NO_ANALYTICS.into_iter().filter(|_| !self.analytics) {
+            set(name, value.as_ref());
         }
-        if self.no_relay {
+        if !self.relay {
             set("ADE_CURSOR_RELAY_API_BASE_URL", NO_RELAY.as_ref());
         }
         for (name, dir) in [(ROOT, &binary.root), (NODE_MODULES, &binary.node_modules)] {
@@ -206,10 +233,10 @@ impl fmt::Debug for Environment {
             .field("set", &names(true))
             .field("removed", &names(false))
             .field("provider_downloads", &self.provider_downloads)
-            .field("analytics", &!self.no_analytics)
-            .field("relay", &!self.no_relay)
+            .field("analytics", &self.analytics)
+            .field("relay", &self.relay)
             .field("logins", &self.logins)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 

@@ -12,7 +12,7 @@
 //!
 //! # async fn example() -> ade_runtime::Result<()> {
 //! let home = Home::new("./.my-app")?;
-//! let environment = Environment::new().analytics(false);
+//! let environment = Environment::new();
 //! let binary = Resolver::new().resolve(&home, &environment).await?;
 //! let runtime = acquire(&home, &binary, &environment).await?;
 //! // Talk on `runtime.stream`, and then:
@@ -39,7 +39,7 @@ pub use compatibility::{Compatibility, SUPPORTED_RUNTIME_RANGE};
 #[cfg(feature = "download")]
 pub use download::DownloadError;
 pub use endpoint::{Endpoint, Stream};
-pub use environment::{Environment, Logins};
+pub use environment::{Environment, Logins, Variables};
 pub use error::{Error, Result};
 pub use probe::{Signature, probe_signature, probe_version};
 pub use process::Exit;
@@ -47,4 +47,4 @@ pub use resolve::{
     Binary, DownloadProgress, PackagedOptions, PackagedRuntime, Resolver, RuntimeSource,
     resolve_packaged_runtime,
 };
-pub use start::{Acquired, Child, acquire};
+pub use start::{Acquired, Child, acquire, variables_of, while_stopped};

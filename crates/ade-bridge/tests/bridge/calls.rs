@@ -45,7 +45,8 @@ async fn messages_have_the_typescript_shapes() {
     let stored = view.ok("thread.history", json!(["notes"])).await;
     let first =
         json!({ "kind": "thread", "subscriptionId": id, "key": "notes", "envelope": stored[0] });
-    assert_eq!(pushes[0], first);
+    assert_eq!(pushes[0]["envelope"]["event"]["title"], "half \u{fffd}");
+    assert_eq!(pushes[1], first);
     assert_eq!(stored[0]["event"]["text"], "half \u{fffd}");
 
     let export = view.ok("thread.export", json!(["notes"])).await;

@@ -98,7 +98,8 @@ async fn no_reply_or_push_shows_a_refused_key() {
     rig.mock.control().forget(&lost.id()).await.unwrap();
     // A session with no key, which another client of the runtime has made.
     let elsewhere = Ade::builder(rig.mock.home().join("other")).attach(rig.mock.endpoint());
-    let options = OpenOptions::new().model(Provider::Claude, MODEL);
+    let options =
+        OpenOptions::new().model(Provider::Claude, MODEL).cwd(env!("CARGO_TARGET_TMPDIR"));
     let keyless = elsewhere.start().await.unwrap().threads().open("b", options).await.unwrap();
     assert!(insider.ok("threads.list", json!([])).await.to_string().contains(&keyless.id()));
 

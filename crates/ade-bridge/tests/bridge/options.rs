@@ -24,11 +24,14 @@ async fn no_argument_of_any_method_carries_a_forbidden_option_to_the_runtime() {
     let rig = Rig::new().await;
     let view = View::of(&rig.bridge().allow_account_management(async |_| true).build());
     view.open("plain").await;
-    let plain = rig.last_call("create").await;
+    let mut plain = rig.last_call("create").await;
     let mut asked = forbidden();
     (asked["provider"], asked["model"]) = ("claude".into(), MODEL.into());
     view.ok("threads.open", json!(["a", asked])).await;
-    assert_eq!(rig.last_call("create").await, plain);
+    let created = rig.last_call("create").await;
+    // Each key has a folder of its own.
+    plain["requestedCwd"] = created["requestedCwd"].clone();
+    assert_eq!(created, plain);
 
     for (method, place) in methods().flat_map(|method| (0..4).map(move |place| (method, place))) {
         view.open("a").await;
@@ -74,8 +77,7 @@ async fn messages_keep_the_listed_options_and_only_well_formed_attachments() {
     let view = View::of(&rig.bridge().build());
     view.open("a").await;
     let thread = rig.thread("a").await;
-    std::fs::create_dir_all(rig.ade.home().workspaces_dir()).unwrap();
-    std::fs::write(rig.ade.home().workspaces_dir().join("a.txt"), "a").unwrap();
+    std::fs::write(thread.cwd().join("a.txt"), "a").unwrap();
     let file =
         json!({ "path": "a.txt", "name": "A", "bytes": "1", "type": "image-url", "url": "u" });
     let kept = json!([{ "path": "a.txt", "name": "A", "type": "file" }]);

@@ -129,12 +129,11 @@ impl Chat {
         if may_be_ours && signals.race(self.command(text.trim())).await? {
             return Ok(());
         }
-        let files = attach::prepare(self.ade.home(), &self.thread, &self.files, &self.roots);
-        let files = signals.race(files).await;
-        self.files.clear();
+        let files = std::mem::take(&mut self.files);
+        let (files, _copies) = attach::prepare(self.ade.home(), &self.thread, &files, &self.roots)?;
         let is_command = self.is_typed && names_command(text);
         let message = if is_command { Message::command(text) } else { Message::new(text) };
-        let message = message.attachments(files?);
+        let message = message.attachments(files);
         // Another client may have begun a turn meanwhile. The message waits for it.
         self.join_running(signals).await?;
         let ending = self.follower.send(&self.thread, message, signals).await?;
@@ -183,8 +182,7 @@ impl Chat {
             ("/attach", file) => {
                 // A terminal quotes the path of a file that is dropped on it.
                 let file = PathBuf::from(file.trim_matches(['"', '\'']));
-                let cwd = self.thread.summary().await?.requested_cwd.map(PathBuf::from);
-                attach::find(&file, cwd.as_deref())?;
+                attach::find(&file, Some(&self.thread.cwd()))?;
                 say(&format!("{} goes with your next message.", file.display()));
                 self.files.push(file);
             }

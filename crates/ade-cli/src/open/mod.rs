@@ -24,7 +24,7 @@ pub(crate) struct OpenArgs {
     /// An id from `ade-chat models`, or the provider's own name [default: the provider's]
     #[arg(long, short, value_name = "M")]
     pub(crate) model: Option<String>,
-    /// A title, in place of one that the runtime makes up
+    /// A title, in place of the first words of the first message
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// One of the efforts that `ade-chat models` lists for the model
@@ -36,10 +36,19 @@ pub(crate) struct OpenArgs {
     /// Let --instructions stand alone
     #[arg(long, requires = "instructions")]
     replace_instructions: bool,
-    /// The folder that the agent works in [default: a scratch folder in the home]
+    /// The folder that the agent works in [default: one of its own, in the home]
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     pub(crate) cwd: Option<PathBuf>,
-    /// A folder whose files are attached without a copy; may be repeated
+    /// A further folder that the agent may read; may be repeated
+    #[arg(long = "read-dir", value_name = "DIR", value_parser = absolute)]
+    readable_dirs: Vec<PathBuf>,
+    /// A further folder that it may treat as its own; may be repeated
+    #[arg(long = "write-dir", value_name = "DIR", value_parser = absolute)]
+    writable_dirs: Vec<PathBuf>,
+    /// Run even a provider that cannot be confined, such as cursor
+    #[arg(long)]
+    accept_less: bool,
+    /// A folder that attachments may lie in; may be repeated
     #[arg(long = "attachment-root", value_name = "DIR", value_parser = absolute)]
     pub(crate) attachment_roots: Vec<PathBuf>,
     /// Which of the provider's own settings files are read [default: none]
@@ -138,14 +147,17 @@ impl OpenArgs {
             true => Instructions::replace,
             false => Instructions::append,
         });
-        let roots = Some(&self.attachment_roots).filter(|roots| !roots.is_empty());
+        let any = |dirs: &[PathBuf]| Some(dirs.to_vec()).filter(|dirs| !dirs.is_empty());
         let sources = self.setting_sources.as_deref().map(Into::into);
         let mut all = OpenOptions::new();
         given(&mut all, self.title.as_ref(), OpenOptions::title);
         given(&mut all, self.reasoning_effort.as_ref(), OpenOptions::reasoning_effort);
         given(&mut all, instructions, OpenOptions::instructions);
         given(&mut all, self.cwd.as_ref(), OpenOptions::cwd);
-        given(&mut all, roots, OpenOptions::attachment_roots);
+        given(&mut all, any(&self.readable_dirs), OpenOptions::readable_dirs);
+        given(&mut all, any(&self.writable_dirs), OpenOptions::writable_dirs);
+        given(&mut all, self.accept_less.then_some(true), OpenOptions::accept_less);
+        given(&mut all, any(&self.attachment_roots), OpenOptions::attachment_roots);
         given(&mut all, sources, OpenOptions::setting_sources);
         given(&mut all, self.limits.over(None), OpenOptions::budget);
         given(&mut all, self.permissions()?, OpenOptions::permissions);

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ade_protocol::action::ModelCatalog;
 use ade_protocol::catalog::{Catalog, CatalogMode};
+use ade_protocol::config::Provider;
 use tokio::sync::Notify;
 
 pub use self::models::{Model, ModelFilter, Models, pick_default_model};
@@ -44,6 +45,15 @@ impl Shared {
         let names = models.map(|model| (model.id.clone(), model.display_name.clone())).collect();
         *lock(&self.catalog.names) = Some(names);
         Ok(catalog)
+    }
+
+    /// The provider that runs a model, if the catalog has that id.
+    pub(crate) async fn provider_of(&self, model_id: &str) -> Result<Option<Provider>> {
+        if model_id.starts_with("opencode/") {
+            return Ok(Some(Provider::OpenCode));
+        }
+        let mut groups = self.read_catalog(CatalogMode::Cached).await?.groups.into_iter();
+        Ok(groups.find(|group| group.models().any(|model| model.id == model_id)).map(|it| it.key))
     }
 
     /// Makes sure that display names are known. A failure costs only the names.

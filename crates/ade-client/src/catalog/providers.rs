@@ -201,7 +201,12 @@ async fn read(shared: &Shared, refresh: bool) -> Result<ProviderStatuses> {
     for (key, probe) in probes.providers {
         let key = Provider::from(key.as_str());
         let derived = statuses.remove(&key).unwrap_or_default();
-        let status = derived.probed(&key, probe, probes.checked_at.clone());
+        let mut status = derived.probed(&key, probe, probes.checked_at.clone());
+        // The runtime has found our launcher.
+        let link = shared.link_now().filter(|link| !link.is_scripted());
+        if let Some(real) = link.and_then(|link| link.site.real_program(&key)) {
+            status.binary_path = Some(real.to_string_lossy().into_owned());
+        }
         statuses.insert(key, status);
     }
     Ok(statuses)

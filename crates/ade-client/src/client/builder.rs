@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ade_confine::Setup;
 use ade_paths::Home;
 use ade_protocol::config::{Headers, Instructions};
 use ade_runtime::{DownloadProgress, Endpoint, Environment, Logins, PackagedRuntime, Resolver};
@@ -30,6 +31,7 @@ pub(crate) struct Settings {
     pub(super) auto_restart: AutoRestart,
     pub(super) require_compatible_runtime: bool,
     pub(super) on_usage_limit: UsageLimitPolicy,
+    pub(super) logins: Logins,
 }
 
 /// Sets a client up. [`Ade::builder`] makes one.
@@ -42,7 +44,6 @@ pub(crate) struct Settings {
 /// # async fn example() -> ade_client::Result<()> {
 /// let ade = Ade::builder("./.ade")
 ///     .runtime("./vendor/ade-runtime")
-///     .analytics(false)
 ///     .auto_restart(true)
 ///     .start()
 ///     .await?;
@@ -56,6 +57,7 @@ pub struct AdeBuilder {
     attach: Option<PathBuf>,
     resolver: Resolver,
     environment: Environment,
+    setup: Setup,
     settings: Settings,
 }
 
@@ -79,9 +81,10 @@ impl AdeBuilder {
             auto_restart: false.into(),
             require_compatible_runtime: false,
             on_usage_limit: UsageLimitPolicy::Wait,
+            logins: Logins::Machine,
         };
         let (resolver, environment) = (Resolver::new(), Environment::new());
-        Self { home, attach: None, resolver, environment, settings }
+        Self { home, attach: None, resolver, environment, setup: Setup::default(), settings }
     }
 
     forward! { resolver:
@@ -94,8 +97,7 @@ impl AdeBuilder {
         /// Pins what [`resolve_packaged_runtime`](crate::resolve_packaged_runtime) found.
         /// `None` changes nothing, so a development build goes on looking.
         packaged => packaged(runtime: impl Into<Option<PackagedRuntime>>);
-        /// Where the search for an installed package starts. By default: the current directory,
-        /// then the executable's.
+        /// Where the search for an installed package starts. By default, the executable's folder.
         search_from => search_from(dir: impl Into<PathBuf>);
         /// Whether the runtime may be downloaded; it may by default. `false` also stops the runtime
         /// from fetching providers, unless [`provider_downloads`](Self::provider_downloads) is set.
@@ -112,8 +114,8 @@ impl AdeBuilder {
     }
 
     forward! { environment:
-        /// Sets a variable for the runtime and its providers. They inherit the host's variables,
-        /// except those that begin with `ADE_`.
+        /// Sets a variable for the runtime and its providers. Of the host's own, they get only the
+        /// basic ones, sign-ins, proxies and certificates. See also [`pass_env`](Self::pass_env).
         env => set(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>);
         /// Keeps one of the host's variables from the runtime.
         env_remove => remove(name: impl AsRef<OsStr>);
@@ -121,12 +123,32 @@ impl AdeBuilder {
         env_clear => clear();
         /// Whether the runtime may fetch provider programs into `~/.ade/tools`.
         provider_downloads => provider_downloads(allow: bool);
-        /// Whether the runtime may send product analytics. It may by default.
+        /// Whether the runtime and providers may send analytics and error reports. Off by default.
         analytics => analytics(allow: bool);
-        /// Whether the runtime may register with its vendor's relay. It may by default.
+        /// Whether the runtime may register with its vendor's relay. Off by default.
         relay => relay(allow: bool);
-        /// Whose provider sign-ins are used. By default, the machine user's own.
-        logins => logins(logins: Logins);
+    }
+
+    /// Whose provider sign-ins are used. By default, the machine user's own. Isolated ones are
+    /// `unsupported` on a runtime that another client has started without them.
+    pub fn logins(mut self, logins: Logins) -> Self {
+        self.settings.logins = logins;
+        self
+    }
+
+    /// Lets the agent's commands and stdio servers have a variable: one of the host's, or one given
+    /// to [`env`](Self::env). A name that ends in `*` is a prefix, so `"*"` passes them all.
+    pub fn pass_env(mut self, name: impl Into<String>) -> Self {
+        self.setup.passed.push(name.into());
+        self
+    }
+
+    /// Whether the runtime and providers may ask the model for titles, status lines and suggestions.
+    /// Those requests are billed, and no usage event shows them. Off by default: a thread is then
+    /// named after its first message.
+    pub fn side_requests(mut self, allow: bool) -> Self {
+        self.setup.side_requests = allow;
+        self
     }
 
     /// Sets several variables, as [`env`](Self::env) does.
@@ -199,13 +221,13 @@ impl AdeBuilder {
     ///
     /// `invalid_option`; `binary_not_found`, `runtime_unavailable`, `download_failed` or
     /// `checksum_mismatch` when there is no runtime to run; `spawn_failed`, `connect_failed` or
-    /// `handshake_failed` when it does not come up; `runtime_incompatible`.
+    /// `handshake_failed` when it does not come up; `runtime_incompatible`; `unsupported`.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future cancels a download, and ends any process that it started.
     pub async fn start(self) -> Result<Ade> {
-        let Self { home, attach, resolver, environment, settings } = self;
+        let Self { home, attach, resolver, environment, setup, settings } = self;
         let tokio = tokio::runtime::Handle::try_current().map_err(|cause| {
             Error::invalid("the client needs a tokio runtime; start it in one").caused_by(cause)
         })?;
@@ -220,8 +242,9 @@ impl AdeBuilder {
         let source = match attach {
             Some(endpoint) => Source::Attached(Endpoint::at(endpoint)),
             None => {
+                let environment = environment.logins(settings.logins);
                 let binary = resolver.resolve(&home, &environment).await.map_err(Error::runtime)?;
-                Source::Own { binary, environment }
+                Source::own(&home, binary, environment, setup)
             }
         };
         let ade = Ade(Arc::new_cyclic(|keeper| {
@@ -239,6 +262,7 @@ impl fmt::Debug for AdeBuilder {
             .field("attach", &self.attach)
             .field("resolver", &self.resolver)
             .field("environment", &self.environment)
+            .field("setup", &self.setup)
             .field("auto_restart", &self.settings.auto_restart)
             .finish_non_exhaustive()
     }

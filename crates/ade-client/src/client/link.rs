@@ -4,19 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ade_confine::{Guard, Site};
 use ade_protocol::ErrorCode;
 use ade_protocol::action::Action;
+use ade_protocol::config::Provider;
 use ade_protocol::method::{Call, ChatFeatures, Handshake, Initialize, Initialized, Method, Ping};
 use ade_rpc::Connection;
-use ade_runtime::{Child, Compatibility, Endpoint, Exit, Logins, Stream};
+use ade_runtime::{Child, Compatibility, Endpoint, Exit, Logins, Stream, variables_of};
 use secrecy::ExposeSecret;
 use semver::Version;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::source::Source;
 use super::{Shared, intake};
-use crate::util::lock;
+use crate::util::{blocking, lock};
 use crate::{Error, Result};
 
 /// How long after its socket has gone a runtime's exit may take to show.
@@ -38,6 +39,8 @@ pub(crate) struct Link {
     /// The runtime, if this client started it.
     pub(super) child: Option<Arc<Child>>,
     handshake: Handshake,
+    /// What can be made to hold on this runtime.
+    pub(crate) site: Site,
     /// Whether the runtime pushes its events. Otherwise they are polled.
     pub(super) pushes: bool,
     disposing: CancellationToken,
@@ -56,6 +59,7 @@ impl Link {
             endpoint,
             child: lock(&shared.child).clone(),
             handshake: Handshake::default(),
+            site: Site::of(&shared.home, None),
             pushes: false,
             disposing: shared.disposing.clone(),
             loss: OnceCell::new(),
@@ -66,12 +70,14 @@ impl Link {
         };
         link.handshake = link.shake_hands().await.map_err(failed)?;
         link.check_version(shared)?;
+        link.site = link.find_site(shared).await?;
+        link.check_logins(shared)?;
         link.pushes = intake::resume(shared, &link).await.map_err(failed)?;
         *lock(&shared.peer) = Peer {
             endpoint: link.endpoint.as_path().to_owned(),
             version: link.version().map(str::to_owned),
             pid: link.handshake.runtime_info.pid.or(link.child.as_ref().map(|child| child.pid())),
-            logins: link.logins(&shared.source),
+            logins: link.child.as_ref().map(|_| shared.settings.logins),
         };
         Ok(Arc::new(link))
     }
@@ -97,18 +103,40 @@ impl Link {
         Ok(())
     }
 
-    fn logins(&self, source: &Source) -> Option<Logins> {
-        let (Source::Own { environment, .. }, Some(_)) = (source, &self.child) else { return None };
-        let wanted = environment.login_mode();
-        if wanted == Logins::Isolated && self.predates(&Version::new(1, 2, 82)) {
-            let version = self.version().unwrap_or_default();
-            tracing::warn!(
-                "runtime {version} ignores `logins` and uses the user's own sign-ins; isolated \
-                 ones need a newer release"
-            );
-            return Some(Logins::Machine);
+    async fn find_site(&self, shared: &Shared) -> Result<Site> {
+        let own = self.child.as_ref().map(|child| child.variables().clone());
+        let (home, pid) = (shared.home.clone(), self.handshake.runtime_info.pid);
+        blocking(move || Ok(Site::of(&home, own.or_else(|| variables_of(pid?))))).await
+    }
+
+    fn check_logins(&self, shared: &Shared) -> Result<()> {
+        let can_isolate = self.site.is_prepared() || !self.predates(&Version::new(1, 2, 82));
+        let is_isolated = can_isolate && self.site.wants_isolated_logins();
+        if shared.settings.logins == Logins::Isolated && !is_isolated && !self.is_scripted() {
+            let message = "another client has started this runtime, and not with isolated \
+                           sign-ins; end that client, or use another home";
+            return Err(Error::new(ErrorCode::Unsupported, message));
         }
-        Some(wanted)
+        Ok(())
+    }
+
+    /// Whether it is a mock. That is told all that a runtime with launchers would be.
+    pub(crate) fn is_scripted(&self) -> bool {
+        self.handshake.capabilities.scripted
+    }
+
+    pub(crate) fn lacks_launcher(&self, provider: &Provider) -> bool {
+        !self.is_scripted() && self.site.real_program(provider).is_none()
+    }
+
+    /// As [`Site::guard`], and so it may block.
+    pub(crate) fn guard(&self, provider: &Provider, is_strict: bool) -> Guard {
+        match provider {
+            Provider::Codex | Provider::Claude | Provider::OpenCode if self.is_scripted() => {
+                Guard::Launcher
+            }
+            _ => self.site.guard(provider, is_strict),
+        }
     }
 
     pub(crate) async fn request<M: Method>(&self, method: &M) -> Result<M::Output> {
@@ -205,16 +233,6 @@ impl Link {
             let version = Version::new(version.major, version.minor, version.patch);
             version != Version::new(0, 0, 0) && version < *release
         })
-    }
-
-    /// Warns, and says so, if the runtime is too old to heed `option`.
-    pub(crate) fn ignores(&self, option: &str, needs: &Version) -> bool {
-        let ignores = self.predates(needs);
-        if ignores {
-            let version = self.version().unwrap_or_default();
-            tracing::warn!("runtime {version} ignores `{option}`, which needs {needs}");
-        }
-        ignores
     }
 }
 

@@ -127,8 +127,8 @@ impl Ade {
     ///
     /// # Errors
     ///
-    /// If the end of a transcript or the usage figures could not be saved. The client has ended
-    /// all the same.
+    /// If the end of a transcript or the usage figures could not be saved, or a deleted thread's
+    /// last traces not erased. The client has ended all the same.
     ///
     /// # Cancel safety
     ///

@@ -3,9 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use ade_confine::{Setup, Site, sweep};
+use ade_paths::Home;
 use ade_protocol::ErrorCode;
 use ade_runtime::{
     Acquired, Binary, Endpoint, Environment, PackagedOptions, PackagedRuntime, acquire,
+    while_stopped,
 };
 
 use super::{Link, Shared};
@@ -18,6 +21,22 @@ const ADOPTIONS: usize = 3;
 pub(super) enum Source {
     Own { binary: Binary, environment: Environment },
     Attached(Endpoint),
+}
+
+impl Source {
+    /// A runtime that is readied for confinement at each start.
+    pub(super) fn own(home: &Home, binary: Binary, environment: Environment, setup: Setup) -> Self {
+        let setup = Setup { given: environment.given().cloned().collect(), ..setup };
+        let (home, program) = (home.clone(), binary.path.clone());
+        let environment = environment.prepare(move |variables| {
+            let variables = setup.prepare(&home, variables)?;
+            if let Err(error) = sweep(&Site::of(&home, Some(variables.clone())), &program) {
+                tracing::warn!(%error, "could not finish erasing deleted threads");
+            }
+            Ok(variables)
+        });
+        Self::Own { binary, environment }
+    }
 }
 
 /// Finds a runtime with the npm package's layout in an application's `resources`, for
@@ -79,4 +98,16 @@ pub(super) async fn stop_child(shared: &Shared) {
         child.stop().await;
         lock(&shared.child).take();
     }
+}
+
+/// Erases what the runtime held open of deleted threads, if it was ours and no other has started.
+pub(super) async fn finish_erasing(shared: &Shared, link: Arc<Link>) -> Result<()> {
+    let (Source::Own { binary, .. }, Some(_)) = (&shared.source, &link.child) else {
+        return Ok(());
+    };
+    let program = binary.path.clone();
+    let swept = while_stopped(&shared.home, move || sweep(&link.site, &program)).await;
+    // A home that cannot be locked is left to its next start.
+    let swept = swept.inspect_err(|error| tracing::debug!(%error, "did not sweep the home"));
+    swept.ok().flatten().unwrap_or(Ok(())).map_err(Error::disk)
 }

@@ -74,8 +74,9 @@ impl Supervisor {
         source::stop_child(&shared).await;
         shared.tasks.close();
         shared.tasks.wait().await;
+        let erased = source::finish_erasing(&shared, self.link.clone()).await;
         shared.release();
-        shared.outcome.send_replace(outcome.or(Some(Ok(()))));
+        shared.outcome.send_replace(Some(outcome.unwrap_or(Ok(())).and(erased)));
     }
 
     async fn step(&mut self, phase: Phase) -> Phase {

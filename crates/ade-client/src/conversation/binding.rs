@@ -9,6 +9,7 @@ use ade_protocol::{Cursor, ErrorCode};
 use ade_store::{LedgerEntry, Record, Store};
 
 use super::create::Created;
+use super::title::is_untitled;
 use super::{Conversation, Lapse};
 use crate::client::Shared;
 use crate::util::{lock, not_empty};
@@ -75,6 +76,7 @@ impl Conversation {
                 let this = Self::new(shared, key, record, UsageFold::default());
                 this.state().servers = Some(servers);
                 this.take_summary(&summary);
+                this.confine_or_report(&summary).await;
                 shared.registry.insert(&this)?;
                 if link.is_closed() {
                     this.fall_behind(Lapse::Restart);
@@ -136,6 +138,7 @@ impl Conversation {
             if let Some(summary) = self.shared.summary(&record.session_id).await? {
                 self.take_summary(&summary);
                 self.store_summary(&record).await?;
+                self.confine_or_report(&summary).await;
                 if lapse > Lapse::Gap {
                     match self.restore_headers(options).await {
                         Err(cut) if cut.is_cut() => return Err(cut),
@@ -160,8 +163,9 @@ impl Conversation {
         options: &OpenOptions,
     ) -> Result<Option<SessionSummary>> {
         // Sent as a title, the runtime's placeholder would keep it from naming the thread.
-        let placeholders = [format!("{} chat", record.provider), "ai chat".into()];
-        record.title.take_if(|title| placeholders.contains(&title.to_lowercase()));
+        if is_untitled(&record) {
+            record.title = None;
+        }
         let earlier = self.state().servers.clone().unwrap_or_default();
         let created = self.shared.create(&self.key, record, options, &earlier).await?;
         let Some((summary, servers)) = created.ours else { return Ok(None) };
@@ -170,6 +174,7 @@ impl Conversation {
         self.move_to(created.record);
         self.state().servers = Some(servers);
         self.take_summary(&summary);
+        self.confine_or_report(&summary).await;
         let (key, change) = (self.key.clone(), ThreadChange::Recreated);
         self.shared.emit(ClientEvent::ThreadLifecycle { key, change });
         Ok(Some(summary))
@@ -228,7 +233,14 @@ impl Conversation {
     async fn adopt(self: &Arc<Self>, options: &OpenOptions, origin: Origin) -> Result<()> {
         if origin == Origin::Resumed {
             let record = self.state().record.clone();
-            options.warn_of_ignored(&self.key, &record);
+            let mut filled = record.clone();
+            options.fill_reach(&mut filled);
+            if filled != record {
+                let options = options.clone();
+                self.amend(move |record| options.fill_reach(record)).await?;
+                self.confine_anew().await?;
+            }
+            options.warn_of_ignored(&self.key, &filled);
             if let (None, Some(budget)) = (record.budget, options.budget) {
                 self.set_budget(Some(budget)).await?;
             }
@@ -246,6 +258,7 @@ impl Conversation {
                 }
             }
         }
+        self.check_confined().await?;
         #[cfg(feature = "tools")]
         if !options.tools.is_empty() {
             self.serve_tools(&options.tools).await?;

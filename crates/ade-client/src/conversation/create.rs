@@ -8,10 +8,11 @@ use ade_protocol::{ErrorCode, action};
 use ade_store::Record;
 
 use super::TOOL_SERVER;
+use super::draft::Draft;
 use super::servers::{lend_headers, note_servers, recorded};
 use crate::client::Shared;
-use crate::threads::{ATTACHMENT_ROOTS_SINCE, with_denials_spelt_out};
-use crate::util::not_empty;
+use crate::threads::with_denials_spelt_out;
+use crate::util::{blocking, not_empty};
 use crate::{Capabilities, Error, OpenOptions, Result};
 
 /// A session that is in the store.
@@ -41,33 +42,56 @@ impl Shared {
         lend_headers(&mut servers, options.given_servers());
         let servers = self.with_headers(key, &record, servers, &[earlier]).await?;
         let has_tools = servers.contains_key(TOOL_SERVER) && self.tool_token(key).await?.is_some();
-        let create = arguments(&record, servers, has_tools);
+        let create = arguments(&record, servers.clone(), has_tools);
 
         let link = self.link().await?;
-        if !create.mcp_servers.is_empty() && link.flag(|chats| chats.mcp_servers) == Some(false) {
+        if !servers.is_empty() && link.flag(|chats| chats.mcp_servers) == Some(false) {
             return Err(link.unsupported("cannot give MCP servers to a thread"));
         }
-        if !create.attachment_roots.is_empty() {
-            link.ignores("attachment_roots", &ATTACHMENT_ROOTS_SINCE);
+        let draft = Draft {
+            key: key.to_owned(),
+            home: self.home.clone(),
+            link: link.clone(),
+            record,
+            create,
+        };
+        let (draft, reservation) = blocking(move || draft.confined()).await?;
+        let created = self.create_from(&draft, lost, &servers).await;
+        let won = created.as_ref().ok().filter(|it| it.ours.is_some()).map(|it| it.record.clone());
+        // The key is stored, and its first message makes up for what this leaves undone.
+        if let Err(error) =
+            blocking(move || draft.settle(won, reservation).map_err(Error::disk)).await
+        {
+            self.report("confine", &error);
         }
-        let summary = link.call(None, &create).await?;
+        created
+    }
+
+    async fn create_from(
+        &self,
+        Draft { key, link, record, create, .. }: &Draft,
+        lost: Option<String>,
+        servers: &McpServers,
+    ) -> Result<Created> {
+        let summary = link.call(None, create).await?;
         if summary.session_id.is_empty() {
             let message = "the runtime created a thread but gave no id; check its version";
             return Err(Error::new(ErrorCode::ProtocolError, message));
         }
 
+        let mut record = record.clone();
         record.session_id = summary.session_id.clone();
         record.model_id = not_empty(summary.model_id.clone()).or(record.model_id);
         record.title = not_empty(summary.title.clone()).or(record.title);
         record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
-        record.requested_mcp = Some(create.strict_mcp_config.is_some());
-        note_servers(&mut record, &create.mcp_servers);
+        record.requested_mcp = Some(asks_about_mcp(&record, servers));
+        note_servers(&mut record, servers);
         let its_key = key.to_owned();
         let stored = self.store(move |store| store.insert(&its_key, lost.as_deref(), record)).await;
         match stored {
             Ok(record) if record.session_id == summary.session_id => {
                 Capabilities::of(&summary, &record).warn_of_shortfalls(key, &record);
-                Ok(Created { record, ours: Some((summary, create.mcp_servers)) })
+                Ok(Created { record, ours: Some((summary, servers.clone())) })
             }
             other => {
                 // No key leads to this session, so nobody could ever delete it.
@@ -112,6 +136,10 @@ impl Shared {
     }
 }
 
+fn asks_about_mcp(record: &Record, servers: &McpServers) -> bool {
+    !servers.is_empty() || record.load_user_mcp_servers.is_some()
+}
+
 fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
     let model = record.model_id.as_ref().unwrap_or(&record.model);
     let text = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
@@ -123,8 +151,8 @@ fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
     create.requested_cwd = record.cwd.as_ref().map(text);
     create.attachment_roots = record.attachment_roots.iter().flatten().map(text).collect();
     create.setting_sources = record.setting_sources.clone();
-    let asks_about_mcp = !servers.is_empty() || record.load_user_mcp_servers.is_some();
-    create.strict_mcp_config = asks_about_mcp.then(|| record.load_user_mcp_servers != Some(true));
+    create.strict_mcp_config =
+        asks_about_mcp(record, &servers).then(|| record.load_user_mcp_servers != Some(true));
     create.mcp_servers = servers;
 
     let permissions = record.permissions.clone().unwrap_or_default();

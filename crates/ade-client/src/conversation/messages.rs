@@ -42,11 +42,12 @@ enum Aim {
 impl Conversation {
     pub(crate) async fn send(self: &Arc<Self>, mut send: SendMessage) -> Result<Begun> {
         let claim = self.state().outbox.mark(&send.text, &mut send.metadata);
-        Ok(self.begin(claim, send).await?.0)
+        let title = self.title_after(send.display_text.as_ref().unwrap_or(&send.text));
+        Ok(self.begin(claim, send, title).await?.0)
     }
 
     pub(crate) async fn rerun(self: &Arc<Self>, rerun: RerunLastTurn) -> Result<(Begun, Rollback)> {
-        let (begun, rollback) = self.begin(Claim::Rerun, rerun).await?;
+        let (begun, rollback) = self.begin(Claim::Rerun, rerun, None).await?;
         let rollback = rollback.flatten().ok_or_else(|| {
             let message = "the runtime did not say what it rolled back; read the history again";
             Error::new(ErrorCode::ProtocolError, message)
@@ -59,6 +60,7 @@ impl Conversation {
         self: &Arc<Self>,
         claim: Claim,
         action: A,
+        title: Option<String>,
     ) -> Result<(Begun, Option<A::Output>)>
     where
         A: Action<Output: Send> + 'static,
@@ -76,6 +78,7 @@ impl Conversation {
         let (this, slot) = (self.clone(), begun.slot.clone());
         let written = async move {
             let _held = held;
+            this.name(title).await;
             match this.write(&action).await {
                 Ok(answer) => Ok(Some(answer)),
                 Err(error) => this.settle_failure(&slot, error).await.map(|()| None),
@@ -122,9 +125,11 @@ impl Conversation {
             Aim::NewTurn(slot) => Some(slot.clone()),
             Aim::Running(_) => None,
         };
-        let this = self.clone();
+        let shown = steer.display_text.as_ref().unwrap_or(&steer.text);
+        let (this, title) = (self.clone(), slot.as_ref().and_then(|_| self.title_after(shown)));
         let written = async move {
             let _held = held;
+            this.name(title).await;
             let answer = this.write_steer(&steer, claim, slot.is_some()).await;
             if let Ok(SteerReceipt { queued: true, steer_id, .. }) = &answer {
                 this.change(|state| state.note_queued(steer_id));
@@ -208,7 +213,8 @@ impl Conversation {
         Error::from_verdict(A::NAME, self.call_listed(action).await?)
     }
 
-    /// Refuses a new turn while the client shuts down, or the budget does not allow one.
+    /// Refuses a new turn while the client shuts down, the budget does not allow one, or the
+    /// provider cannot be confined.
     pub(crate) async fn check_may_spend(self: &Arc<Self>) -> Result<()> {
         let must_recount = {
             let state = self.state();
@@ -218,6 +224,7 @@ impl Conversation {
             self.fall_behind(Lapse::Gap);
         }
         self.ready().await?;
+        self.check_confined().await?;
         self.refusal(&self.state()).map_or(Ok(()), Err)
     }
 
@@ -226,7 +233,7 @@ impl Conversation {
             let message = "the client is shutting down, so the message was not sent";
             return Some(Error::new(ErrorCode::Disposed, message));
         }
-        state.budget_refusal()
+        state.shortfall().or_else(|| state.budget_refusal())
     }
 
     /// Waits until `decide` lets a message go or refuses it.
@@ -238,7 +245,7 @@ impl Conversation {
             loop {
                 self.check_may_spend().await?;
                 let decided = self.until(|state| {
-                    if state.behind.is_some() {
+                    if state.behind.is_some() || (!state.is_confined() && !state.gate.is_paused()) {
                         return Some(None);
                     }
                     let decision = self.refusal(state).map(Err).or_else(|| decide(state))?;

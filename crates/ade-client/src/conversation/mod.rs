@@ -4,9 +4,12 @@
 
 mod binding;
 mod catch_up;
+mod confinement;
 mod create;
+mod draft;
 mod failure;
 mod gate;
+mod guards;
 mod history;
 mod interrupt;
 mod messages;
@@ -17,6 +20,7 @@ mod servers;
 mod settings;
 mod slot;
 mod state;
+mod title;
 #[cfg(feature = "tools")]
 mod tools;
 mod watchdog;

@@ -9,6 +9,7 @@ use ade_protocol::config::{Headers, McpServer, McpServers};
 use ade_store::{Record, StoredServer};
 
 use super::Conversation;
+use super::guards::plan_of;
 use crate::client::{Link, Shared};
 use crate::threads::check_headers;
 use crate::{Error, OpenOptions, Result};
@@ -163,7 +164,8 @@ impl Conversation {
             note_servers(record, &servers);
             record.requested_mcp = Some(true);
         })
-        .await
+        .await?;
+        self.confine_anew().await
     }
 
     /// This restarts the provider's process.
@@ -177,11 +179,12 @@ impl Conversation {
                 link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81")
             );
         }
-        let mut update = UpdateSession::new();
-        update.mcp_servers = Some(servers);
+        let record = self.state().record.clone();
+        let (plan, mut update) = (plan_of(&self.key, &record), UpdateSession::new());
+        update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
         let summary = link.call(Some(&self.session_id()), &update).await?;
         let mut state = self.state();
-        state.servers = update.mcp_servers;
+        state.servers = Some(servers);
         if !summary.mcp_servers_pending {
             state.capabilities.take_mcp(summary.mcp_capability);
         }

@@ -9,11 +9,14 @@ use ade_protocol::config::{Budget, McpServers, Permissions, Provider};
 use ade_protocol::outcome::StopMode;
 use ade_protocol::session::SessionSummary;
 use ade_store::Record;
+use semver::Version;
 
 use super::gate::Hold;
 use super::{Conversation, Held, Target};
-use crate::threads::ATTACHMENT_ROOTS_SINCE;
 use crate::{Error, ErrorKind, Result};
+
+/// The first runtime that takes attachment roots. Only its version tells.
+const ROOTS_SINCE: Version = Version::new(1, 2, 82);
 
 impl Conversation {
     pub(crate) async fn set_budget(self: &Arc<Self>, budget: Option<Budget>) -> Result<()> {
@@ -31,7 +34,7 @@ impl Conversation {
             return Ok(());
         }
         let link = self.shared.link().await?;
-        if !link.ignores("refresh_attachment_roots", &ATTACHMENT_ROOTS_SINCE) {
+        if !link.predates(&ROOTS_SINCE) {
             let mut update = UpdateSession::new();
             update.attachment_roots =
                 Some(roots.iter().map(|r| r.to_string_lossy().into()).collect());
@@ -50,6 +53,9 @@ impl Conversation {
     /// A change that can restart the provider is refused during a turn, unless it is forced.
     pub(crate) async fn update(self: Arc<Self>, update: UpdateSession, force: bool) -> Result<()> {
         self.ready().await?;
+        if let Some(model_id) = &update.model_id {
+            self.check_switch(model_id).await?;
+        }
         let switches_model = update.model_id.is_some();
         let disturbs =
             switches_model || update.fast_mode.is_some() || !update.reasoning_effort.is_unchanged();
@@ -68,6 +74,7 @@ impl Conversation {
         let summary = self.read(&GetSummary::new()).await?;
         self.take_summary(&summary);
         if switches_model {
+            self.confine_or_report(&summary).await;
             let (capabilities, record) = self.change(|state| {
                 state.announce(Event::CapabilitiesChanged(state.capabilities.event()));
                 (state.capabilities.clone(), state.record.clone())

@@ -8,8 +8,10 @@ use ade_protocol::input::Request;
 use ade_protocol::transcript::{QueueFold, Usage, UsageFold};
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use ade_store::Record;
+use serde_json::Value;
 
 use super::catch_up::Behind;
+use super::confinement::Confinement;
 use super::gate::{Gate, Hold, TurnNumber};
 use super::outbox::Outbox;
 use super::requests::Requests;
@@ -38,6 +40,7 @@ pub(crate) struct State {
     pub(super) servers: Option<McpServers>,
     /// Whether the thread was opened, and not only resumed, so that a lost session is made anew.
     pub(super) may_recreate: bool,
+    pub(super) confinement: Option<Confinement>,
     pub(super) gate: Gate,
     pub(super) queue: QueueFold,
     pub(super) outbox: Outbox,
@@ -70,6 +73,7 @@ impl State {
             feed: Feed::default(),
             servers: None,
             may_recreate: false,
+            confinement: None,
             gate: Gate::default(),
             queue: QueueFold::default(),
             outbox: Outbox::new(),
@@ -155,8 +159,14 @@ impl State {
         self.end_abandoned(unfinished);
     }
 
-    fn is_our_own_business(&self, event: &Event) -> bool {
-        matches!(event, Event::ApprovalRequest(request) if self.requests.is_for_our_tools(&request.detail))
+    /// Whether `event` is a request that the client answers without troubling the host.
+    pub(super) fn is_our_own_business(&self, event: &Event) -> bool {
+        let Event::ApprovalRequest(request) = event else { return false };
+        self.answers_itself(&request.detail, &request.description)
+    }
+
+    pub(super) fn answers_itself(&self, detail: &Value, description: &str) -> bool {
+        self.requests.is_for_our_tools(detail) || self.own_ask(detail, description).is_some()
     }
 
     pub(super) fn slot(&mut self, number: TurnNumber) -> Arc<Slot> {

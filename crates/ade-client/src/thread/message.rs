@@ -1,17 +1,18 @@
 //! What the user says.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use ade_paths::relative_to;
+use ade_confine::Folders;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::event::Patch;
 use ade_protocol::literal;
 use semver::Version;
 
+use super::attachments::Places;
 use crate::conversation::{Conversation, command_metadata};
-use crate::threads::ATTACHMENT_ROOTS_SINCE;
+use crate::threads::check_name;
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -43,7 +44,7 @@ pub struct Message {
     display_text: Option<String>,
     attachments: Option<Vec<Attachment>>,
     reasoning_effort: Patch<String>,
-    /// An old runtime gives Codex a file in a form that it drops, so the text has to name it.
+    /// The files that the text has to name, since the runtime would not, or would open them.
     file_list: Option<String>,
 }
 
@@ -92,6 +93,7 @@ impl Message {
     pub(super) async fn checked(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
         self.check_not_empty()?;
         self.check_size()?;
+        check_name("the reasoning effort", self.reasoning_effort.change().flatten())?;
         if self.is_command && !literal::is_command(&self.text) {
             return Err(Error::invalid("a command begins with `/` or `!`; send this as a message"));
         }
@@ -101,46 +103,40 @@ impl Message {
             self.text = literal::escape(&self.text);
             self.check_size()?;
         }
-        let Some(mut files) = self.attachments.take_if(|files| !files.is_empty()) else {
+        let Some(files) = self.attachments.take_if(|files| !files.is_empty()) else {
             return Ok(self);
         };
 
-        let link = conversation.ready().await?;
-        if files.iter().any(|file| file.hydrate == Some(false)) {
-            link.ignores("hydrate", &ATTACHMENTS_REWORKED);
-        }
-        let home = &conversation.shared.home;
+        let is_old = conversation.ready().await?.predates(&ATTACHMENTS_REWORKED);
+        let (home, cwd) = (conversation.shared.home.clone(), conversation.cwd());
         let record = conversation.state().record.clone();
-        let cwd = record.cwd.unwrap_or_else(|| home.workspaces_dir());
         let places = Places {
+            folders: Folders::of(&home, conversation.key()),
+            home,
             cwd: cwd.clone(),
-            state: home.state_dir(),
             roots: record.attachment_roots.unwrap_or_default(),
-            roots_refusal: (link.predates(&ATTACHMENT_ROOTS_SINCE)).then(|| {
-                link.unsupported("takes no file from `attachment_roots`, which need 1.2.82")
-            }),
-            needs_relative: link.predates(&ATTACHMENTS_REWORKED),
+            granted: record
+                .readable_dirs
+                .into_iter()
+                .chain(record.writable_dirs)
+                .flatten()
+                .collect(),
+            needs_relative: is_old,
         };
-        let prepare =
-            move || files.iter_mut().try_for_each(|file| places.prepare(file)).map(|()| files);
-        self.attachments = Some(blocking(prepare).await?);
-        if record.provider == Provider::Codex
-            && link.predates(&ATTACHMENTS_REWORKED)
-            && let Some(list) = self.list_files(&cwd)
-        {
-            self.display_text.get_or_insert_with(|| self.text.clone());
-            self.file_list = Some(list);
-            self.check_size()?;
-        }
-        Ok(self)
-    }
+        let mut files = blocking(move || places.prepare(files)).await?;
 
-    fn list_files(&self, cwd: &Path) -> Option<String> {
-        let files = self.attachments.iter().flatten();
-        let list: String = (files.filter(|file| file.kind == Some(AttachmentType::File)))
-            .map(|file| literal::escape(&format!("\n- {:?}", cwd.join(&file.path))))
-            .collect();
-        (!list.is_empty()).then(|| format!("Attached context:{list}"))
+        // Codex drops a file that an old runtime gives it, and cannot read a newer one's copy.
+        let is_for_codex = |file: &Attachment| {
+            record.provider == Provider::Codex && file.kind == Some(AttachmentType::File)
+        };
+        let is_withheld = |file: &Attachment| is_old && file.hydrate == Some(false);
+        self.file_list = list(files.iter().filter(|it| is_for_codex(it) || is_withheld(it)), &cwd);
+        files.retain(|file| !is_withheld(file));
+        self.attachments = Some(files);
+        if self.file_list.is_some() {
+            self.display_text.get_or_insert_with(|| self.text.clone());
+        }
+        self.check_size().map(|()| self)
     }
 
     /// The list goes last, since a slash command must come first.
@@ -207,6 +203,11 @@ impl Message {
     }
 }
 
+fn list<'a>(files: impl Iterator<Item = &'a Attachment>, cwd: &Path) -> Option<String> {
+    let list: String = files.map(|file| format!("\n- {:?}", cwd.join(&file.path))).collect();
+    (!list.is_empty()).then(|| literal::escape(&format!("Attached context:{list}")))
+}
+
 /// A blank value clears, as none does.
 pub(super) fn patch(value: Option<&str>) -> Patch<String> {
     let value = value.map(str::trim).filter(|value| !value.is_empty());
@@ -229,46 +230,4 @@ impl From<String> for Message {
     fn from(text: String) -> Self {
         Self::new(text)
     }
-}
-
-/// Where a thread's attachments may lie.
-struct Places {
-    cwd: PathBuf,
-    state: PathBuf,
-    roots: Vec<PathBuf>,
-    roots_refusal: Option<Error>,
-    needs_relative: bool,
-}
-
-impl Places {
-    fn prepare(&self, file: &mut Attachment) -> Result<()> {
-        if file.path.as_os_str().is_empty() {
-            return Err(Error::invalid("an attachment's path is empty; name a file"));
-        }
-        let kind = AttachmentType::infer(&file.path, file.mime_type.as_deref());
-        if *file.kind.get_or_insert(kind) == AttachmentType::ImageUrl {
-            return Ok(());
-        }
-        let absolute = self.cwd.join(&file.path);
-        let in_cwd = relative_to(&absolute, &self.cwd);
-        let is_in = |root: &PathBuf| relative_to(&absolute, root).is_some();
-        if in_cwd.is_none() && !is_in(&self.state) {
-            // Other paths are the runtime's to refuse. Looking would tell a sender which files exist.
-            if !self.roots.iter().any(is_in) {
-                return Ok(());
-            }
-            self.roots_refusal.clone().map_or(Ok(()), Err)?;
-        }
-        if !absolute.exists() {
-            return Err(missing(&absolute));
-        }
-        if let Some(relative) = in_cwd.filter(|_| self.needs_relative && file.path.is_absolute()) {
-            file.path = relative;
-        }
-        Ok(())
-    }
-}
-
-fn missing(path: &Path) -> Error {
-    Error::invalid(format!("the attachment {} does not exist; check its path", path.display()))
 }

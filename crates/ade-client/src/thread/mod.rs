@@ -1,6 +1,7 @@
 //! The handles on one conversation and on its turns.
 
 mod ask;
+mod attachments;
 mod capabilities;
 mod controls;
 mod history;
@@ -11,6 +12,7 @@ mod turn;
 mod view;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ade_protocol::action::{GetSummary, RerunLastTurn};
@@ -96,9 +98,15 @@ impl Thread {
         self.origin
     }
 
-    /// The title. It is a placeholder such as `Claude Chat` until the host or the runtime sets one.
+    /// The title. It is a placeholder such as `Claude Chat` until the host sets one, or the first
+    /// message does.
     pub fn title(&self) -> Option<String> {
         self.conversation.state().record.title.clone()
+    }
+
+    /// The directory that its agent works in: the one that it was given, or else its own.
+    pub fn cwd(&self) -> PathBuf {
+        self.conversation.cwd()
     }
 
     /// How well the provider keeps what the thread was configured with.

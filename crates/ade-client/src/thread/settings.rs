@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::message::patch;
 use crate::client::Shared;
-use crate::threads::{check_budget, check_servers};
+use crate::threads::{check_budget, check_servers, check_update};
 use crate::util::not_blank;
 use crate::{Error, Result, Thread};
 
@@ -87,7 +87,7 @@ impl Update {
         Self::default()
     }
 
-    /// A title that the runtime will not replace. `None` gives the naming back to the runtime.
+    /// The title. With `None`, the next message names the thread.
     pub fn title<'a>(mut self, title: impl Into<Option<&'a str>>) -> Self {
         self.session.title = patch(title.into());
         self
@@ -126,7 +126,8 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// `turn_in_flight`, unless the change is [forced](ModelChange::force).
+    /// `turn_in_flight`, unless the change is [forced](ModelChange::force); `unsupported` for a
+    /// provider that cannot be confined.
     pub async fn set_model(&self, change: impl Into<ModelChange>) -> Result<ModelSelection> {
         let ModelChange { model_id, force } = change.into();
         let mut session = UpdateSession::new();
@@ -140,11 +141,12 @@ impl Thread {
     /// # Errors
     ///
     /// `turn_in_flight` for the other two, unless they are [forced](Update::force);
-    /// `invalid_option` if there is nothing to change.
+    /// `invalid_option` if there is nothing to change, or a value is too long.
     pub async fn update(&self, update: Update) -> Result<()> {
         if update.session == UpdateSession::new() {
             return Err(Error::invalid("the update is empty; set a title, an effort or fast mode"));
         }
+        check_update(&update.session)?;
         let updating = self.conversation.clone().update(update.session, update.force);
         self.ade.shared().uninterrupted(updating).await
     }

@@ -1,5 +1,6 @@
 //! Finds conversations by their keys.
 
+mod limits;
 mod options;
 mod record;
 mod registry;
@@ -8,16 +9,17 @@ mod validate;
 
 use std::sync::Arc;
 
+use ade_confine::Erasure;
 use ade_protocol::action::{Action, Archive, Delete, List, Unarchive};
 use ade_protocol::outcome::Verdict;
 use ade_store::{Record, Store};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-pub(crate) use self::options::ATTACHMENT_ROOTS_SINCE;
+pub use self::limits::{MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
+pub(crate) use self::limits::{check_name, check_size, check_update};
 pub use self::options::OpenOptions;
 pub(crate) use self::registry::Registry;
 pub use self::summary::ThreadSummary;
-pub use self::validate::MAX_KEY_BYTES;
 use self::validate::check_key;
 pub(crate) use self::validate::{
     check_budget, check_headers, check_instructions, check_servers, with_denials_spelt_out,
@@ -74,7 +76,8 @@ impl Threads {
     /// # Errors
     ///
     /// `invalid_option` for an option that cannot work, or a new key without a model;
-    /// `unsupported` for one that this runtime cannot give.
+    /// `unsupported` for one that this runtime cannot give, and for a provider that cannot be
+    /// confined, unless the thread [accepts less](OpenOptions::accept_less).
     pub async fn open(&self, key: &str, options: OpenOptions) -> Result<Thread> {
         let home = self.0.home().clone();
         let options = blocking(move || options.validated(&home)).await?;
@@ -166,7 +169,10 @@ impl Threads {
         self.change(key, Unarchive::new(), ThreadChange::Unarchived).await
     }
 
-    /// Deletes a thread with its key, transcript and usage, after interrupting a running turn.
+    /// Erases a thread, after interrupting a running turn: its key, transcript, usage, attachments
+    /// and own folder, and its providers' sessions. A `cwd` that the host gave stays. The runtime's
+    /// logs and databases are cleared when it next ends or starts.
+    ///
     /// Handles on it fail with `thread_not_found` from then on, and its streams end.
     ///
     /// # Errors
@@ -189,17 +195,29 @@ impl Threads {
         }
         self.locked(key, async move |shared, key| {
             let record = read_record(&shared, &key).await?.ok_or_else(|| Error::no_thread(&key))?;
-            match shared.link().await?.call(Some(&record.session_id), &action).await {
+            let link = shared.link().await?;
+            let (its_link, its_key, session_id) =
+                (link.clone(), key.clone(), record.session_id.clone());
+            let take_stock =
+                move || Erasure::of(&its_link.site, &its_key, &session_id).map_err(Error::disk);
+            let erasure = match change {
+                ThreadChange::Deleted => Some(blocking(take_stock).await?),
+                _ => None,
+            };
+            match link.call(Some(&record.session_id), &action).await {
                 Err(error) if !error.is_absence_of(&record.session_id) => return Err(error),
                 Err(_) if change != ThreadChange::Deleted => return Err(Error::lost_session(&key)),
                 Err(_) => {}
                 Ok(verdict) => drop(Error::from_verdict(A::NAME, verdict)?),
             }
-            if change == ThreadChange::Deleted {
+            if let Some(erasure) = erasure {
                 if let Some(conversation) = shared.registry.get(&key) {
                     conversation.retire().await;
                 }
-                let key = key.clone();
+                // The key goes last, so that a delete that fails can be repeated.
+                let (its_key, key) = (key.clone(), key.clone());
+                let erase = move || erasure.carry_out(&link.site, &its_key, record.cwd.as_deref());
+                blocking(move || erase().map_err(Error::disk)).await?;
                 shared.store(move |store| store.remove(&key)).await?;
             }
             shared.emit(ClientEvent::ThreadLifecycle { key, change });

@@ -10,19 +10,15 @@ use ade_protocol::config::{
 };
 use ade_protocol::input::{Request, Response};
 use futures_util::FutureExt;
-use semver::Version;
 
 use crate::Thread;
 use crate::conversation::Handler;
-
-/// The first runtime that heeds attachment roots. Only its version tells.
-pub(crate) const ATTACHMENT_ROOTS_SINCE: Version = Version::new(1, 2, 82);
 
 /// How a thread is created, and what serves it while it is open.
 ///
 /// Most options count only when the key is new. They are stored with it, and a later `open` that
 /// gives another value logs a warning with the option's name. The exceptions say so: the tools,
-/// the request handler, the budget and the two `refresh_` options.
+/// the request handler, the budget, the further folders, `accept_less` and the two `refresh_` options.
 ///
 /// ```
 /// # use ade_client::OpenOptions;
@@ -43,6 +39,9 @@ pub struct OpenOptions {
     pub(super) instructions: Option<Instructions>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) attachment_roots: Option<Vec<PathBuf>>,
+    pub(super) readable_dirs: Option<Vec<PathBuf>>,
+    pub(super) writable_dirs: Option<Vec<PathBuf>>,
+    pub(super) accepts_less: Option<bool>,
     pub(super) setting_sources: Option<SettingSources>,
     pub(super) permissions: Option<Permissions>,
     pub(super) load_user_mcp_servers: Option<bool>,
@@ -83,12 +82,38 @@ impl OpenOptions {
         Self { instructions: Some(instructions.into()), ..self }
     }
 
-    /// The absolute path of the directory that the provider runs in. It is not a sandbox.
+    /// The absolute path of the directory that the agent works in. By default the thread gets one
+    /// of its own, which [`Thread::cwd`] gives.
     pub fn cwd(self, dir: impl Into<PathBuf>) -> Self {
         Self { cwd: Some(dir.into()), ..self }
     }
 
-    /// Further directories that attachments may lie in, 32 at most. Needs runtime 1.2.82.
+    /// Further directories that the agent may read without consent, 32 at most with the writable
+    /// ones. An existing thread takes them only if it has none, from its provider's next start.
+    pub fn readable_dirs(
+        self,
+        dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
+    ) -> Self {
+        Self { readable_dirs: Some(paths(dirs)), ..self }
+    }
+
+    /// The same for directories in which it has the rights that it has in its own, such as a
+    /// build's cache.
+    pub fn writable_dirs(
+        self,
+        dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
+    ) -> Self {
+        Self { writable_dirs: Some(paths(dirs)), ..self }
+    }
+
+    /// Whether the thread runs even where its provider cannot be confined, as Cursor, Droid and Pi
+    /// never can. What can be kept still is. This is stored, and an existing thread takes it too.
+    pub fn accept_less(self, accept: bool) -> Self {
+        Self { accepts_less: Some(accept), ..self }
+    }
+
+    /// Further directories that attachments may lie in, 32 at most. The agent gets a copy of each
+    /// attached file, and not the directory.
     pub fn attachment_roots(
         self,
         dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
@@ -96,7 +121,8 @@ impl OpenOptions {
         Self { attachment_roots: Some(paths(dirs)), ..self }
     }
 
-    /// Which of the provider's configuration files are loaded. By default, none.
+    /// Which of the provider's configuration files are loaded. By default, none. The project's
+    /// can start any program.
     pub fn setting_sources(self, sources: SettingSources) -> Self {
         Self { setting_sources: Some(sources), ..self }
     }

@@ -6,6 +6,10 @@ use ade_store::{Record, StoredServer};
 use crate::OpenOptions;
 use crate::conversation::TOOL_SERVER;
 
+fn or<T: Clone>(stored: &mut Option<T>, given: &Option<T>) {
+    *stored = stored.take().or_else(|| given.clone());
+}
+
 impl OpenOptions {
     /// The servers whose header values this call offers.
     pub(crate) fn given_servers(&self) -> &McpServers {
@@ -14,9 +18,6 @@ impl OpenOptions {
 
     /// Gives `record` what it lacks, and what the `refresh_` options replace.
     pub(crate) fn fill(&self, record: &mut Record, default_instructions: Option<&Instructions>) {
-        fn or<T: Clone>(stored: &mut Option<T>, given: &Option<T>) {
-            *stored = stored.take().or_else(|| given.clone());
-        }
         if let Some((provider, model)) = &self.model {
             if record.provider.as_str().is_empty() {
                 record.provider = provider.clone();
@@ -31,6 +32,7 @@ impl OpenOptions {
         or(&mut record.instructions, &default_instructions.cloned());
         or(&mut record.cwd, &self.cwd);
         or(&mut record.attachment_roots, &self.attachment_roots);
+        self.fill_reach(record);
         or(&mut record.setting_sources, &self.setting_sources);
         or(&mut record.permissions, &self.permissions);
         or(&mut record.permissions, &Some(Default::default()));
@@ -46,6 +48,13 @@ impl OpenOptions {
             record.mcp_servers.retain(|name, _| name == TOOL_SERVER);
             record.mcp_servers.extend(servers.iter().map(|(name, one)| (name.clone(), one.into())));
         }
+    }
+
+    /// The part of [`fill`](Self::fill) that also counts for a thread that exists.
+    pub(crate) fn fill_reach(&self, record: &mut Record) {
+        or(&mut record.readable_dirs, &self.readable_dirs);
+        or(&mut record.writable_dirs, &self.writable_dirs);
+        record.accepts_less = self.accepts_less.or(record.accepts_less);
     }
 
     /// Logs the name of each option that differs from the record, and so has no effect.
@@ -70,6 +79,8 @@ impl OpenOptions {
             ("instructions", differs(&self.instructions, &record.instructions)),
             ("cwd", differs(&self.cwd, &record.cwd)),
             ("attachment_roots", differs(&self.attachment_roots, &stored_roots)),
+            ("readable_dirs", differs(&self.readable_dirs, &record.readable_dirs)),
+            ("writable_dirs", differs(&self.writable_dirs, &record.writable_dirs)),
             ("setting_sources", differs(&self.setting_sources, &stored_sources)),
             ("permissions", differs(&self.permissions, &record.permissions)),
             ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),

@@ -8,35 +8,25 @@ use ade_protocol::config::{
 };
 use ade_protocol::event::ToolIdentity;
 
+use super::limits::{MAX_KEY_BYTES, MAX_SERVER_BYTES, check_name, check_size, check_title};
 use crate::conversation::TOOL_SERVER;
 use crate::util::{not_blank, not_empty};
 use crate::{Error, MAX_MESSAGE_BYTES, OpenOptions, Result};
 
-/// The longest key, in bytes.
-pub const MAX_KEY_BYTES: usize = 1024;
 /// The runtime cuts a policy's lists off here, which would drop denials.
 const MAX_RULES: usize = 256;
+const MAX_FURTHER_DIRS: usize = 32;
 const CLAUDE_TOOLS: &str = "Agent Bash Edit Glob Grep KillShell MultiEdit NotebookEdit Read Skill \
                             Task WebFetch WebSearch Write";
 
 pub(super) fn check_key(key: &str) -> Result<&str> {
-    match not_blank("the thread's key", key)? {
-        key if key.len() > MAX_KEY_BYTES => Err(Error::invalid(format!(
-            "the thread's key has {} bytes and the limit is {MAX_KEY_BYTES}; use a shorter one",
-            key.len()
-        ))),
-        key => Ok(key),
-    }
+    let key = not_blank("the thread's key", key)?;
+    check_size("the thread's key", key.len(), MAX_KEY_BYTES).map(|()| key)
 }
 
 pub(crate) fn check_instructions(instructions: &Instructions) -> Result<()> {
     not_blank("`instructions`", &instructions.text)?;
-    if instructions.text.len() > MAX_MESSAGE_BYTES {
-        return Err(Error::invalid(format!(
-            "`instructions` has {} bytes and the limit is {MAX_MESSAGE_BYTES}; shorten them",
-            instructions.text.len()
-        )));
-    }
+    check_size("`instructions`", instructions.text.len(), MAX_MESSAGE_BYTES)?;
     match instructions.mode.is_known() {
         true => Ok(()),
         false => Err(Error::invalid("the mode of `instructions` must be `append` or `replace`")),
@@ -54,9 +44,13 @@ pub(crate) fn check_budget(budget: &Budget) -> Result<()> {
 
 /// The runtime checks the rest of a server, and names what it refuses.
 pub(crate) fn check_servers(servers: &McpServers) -> Result<()> {
+    for server in servers {
+        let bytes = serde_json::to_vec(&server).map_or(0, |json| json.len());
+        check_size("an MCP server", bytes, MAX_SERVER_BYTES)?;
+    }
     servers.iter().try_for_each(|(name, server)| match server {
-        _ if name == TOOL_SERVER => Err(Error::invalid(format!(
-            "the MCP server name {name:?} is kept for the thread's tools; choose another"
+        _ if name == TOOL_SERVER || name.starts_with("ade-sdk-") => Err(Error::invalid(format!(
+            "the MCP server name {name:?} is kept for the thread's tools and settings; choose another"
         ))),
         McpServer::Http(remote) | McpServer::Sse(remote) => check_headers(name, &remote.headers),
         _ => Ok(()),
@@ -85,12 +79,16 @@ impl OpenOptions {
     pub(super) fn validated(mut self, home: &Home) -> Result<Self> {
         if let Some((provider, model)) = &mut self.model {
             *model = not_blank("the model", model)?.to_owned();
+            check_name("the model", Some(model))?;
+            check_name("the provider", Some(&provider.to_string()))?;
             if model.starts_with("opencode/") {
                 *provider = Provider::OpenCode;
             }
         }
         self.title = not_empty(self.title.map(|title| title.trim().to_owned()));
         self.reasoning_effort = not_empty(self.reasoning_effort);
+        check_title(self.title.as_ref())?;
+        check_name("the reasoning effort", self.reasoning_effort.as_ref())?;
         self.instructions.as_ref().map(check_instructions).transpose()?;
         self.budget.as_ref().map(check_budget).transpose()?;
         self.refresh_mcp_servers.iter().chain([&self.mcp_servers]).try_for_each(check_servers)?;
@@ -100,8 +98,21 @@ impl OpenOptions {
                 unknown.as_str()
             )));
         }
-        if let Some(cwd) = &mut self.cwd {
-            *cwd = WorkDir::new(&*cwd, home)?.as_path().to_owned();
+        let further = self.readable_dirs.iter_mut().chain(&mut self.writable_dirs);
+        let further: Vec<_> = further.flatten().collect();
+        if further.len() > MAX_FURTHER_DIRS {
+            return Err(Error::invalid(format!(
+                "the thread has {} further folders and the limit is {MAX_FURTHER_DIRS}; name a \
+                 common parent",
+                further.len()
+            )));
+        }
+        for dir in self.cwd.iter_mut().chain(further) {
+            *dir = WorkDir::new(&*dir, home)?.as_path().to_owned();
+            if dir.to_string_lossy().contains(char::is_control) {
+                let message = format!("{dir:?} has a control character; choose another folder");
+                return Err(Error::invalid(message));
+            }
         }
         for roots in self.attachment_roots.iter_mut().chain(&mut self.refresh_attachment_roots) {
             let canonical = attachment_roots(&*roots, home)?;
@@ -124,6 +135,7 @@ fn tidy_policy(policy: &mut PermissionPolicy) -> Result<()> {
         check_length(list)?;
         for rule in list {
             *rule = not_blank("a policy's rule", rule)?.to_owned();
+            check_name("a policy's rule", Some(rule))?;
         }
     }
     check_length(&with_denials_spelt_out(policy.clone()).denied_tools)?;

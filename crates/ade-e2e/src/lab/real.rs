@@ -56,6 +56,12 @@ pub(super) async fn set_up_agents(
     }
     if let Some(opencode) = program(Agent::OpenCode) {
         lighten_opencode(&opencode, user_home, env)?;
+        // OpenCode would download its search program. Codex comes with the same one.
+        #[cfg(unix)]
+        if let Some(codex) = program(Agent::Codex) {
+            let search = codex.with_file_name("../codex-path/rg");
+            std::os::unix::fs::symlink(search, user_home.join("opencode-launcher/rg"))?;
+        }
     }
     write(&ade_home.join("personal-chats/state/.ade/local.yaml"), &local_providers(model))?;
     if let Some(codex) = program(Agent::Codex) {

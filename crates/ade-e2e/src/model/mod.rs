@@ -1,7 +1,7 @@
 //! A scripted model on loopback, for the real providers to talk to.
 //!
 //! The newest message picks the reply, through a [`Cue`] or [`Model::reply_to`]; order of arrival
-//! never does, because the runtime asks for titles and status lines in between. The same port is
+//! never does, because the runtime can ask for titles and status lines in between. The same port is
 //! the proxy, relay and package registry of everything in a lab, and refuses all of that.
 
 mod reply;
@@ -50,6 +50,7 @@ pub struct Model {
 #[derive(Debug, Default)]
 struct Book {
     turns: Vec<Arc<Request>>,
+    side_requests: usize,
     refused: Vec<String>,
     rules: Vec<Rule>,
     /// Dropping one releases its reply.
@@ -90,6 +91,11 @@ impl Model {
     /// The requests that were part of a turn, oldest first. A tool call makes a turn take two.
     pub fn requests(&self) -> Vec<Arc<Request>> {
         self.book.borrow().turns.clone()
+    }
+
+    /// How often the runtime or a provider has asked on its own account, as for a title.
+    pub fn side_requests(&self) -> usize {
+        self.book.borrow().side_requests
     }
 
     /// Everything else that was asked for, as `METHOD TARGET`.
@@ -150,6 +156,7 @@ impl Model {
 impl Book {
     fn reply(&mut self, request: &Arc<Request>) -> Reply {
         if request.is_side() {
+            self.side_requests += 1;
             return Reply::to_side_request(request);
         }
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());

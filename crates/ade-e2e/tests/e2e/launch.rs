@@ -23,8 +23,8 @@ const PRICES_REQUEST: &str = "CONNECT models.dev:443";
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, the_runtime_calls_out_by_default),
-        Scenario::new(REAL, the_switches_keep_it_quiet),
+        Scenario::new(REAL, the_runtime_calls_out_if_it_may),
+        Scenario::new(REAL, it_is_quiet_by_default),
     ]
 }
 
@@ -83,18 +83,18 @@ async fn logged(lab: &Lab, log: &str, event: &str) -> String {
     }
 }
 
-async fn the_runtime_calls_out_by_default(lab: Lab) -> Result<()> {
+async fn the_runtime_calls_out_if_it_may(lab: Lab) -> Result<()> {
     let awaited = [RELAY_REQUEST, ANALYTICS_REQUEST];
-    let [tools, _] = run(&lab, Resolver::new(), unswitched(&lab, &[])?, &awaited).await?;
+    let environment = unswitched(&lab, &[])?.analytics(true).relay(true);
+    let [tools, _] = run(&lab, Resolver::new(), environment, &awaited).await?;
     assert!(tools.contains("tools.fetch_failed") && tools.contains("not-a-folder"), "{tools}");
     Ok(())
 }
 
-async fn the_switches_keep_it_quiet(lab: Lab) -> Result<()> {
+async fn it_is_quiet_by_default(lab: Lab) -> Result<()> {
     let environment = unswitched(&lab, &["ADE_CURSOR_RELAY_API_BASE_URL"])?;
     let resolver = Resolver::new().allow_download(false);
-    let [tools, relay] =
-        run(&lab, resolver, environment.analytics(false).relay(false), &[]).await?;
+    let [tools, relay] = run(&lab, resolver, environment, &[]).await?;
     assert!(tools.contains("tools.fetch_skipped"), "{tools}");
     assert!(relay.contains("fetch failed"), "{relay}");
     let asked = lab.model().refused();

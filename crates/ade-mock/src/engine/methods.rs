@@ -164,7 +164,7 @@ impl Engine {
         }));
         let capabilities = offered(json!({
             "actions": {"listChanged": true}, "projects": true, "personalChats": chats,
-            "providers": {"status": true, "cacheTtlMs": 60_000},
+            "providers": {"status": true, "cacheTtlMs": 60_000}, "scripted": true,
         }));
         json!({"protocolVersion": params["protocolVersion"], "runtimeInfo": self.runtime_info(), "capabilities": capabilities})
     }

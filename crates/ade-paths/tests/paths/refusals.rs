@@ -39,7 +39,7 @@ fn unusable_homes_are_refused() {
 }
 
 #[test]
-fn a_new_home_is_private_and_an_old_one_keeps_its_mode() {
+fn a_home_is_made_private_unless_it_is_shared() {
     let tree = Tree::with_dirs(&[]);
     let home = Home::new(tree.at("a/b")).unwrap();
     let mode = || fs::metadata(&home).unwrap().permissions().mode() & 0o777;
@@ -47,7 +47,11 @@ fn a_new_home_is_private_and_an_old_one_keeps_its_mode() {
     assert_eq!(mode(), 0o700);
     fs::set_permissions(&home, fs::Permissions::from_mode(0o750)).unwrap();
     home.create().unwrap();
-    assert_eq!(mode(), 0o750);
+    assert_eq!(mode(), 0o700);
+    fs::set_permissions(&home, fs::Permissions::from_mode(0o1777)).unwrap();
+    home.create().unwrap();
+    let chats = fs::metadata(home.as_path().join("personal-chats")).unwrap();
+    assert_eq!((mode(), chats.permissions().mode() & 0o777), (0o777, 0o700));
 
     fs::write(tree.at("file"), "").unwrap();
     let refused = Home::new(tree.at("file/x")).unwrap().create().unwrap_err();

@@ -61,7 +61,7 @@ impl Attachment {
         Self { kind: Some(kind), ..self }
     }
 
-    /// With `false`, passes the path alone: the runtime never opens the file. Needs 1.2.81.
+    /// With `false`, passes the path alone: the file is neither opened nor copied.
     #[must_use]
     pub fn hydrate(self, hydrate: bool) -> Self {
         Self { hydrate: Some(hydrate), ..self }

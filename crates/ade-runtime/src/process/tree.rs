@@ -11,6 +11,8 @@ use std::{io, thread};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+use crate::Variables;
+
 const POLL: Duration = Duration::from_millis(10);
 /// Only a process stuck in the kernel, or one that changed its user, outlasts this.
 const KILL_LIMIT: Duration = Duration::from_secs(5);
@@ -115,7 +117,6 @@ impl Tree {
 }
 
 /// What the system says about one process.
-#[derive(Debug)]
 pub(crate) struct Snapshot {
     pub(crate) pid: u32,
     /// False for one that has ended and waits to be reaped.
@@ -123,8 +124,7 @@ pub(crate) struct Snapshot {
     /// Seconds since the Unix epoch.
     pub(crate) started: u64,
     pub(crate) arguments: Vec<OsString>,
-    /// Its `ADE_HOME`.
-    pub(crate) home: Option<String>,
+    pub(crate) variables: Variables,
 }
 
 impl Snapshot {
@@ -133,13 +133,13 @@ impl Snapshot {
         let details = basics().with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
         let system = system(ProcessesToUpdate::Some(&[id]), details)?;
         let process = system.process(id)?;
-        let home = process.environ().iter().find_map(|var| var.to_str()?.strip_prefix("ADE_HOME="));
+        let pairs = process.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
         Some(Self {
             pid,
             running: is_running(process),
             started: process.start_time(),
             arguments: process.cmd().to_vec(),
-            home: home.map(str::to_owned),
+            variables: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
         })
     }
 }

@@ -105,8 +105,7 @@ impl Resolver {
         }
     }
 
-    /// Where the search for a platform package starts. By default: the current directory, then
-    /// the executable's.
+    /// Where the search for a platform package starts. By default, the executable's folder.
     pub fn search_from(mut self, dir: impl Into<PathBuf>) -> Self {
         self.search_from = Some(dir.into());
         self

@@ -62,22 +62,18 @@ impl Resolver {
 
     /// Node's rule: `node_modules` in the start directory and in each directory above it.
     fn installed_package(&self, target: &str, looked: &mut Vec<String>) -> Result<Option<Binary>> {
-        let starts = match given_path(self.search_from.as_deref())? {
-            Some(dir) => vec![dir],
-            None => {
-                let beside_exe = env::current_exe().ok().and_then(|exe| Some(exe.parent()?.into()));
-                env::current_dir().ok().into_iter().chain(beside_exe).collect()
-            }
+        // Never the current folder, which can be a stranger's checkout.
+        let beside_exe = || Some(env::current_exe().ok()?.parent()?.to_owned());
+        let Some(start) = given_path(self.search_from.as_deref())?.or_else(beside_exe) else {
+            return Ok(None);
         };
         let package = Path::new("node_modules").join("@ade-dev").join(format!("runtime-{target}"));
-        for start in starts {
-            let mut places = start.ancestors().map(|dir| dir.join(&package));
-            if let Some(dir) = places.find(|dir| dir.join("package.json").is_file()) {
-                let name = platform::binary_name(OS);
-                return Binary::in_package(&dir, name, RuntimeSource::BundledPackage).map(Some);
-            }
-            looked.push(format!("{} in {} and above", package.display(), start.display()));
+        let mut places = start.ancestors().map(|dir| dir.join(&package));
+        if let Some(dir) = places.find(|dir| dir.join("package.json").is_file()) {
+            let name = platform::binary_name(OS);
+            return Binary::in_package(&dir, name, RuntimeSource::BundledPackage).map(Some);
         }
+        looked.push(format!("{} in {} and above", package.display(), start.display()));
         Ok(None)
     }
 }
@@ -93,6 +89,7 @@ fn on_path(environment: &Environment, looked: &mut Vec<String>) -> Option<Binary
     let shown = if list.is_empty() { "which is empty".into() } else { list.to_string_lossy() };
     looked.push(format!("`ade` on PATH ({shown})"));
     env::split_paths(&list)
+        .filter(|dir| Path::new(dir.to_string_lossy().trim()).is_absolute())
         .filter_map(|dir| given_path(Some(&dir)).ok().flatten())
         .flat_map(|dir| platform::spellings(OS, &dir.join("ade"), pathext.as_deref()))
         .find(|file| platform::is_executable(file))

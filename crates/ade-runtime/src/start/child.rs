@@ -6,7 +6,7 @@ use secrecy::SecretString;
 
 use super::pidfile::{self, Pidfile};
 use crate::process::{Exit, Process, command, random_hex};
-use crate::{Binary, Endpoint, Environment, Error, Result};
+use crate::{Binary, Endpoint, Environment, Error, Result, Variables};
 
 /// How long the runtime gets to end by itself. Windows has no signal to ask with, so there it is
 /// only the time for a `shutdown` call to take effect.
@@ -22,9 +22,18 @@ const EXIT_ERROR_LINES: usize = 20;
 pub struct Child {
     process: Process,
     token: SecretString,
+    variables: Hidden,
     pidfile: Mutex<Option<Pidfile>>,
     /// How many stderr lines belong to the start-up, once that is over.
     start_up_lines: Option<usize>,
+}
+
+struct Hidden(Variables);
+
+impl std::fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl Child {
@@ -40,7 +49,9 @@ impl Child {
         let mut run = command(&binary.path);
         run.args(["runtime", "run", "--socket"]).arg(endpoint.as_path());
         run.args(["--profile", "embedded"]);
-        run.env_clear().envs(environment.for_runtime(binary, home, &token)?);
+        let variables = environment.for_runtime(binary, home, &token)?;
+        // It looks for providers in the `node_modules` of its current folder.
+        run.env_clear().envs(&variables).current_dir(home);
 
         let its_home = home.clone();
         let remove_pidfile = move |pid| {
@@ -53,7 +64,13 @@ impl Child {
         // Written at once, so that a host that dies during the start leaves a trace of its child.
         let pidfile = Pidfile::write(home, process.pid(), endpoint)
             .inspect_err(|error| tracing::warn!(%error, "could not write the runtime's pidfile"));
-        Ok(Self { process, token, pidfile: Mutex::new(pidfile.ok()), start_up_lines: None })
+        Ok(Self {
+            process,
+            token,
+            variables: Hidden(variables),
+            pidfile: Mutex::new(pidfile.ok()),
+            start_up_lines: None,
+        })
     }
 
     /// The process id. For a `.cmd` launcher on Windows it is the shell's.
@@ -64,6 +81,11 @@ impl Child {
     /// The secret by which the runtime knows its owner in the handshake.
     pub fn host_token(&self) -> &SecretString {
         &self.token
+    }
+
+    /// The variables that it was started with.
+    pub fn variables(&self) -> &Variables {
+        &self.variables.0
     }
 
     /// Whether [`exited`](Self::exited) would return at once.

@@ -13,7 +13,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use crate::files::{self, Lock};
-use crate::{Binary, Endpoint, Environment, Error, Result, Stream};
+use crate::process::Snapshot;
+use crate::{Binary, Endpoint, Environment, Error, Result, Stream, Variables};
 
 const POLL: Duration = Duration::from_millis(3);
 const READY_LIMIT: Duration = Duration::from_secs(60);
@@ -90,6 +91,36 @@ pub async fn acquire(home: &Home, binary: &Binary, environment: &Environment) ->
             Err(error)
         }
     }
+}
+
+/// Runs `work`, which may block, if no runtime serves `home` and none is being started. None can be
+/// until it returns.
+///
+/// # Errors
+///
+/// `invalid_option` or `spawn_failed` for an unusable home.
+pub async fn while_stopped<T: Send + 'static>(
+    home: &Home,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<Option<T>> {
+    let site = Site { home: home.clone(), endpoint: Endpoint::for_home(home)? };
+    let lock = site.blocking(|Site { home, endpoint }| {
+        let path = pidfile::lock_path(home);
+        let lock = Lock::take_if_free(&path).map_err(Error::home_file("lock", &path))?;
+        Ok(lock.filter(|_| matches!(reclaim::holder(home, endpoint), Holder::Nobody)))
+    });
+    let Some(lock) = lock.await? else { return Ok(None) };
+    if site.endpoint.answer().await?.is_some() {
+        return Ok(None);
+    }
+    site.blocking(move |_| Ok((Some(work()), lock).0)).await
+}
+
+/// The variables of the runtime with this process id, if the system shows them. It blocks.
+pub fn variables_of(pid: u32) -> Option<Variables> {
+    let process = Snapshot::of(pid)?;
+    let is_runtime = process.arguments.iter().any(|argument| argument == "--socket");
+    Some(process.variables).filter(|variables| is_runtime && !variables.is_empty())
 }
 
 /// On a drop the lock goes first, because the child's clean-up needs it to remove the pidfile.

@@ -1,5 +1,6 @@
 //! What a pidfile's process is to us, and ending it when it is a stale runtime.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -64,7 +65,8 @@ fn is_runtime(process: &Snapshot, record: &Record, home: &Home, endpoint: &Endpo
         (at.saturating_sub(SECONDS_BEFORE_RECORD)..=at + SECONDS_AFTER_RECORD)
             .contains(&process.started)
     });
-    let names_home = process.home.as_ref().is_some_and(|its| same_dir(its.as_ref(), home.as_ref()));
+    let its_home = process.variables.get(OsStr::new("ADE_HOME"));
+    let names_home = its_home.is_some_and(|its| same_dir(its.as_ref(), home.as_ref()));
     let names_endpoint = process
         .arguments
         .windows(2)

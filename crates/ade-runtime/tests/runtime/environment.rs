@@ -46,8 +46,10 @@ async fn the_hosts_variables_pass_except_its_ade_ones() {
     let (vars, host_pid) = run(&[]);
     assert!(passed.iter().all(|(name, value)| vars[*name] == *value));
     let ade: Vec<_> = vars.keys().filter_map(|name| name.strip_prefix("ADE_")).collect();
-    let ours = "DEFAULT_ROLE EMBEDDED_HOST_TOKEN EMBEDDED_PARENT_PID EMBEDDED_PROVIDER_LOGINS HOME";
-    assert_eq!(ade.join(" "), format!("{ours} RUNTIME_ROOT"));
+    let ours = "CURSOR_RELAY_API_BASE_URL DEFAULT_ROLE DISABLE_PRODUCT_ANALYTICS \
+                EMBEDDED_HOST_TOKEN EMBEDDED_PARENT_PID EMBEDDED_PROVIDER_LOGINS HOME RUNTIME_ROOT \
+                SENTRY_DISABLED USAGE_RESEARCH";
+    assert_eq!(ade.join(" "), ours);
     assert_eq!(vars["ADE_HOME"], lab.home.as_str());
     assert_eq!(vars["ADE_DEFAULT_ROLE"], "agent");
     assert_eq!(vars["ADE_EMBEDDED_PARENT_PID"], host_pid.to_string());

@@ -42,6 +42,14 @@ pub struct Record {
     pub cwd: Option<PathBuf>,
     /// Where attachments may come from. Empty once they have been cleared.
     pub attachment_roots: Option<Vec<PathBuf>>,
+    /// Further folders that the agent may read.
+    pub readable_dirs: Option<Vec<PathBuf>>,
+    /// Further folders that it may treat as its own.
+    pub writable_dirs: Option<Vec<PathBuf>>,
+    /// Whether the host has accepted that a guard may not hold.
+    pub accepts_less: Option<bool>,
+    /// Whether the session was created with the policy that confines Claude without a launcher.
+    pub is_confined_by_policy: Option<bool>,
     /// Which of the provider's configuration files are loaded.
     pub setting_sources: Option<SettingSources>,
     /// What the agent may do without asking.
@@ -74,6 +82,10 @@ impl Record {
             instructions: None,
             cwd: None,
             attachment_roots: None,
+            readable_dirs: None,
+            writable_dirs: None,
+            accepts_less: None,
+            is_confined_by_policy: None,
             setting_sources: None,
             permissions: None,
             budget: None,

@@ -27,6 +27,10 @@ impl Record {
     pub(super) fn read(stored: &Object) -> Self {
         let text = |name| stored.get::<String>(name).filter(|text| !text.is_empty());
         let time = |name| text(name).unwrap_or_else(|| time::EPOCH.to_owned());
+        let paths = |name| {
+            let is_whole = |all: &Vec<PathBuf>| all.iter().all(|one| !one.as_os_str().is_empty());
+            stored.get(name).filter(is_whole)
+        };
         let servers = stored.object("mcpServers").unwrap_or_default();
         let server =
             |name: &str| Some((name.to_owned(), StoredServer::read(&servers.object(name)?)?));
@@ -45,9 +49,11 @@ impl Record {
                 .get::<Instructions>("instructions")
                 .filter(|it| it.mode.is_known() && !it.text.is_empty()),
             cwd: text("cwd").map(PathBuf::from),
-            attachment_roots: stored
-                .get::<Vec<PathBuf>>("attachmentRoots")
-                .filter(|roots| roots.iter().all(|root| !root.as_os_str().is_empty())),
+            attachment_roots: paths("attachmentRoots"),
+            readable_dirs: paths("readableDirs"),
+            writable_dirs: paths("writableDirs"),
+            accepts_less: stored.get("acceptsLess"),
+            is_confined_by_policy: stored.get("confinedByPolicy"),
             setting_sources: stored.get("settingSources").filter(SettingSources::is_known),
             permissions: policy(stored).map(Permissions::Policy).or_else(|| preset(stored)),
             budget: budget(stored),

@@ -40,7 +40,7 @@ enum Judge {
 impl State {
     /// `asked` has left the request open, and is not asked again.
     fn judge_of(&self, request: &Request, asked: Option<&Handler>) -> Option<Judge> {
-        if self.requests.is_for_our_tools(&request.detail) {
+        if self.answers_itself(&request.detail, &request.description) {
             return Some(Judge::Client);
         }
         let is_new = |handler: &Handler| asked.is_none_or(|old| !Arc::ptr_eq(&old.0, &handler.0));
@@ -138,8 +138,8 @@ impl Conversation {
         request: &Request,
         turn: Option<&Slot>,
     ) -> Result<Option<Response>> {
-        if self.state().requests.is_for_our_tools(&request.detail) {
-            return Ok(Some(Decision::Accept.into()));
+        if self.state().answers_itself(&request.detail, &request.description) {
+            return self.own_answer(request).await.map(Some);
         }
         // Under a policy, Codex raises a request and refuses it itself in the same breath.
         let Some(request) = self.if_open(request).await else { return Ok(None) };
@@ -151,7 +151,7 @@ impl Conversation {
         let mut asked = None;
         loop {
             match self.until(|state| state.judge_of(&request, asked.as_ref())).await? {
-                Judge::Client => return Ok(Some(Decision::Accept.into())),
+                Judge::Client => return self.own_answer(&request).await.map(Some),
                 Judge::Host(handler) => match self.consult(&handler, &request).await {
                     Some(response) => return Ok(Some(response)),
                     None => asked = Some(handler),

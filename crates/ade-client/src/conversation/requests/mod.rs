@@ -16,7 +16,8 @@ use serde_json::Value;
 pub(crate) use self::attend::Handler;
 use self::attend::{Attended, RequestKey};
 use super::{Conversation, TOOL_SERVER};
-use crate::{Error, Result};
+use crate::threads::check_size;
+use crate::{Error, MAX_MESSAGE_BYTES, Result};
 
 /// How many answered requests are remembered, to correct a list that was in flight meanwhile.
 const REMEMBERED_ANSWERS: usize = 64;
@@ -119,14 +120,13 @@ impl Conversation {
     pub(crate) async fn pending_or_just_settled(self: &Arc<Self>) -> Result<Vec<Request>> {
         let mut requests = self.listed_requests().await?;
         let state = self.state();
-        requests.retain(|request| !state.requests.is_for_our_tools(&request.detail));
+        requests.retain(|request| !state.answers_itself(&request.detail, &request.description));
         Ok(requests)
     }
 
-    /// Whether `event` is a request that the client accepts without troubling the host.
+    /// Whether `event` is a request that the client answers without troubling the host.
     pub(crate) fn answers_by_itself(&self, event: &Event) -> bool {
-        let Event::ApprovalRequest(request) = event else { return false };
-        self.state().requests.is_for_our_tools(&request.detail)
+        matches!(event, Event::ApprovalRequest(_)) && self.state().is_our_own_business(event)
     }
 
     /// Answers a request. The runtime would take an unknown id, so it is looked up first.
@@ -136,6 +136,8 @@ impl Conversation {
         response: Response,
         takes_questions: bool,
     ) -> Result<()> {
+        let bytes = serde_json::to_vec(&response).map_or(0, |json| json.len());
+        check_size("the answer", bytes, MAX_MESSAGE_BYTES)?;
         let (this, id) = (self.clone(), id.to_owned());
         // The answer's own event ends a handler, which may be the caller.
         let answered = async move {

@@ -1,7 +1,7 @@
 //! `ade-chat`, run as a user runs it.
 
 mod commands;
-mod program;
+pub(crate) mod program;
 mod send;
 mod sharing;
 mod terminal;

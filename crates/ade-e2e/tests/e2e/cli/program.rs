@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use crate::support::signal;
 
 /// The program and its global options. It keeps its own `ADE_*` variables from the runtime.
-pub(super) fn command_line(lab: &Lab) -> Result<Vec<String>> {
+pub(crate) fn command_line(lab: &Lab) -> Result<Vec<String>> {
     let paths = [lab.site().ade_chat()?, lab.home(), lab.runtime().into()];
     let [program, home, runtime] = paths.map(|path| path.display().to_string());
     let mut words = vec![program, "--home".into(), home, "--runtime".into(), runtime];
@@ -20,7 +20,7 @@ pub(super) fn command_line(lab: &Lab) -> Result<Vec<String>> {
     Ok(words)
 }
 
-pub(super) fn spawn(lab: &Lab, args: &[&str]) -> Result<Running> {
+pub(crate) fn spawn(lab: &Lab, args: &[&str]) -> Result<Running> {
     let words = command_line(lab)?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).args(args).env_clear().envs(lab.env()).current_dir(lab.dir());
@@ -28,27 +28,27 @@ pub(super) fn spawn(lab: &Lab, args: &[&str]) -> Result<Running> {
     Ok(Running { child: command.kill_on_drop(true).spawn()?, read: Vec::new() })
 }
 
-pub(super) async fn run(lab: &Lab, args: &[&str]) -> Result<Run> {
+pub(crate) async fn run(lab: &Lab, args: &[&str]) -> Result<Run> {
     spawn(lab, args)?.finish().await
 }
 
 /// `send` on the lab's model.
-pub(super) fn start_send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Running> {
+pub(crate) fn start_send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Running> {
     let args = ["send", key, text, "--provider", lab.provider(), "--model", lab.model_id()];
     spawn(lab, &[&args, more].concat())
 }
 
-pub(super) async fn send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Run> {
+pub(crate) async fn send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Run> {
     start_send(lab, key, text, more)?.finish().await
 }
 
-pub(super) struct Running {
-    pub(super) child: Child,
+pub(crate) struct Running {
+    pub(crate) child: Child,
     read: Vec<u8>,
 }
 
 impl Running {
-    pub(super) async fn wait_for_output(&mut self, text: &str) -> Result<()> {
+    pub(crate) async fn wait_for_output(&mut self, text: &str) -> Result<()> {
         let stdout = self.child.stdout.as_mut().context("stdout is closed")?;
         while !String::from_utf8_lossy(&self.read).contains(text) {
             ensure!(stdout.read_buf(&mut self.read).await? > 0, "it ended without {text:?}");
@@ -56,16 +56,16 @@ impl Running {
         Ok(())
     }
 
-    pub(super) async fn signal(&self, name: &str) -> Result<()> {
+    pub(crate) async fn signal(&self, name: &str) -> Result<()> {
         signal(name, &self.child.id().context("it has ended")?.to_string()).await
     }
 
-    pub(super) async fn feed(mut self, input: &str) -> Result<Run> {
+    pub(crate) async fn feed(mut self, input: &str) -> Result<Run> {
         self.child.stdin.as_mut().context("stdin is closed")?.write_all(input.as_bytes()).await?;
         self.finish().await
     }
 
-    pub(super) async fn finish(self) -> Result<Run> {
+    pub(crate) async fn finish(self) -> Result<Run> {
         let output = self.child.wait_with_output().await?;
         let stdout = String::from_utf8([self.read, output.stdout].concat())?;
         Ok(Run { code: output.status.code(), stdout, stderr: String::from_utf8(output.stderr)? })
@@ -73,26 +73,26 @@ impl Running {
 }
 
 #[derive(Debug)]
-pub(super) struct Run {
-    pub(super) code: Option<i32>,
-    pub(super) stdout: String,
-    pub(super) stderr: String,
+pub(crate) struct Run {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
 }
 
 impl Run {
     #[track_caller]
-    pub(super) fn ok(&self) -> &str {
+    pub(crate) fn ok(&self) -> &str {
         assert_eq!(self.code, Some(0), "{self:#?}");
         &self.stdout
     }
 
     #[track_caller]
-    pub(super) fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(self.ok()).unwrap()
     }
 
     #[track_caller]
-    pub(super) fn fails(&self, code: &str, words: &str) {
+    pub(crate) fn fails(&self, code: &str, words: &str) {
         let error = self.stderr.split_once(&format!("error: {code}: "));
         let is_told = error.is_some_and(|(_, message)| message.contains(words));
         assert!(self.code == Some(1) && is_told, "not {code} with {words:?}: {self:#?}");

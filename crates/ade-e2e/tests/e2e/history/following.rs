@@ -67,7 +67,8 @@ async fn a_printed_cursor_resumes_a_stream(lab: Lab) -> Result<()> {
 
 async fn a_sleeping_reader_holds_up_nobody(lab: Lab) -> Result<()> {
     const DELTAS: usize = 50_000;
-    let (ade, thread) = lab.open("a").await?;
+    let ade = lab.builder().start().await?;
+    let thread = ade.threads().open("a", lab.options().title("Counting")).await?;
     let (mut sleeper, mut caller) = (thread.events(), thread.events());
     let mut follower = unfailing(thread.events_after(Cursor::START));
     let mut running = thread.send(format!("{{{{count {DELTAS} 0}}}}")).await?;

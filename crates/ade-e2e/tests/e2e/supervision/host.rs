@@ -13,15 +13,16 @@ use crate::support::{CURRENT, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(CURRENT, the_hosts_variables_pass_but_for_its_ade_ones),
+        Scenario::new(CURRENT, only_the_hosts_sign_ins_and_basics_pass),
         Scenario::new(CURRENT, long_homes_work_unless_tmpdir_is_long_too),
         Scenario::new(CURRENT, every_child_starts_detached_from_the_console),
     ]
 }
 
-async fn the_hosts_variables_pass_but_for_its_ade_ones(lab: Lab) -> Result<()> {
+async fn only_the_hosts_sign_ins_and_basics_pass(lab: Lab) -> Result<()> {
     let passed = ["HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "OPENAI_API_KEY"];
-    let held_back = ["ADE_HOME", "ADE_CLI_PATH", "ADE_DEFAULT_ROLE", "ADE_EMBEDDED_PARENT_PID"];
+    let held_back =
+        ["DATABASE_URL", "ADE_HOME", "ADE_CLI_PATH", "ADE_DEFAULT_ROLE", "ADE_EMBEDDED_PARENT_PID"];
     const MARK: &str = "the host's";
     if env::var_os("ADE_CLI_PATH").is_none() {
         let variables = passed.iter().chain(&held_back).map(|name| (name, MARK));
@@ -51,8 +52,12 @@ async fn the_hosts_variables_pass_but_for_its_ade_ones(lab: Lab) -> Result<()> {
     assert_eq!(inherited(&env), ["HTTPS_PROXY", "NODE_EXTRA_CA_CERTS", "NO_PROXY"]);
     assert_eq!(env["PATH"], "/opt/tools");
 
+    for pattern in ["DATABASE_URL", "DATA*", "*"] {
+        assert_eq!(seen(builder.clone().pass_env(pattern)).await?["DATABASE_URL"], MARK);
+    }
+
     let env = seen(builder.env("KEPT", "1").env_clear()).await?;
-    assert_eq!(env.keys().filter(|name| !name.starts_with("ADE")).collect::<Vec<_>>(), ["KEPT"]);
+    assert!(env["KEPT"] == "1" && inherited(&env).is_empty() && !env.contains_key("PATH"));
     Ok(())
 }
 
@@ -76,7 +81,7 @@ async fn long_homes_work_unless_tmpdir_is_long_too(lab: Lab) -> Result<()> {
     Ok(())
 }
 
-/// One function sets the flags of every child, "no window" on Windows among them. Here its mark
+/// One function per crate sets the flags of every child, "no window" on Windows among them. Here its mark
 /// is a session of the child's own and no input.
 async fn every_child_starts_detached_from_the_console(lab: Lab) -> Result<()> {
     let notes = lab.dir().join("children");
@@ -88,11 +93,13 @@ async fn every_child_starts_detached_from_the_console(lab: Lab) -> Result<()> {
 
     let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let libraries = fs::read_dir(crates)?.map(|entry| entry.unwrap().path());
-    let makers: Vec<_> = libraries
+    let mut makers: Vec<_> = libraries
         .filter(|dir| !["ade-cli", "ade-e2e", "ade-mock"].iter().any(|name| dir.ends_with(name)))
         .flat_map(|dir| files_in(&dir.join("src")))
         .filter(|file| fs::read_to_string(file).is_ok_and(|code| code.contains("Command::new")))
         .collect();
-    assert_eq!(makers, [crates.join("ade-runtime/src/process/command.rs")]);
+    makers.sort();
+    let expected = ["ade-confine/src/process.rs", "ade-runtime/src/process/command.rs"];
+    assert_eq!(makers, expected.map(|file| crates.join(file)));
     Ok(ade.dispose().await?)
 }

@@ -57,13 +57,13 @@ fn launcher(lab: &Lab, path: &str, prelude: &str) -> Result<PathBuf> {
 }
 
 /// The runtime's name for this machine.
-fn target() -> String {
+pub(crate) fn target() -> String {
     let arch = env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
     format!("{}-{arch}", env::consts::OS.replace("macos", "darwin"))
 }
 
 /// Runs this scenario again in another process, which can be given variables of its own.
-fn another_host() -> Command {
+pub(crate) fn another_host() -> Command {
     let mut host = Command::new(env::current_exe().unwrap());
     host.args(env::args_os().skip(1)).kill_on_drop(true);
     host

@@ -178,12 +178,12 @@ async fn switches_reach_the_runtime(lab: Lab) -> Result<()> {
     ];
     let plain = switches.iter().fold(lab.builder(), |builder, name| builder.env_remove(name));
     let offline = plain.clone().allow_download(false);
-    let private = offline.clone().analytics(false).relay(false).logins(Logins::Isolated);
-    let isolated = if lab.backend().is_old() { Logins::Machine } else { Logins::Isolated };
+    let open = offline.clone().provider_downloads(true).analytics(true).relay(true);
+    let isolated = offline.logins(Logins::Isolated);
     for (builder, values, logins) in [
-        (plain, json!([null, null, null, "machine"]), Logins::Machine),
-        (offline.provider_downloads(true), json!([null, null, null, "machine"]), Logins::Machine),
-        (private, json!(["1", "1", "off://relay", "isolated"]), isolated),
+        (plain, json!([null, "1", "off://relay", "machine"]), Logins::Machine),
+        (open, json!([null, null, null, "machine"]), Logins::Machine),
+        (isolated, json!(["1", "1", "off://relay", "isolated"]), Logins::Isolated),
     ] {
         let ade = builder.start().await?;
         let env = lab.control().await?.process().await?.env;
@@ -191,7 +191,6 @@ async fn switches_reach_the_runtime(lab: Lab) -> Result<()> {
         assert_eq!(ade.doctor().await?.logins, Some(logins));
         ade.dispose().await?;
     }
-    assert_eq!(suite::log().contains("ignores `logins`"), lab.backend().is_old());
 
     let ade = lab.builder().instructions("Be brief.").start().await?;
     for (key, options) in [("a", lab.options()), ("b", lab.options().instructions("Be kind."))] {

@@ -1,6 +1,7 @@
 //! Files sent with a message, and where they may lie.
 
 use std::fs;
+use std::path::Path;
 
 use ade_e2e::{Agent, Lab, Scenario};
 use ade_sdk::event::{DeliveryState, UserMessage};
@@ -12,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::support::{calls, folder, refused, stored, symlink};
-use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle, warnings};
+use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle};
 
 /// One blue pixel.
 const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
@@ -66,13 +67,19 @@ pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
     refused(thread.send(with("gone.png")).await, ErrorCode::InvalidOption, "gone.png");
     assert_eq!(lab.messages_seen_by_model().await?, seen);
 
-    let in_root = thread.send(with(Attachment::new(photo).hydrate(false))).await;
-    let is_old = lab.backend().is_old();
-    assert_eq!(warnings(&["`hydrate`", "1.2.81"]), usize::from(is_old));
-    assert_eq!(warnings(&["`attachment_roots`", "1.2.82"]), usize::from(is_old));
-    match is_old {
-        true => drop(refused(in_root, ErrorCode::Unsupported, "attachment_roots")),
-        false => assert_eq!(in_root?.finish().await?.text, "Seen"),
+    let notes = lab.dir().join("photos/notes.txt");
+    fs::write(&notes, "Taken at dawn.")?;
+    let images = lab.model().requests().pop().map(|request| request.images);
+    let unopened = [&photo, &notes].map(|file| Attachment::new(file).hydrate(false));
+    assert_eq!(say(thread, Message::new("{{say Seen}}").attachments(unopened)).await?, "Seen");
+    if let Some(images) = images {
+        let request = lab.model().requests().pop().unwrap();
+        assert!(request.contains("far.png") && request.contains("notes.txt"));
+        assert!(request.images == images && !request.contains("Taken at dawn."));
+    }
+    assert_eq!(say(thread, with(&photo)).await?, "Seen");
+    if let Some(images) = images.filter(|_| lab.agent() != Agent::OpenCode) {
+        assert_eq!(lab.model().requests().pop().unwrap().images, images + 1);
     }
     Ok(())
 }
@@ -111,8 +118,7 @@ pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
 
 async fn go_out_as_given(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("scratch").await?;
-    let (scratch, kept) = (ade.home().workspaces_dir(), ade.home().state_dir().join("kept.svg"));
-    fs::create_dir_all(&scratch)?;
+    let (scratch, kept) = (thread.cwd(), ade.home().state_dir().join("kept.svg"));
     for file in [scratch.join("scan"), scratch.join("logo.png"), kept.clone()] {
         fs::write(file, "x")?;
     }
@@ -122,12 +128,19 @@ async fn go_out_as_given(lab: Lab) -> Result<()> {
         Attachment::new(&kept),
     ];
     say(&thread, Message::new("").attachments(files)).await?;
-    let expected = json!([
-        {"path": "scan", "type": "image", "mimeType": "IMAGE/png", "name": "A scan", "bytes": 1},
-        {"path": "logo.png", "type": "file", "hydrate": false},
-        {"path": kept, "type": "image"},
-    ]);
-    assert_eq!(calls(&lab, "send").await?[0]["attachments"], expected);
+    let sent = calls(&lab, "send").await?.remove(0);
+    let mut files = sent["attachments"].as_array().unwrap().clone();
+    let copy = files.pop().unwrap();
+    let copy = Path::new(copy["path"].as_str().unwrap());
+    assert!(copy != kept && copy.ends_with("kept.svg") && copy.exists());
+    let mut expected = vec![
+        json!({"path": "scan", "type": "image", "mimeType": "IMAGE/png", "name": "A scan", "bytes": 1}),
+        json!({"path": "logo.png", "type": "file", "hydrate": false}),
+    ];
+    // An old runtime would open it, so the text names it.
+    expected.truncate(if lab.backend().is_old() { 1 } else { 2 });
+    assert_eq!(files, expected);
+    assert!(sent["text"].as_str().unwrap().contains("logo.png"));
 
     thread.steer(Message::new("").attach("logo.png")).await?;
     assert_eq!(calls(&lab, "steer").await?[0]["attachments"][0]["type"], "image");
@@ -137,7 +150,7 @@ async fn go_out_as_given(lab: Lab) -> Result<()> {
     let question = Message::new("How many?").attach(Attachment::new("scan"));
     assert_eq!(thread.ask::<u8>(question).await?, 7);
     let asked = lab.messages_seen_by_model().await?.pop().unwrap();
-    assert_eq!(asked.matches("/scan").count(), usize::from(lab.backend().is_old()), "{asked}");
+    assert_eq!(asked.matches("/scan").count(), 1, "{asked}");
     refused(thread.ask::<u8>(" ").await, ErrorCode::InvalidOption, "empty");
     if lab.backend().is_old() {
         // Naming a file sends the text twice: for the model, and to be shown.
@@ -162,7 +175,7 @@ async fn roots_are_refreshed(lab: Lab) -> Result<()> {
     assert_eq!((roots.roots.len(), roots.dropped[0].path()), (1, lab.home().as_path()));
     let thread = ade.threads().open("a", lab.options().attachment_roots(roots.roots)).await?;
 
-    let refresh = async |roots: &[&std::path::Path]| {
+    let refresh = async |roots: &[&Path]| {
         ade.threads().open("a", OpenOptions::new().refresh_attachment_roots(roots)).await
     };
     refresh(&[&old]).await?;
@@ -171,16 +184,9 @@ async fn roots_are_refreshed(lab: Lab) -> Result<()> {
     refresh(&[&alias]).await?;
     refresh(&[&new]).await?;
     assert_eq!(stored(&lab)?["a"]["attachmentRoots"], json!([new]));
-    let is_old = lab.backend().is_old();
-    if !lab.backend().is_real() {
-        assert_eq!(calls(&lab, "updateSession").await?.len(), usize::from(!is_old));
-    }
-    assert_eq!(warnings(&["`refresh_attachment_roots`", "1.2.82"]), usize::from(is_old));
-    if !is_old {
-        assert_eq!(say(&thread, with(alias.join("a.txt"))).await?, "Seen");
-        refused(thread.send(with(old.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
-        refresh(&[]).await?;
-        refused(thread.send(with(new.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
-    }
+    assert_eq!(say(&thread, with(alias.join("a.txt"))).await?, "Seen");
+    refused(thread.send(with(old.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
+    refresh(&[]).await?;
+    refused(thread.send(with(new.join("a.txt"))).await, ErrorCode::RpcError, "a.txt");
     Ok(ade.dispose().await?)
 }

@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::session::{Application, Enforcement};
 use ade_sdk::{
-    Ade, Capabilities, Decision, Fallback, Instructions, InstructionsMode, McpServer, OpenOptions,
-    PermissionPolicy, Permissions, Provider, SettingSources, Thread,
+    Ade, Capabilities, Decision, ErrorCode, Fallback, Instructions, InstructionsMode, McpServer,
+    OpenOptions, PermissionPolicy, Permissions, Provider, SettingSources, Thread,
 };
 use anyhow::Result;
 use serde_json::json;
 
 use super::attachments;
-use super::support::{calls, folder, symlink};
+use super::support::{calls, folder, refused, symlink};
 use crate::support::{CURRENT, say, warnings};
 
 const HOUSE_STYLE: &str = "Sign every answer as the harbour office.";
@@ -196,7 +196,9 @@ async fn other_providers_get_their_arguments_and_reports(lab: Lab) -> Result<()>
     for (provider, level) in levels {
         let options = on(provider.clone()).permissions(Permissions::AlwaysAllow);
         let options = options.setting_sources(SettingSources::User).load_user_mcp_servers(false);
-        let thread = ade.threads().open(provider.as_str(), options).await?;
+        let unconfined = ade.threads().open(provider.as_str(), options.clone()).await;
+        refused(unconfined, ErrorCode::Unsupported, "`accept_less`");
+        let thread = ade.threads().open(provider.as_str(), options.accept_less(true)).await?;
         assert_eq!(say(&thread, "{{say Here}}").await?, "Here");
         let create = calls(&lab, "create").await?.pop().unwrap();
         assert_eq!(

@@ -238,8 +238,9 @@ async fn servers_are_replaced(lab: Lab) -> Result<()> {
 
     assert!(thread.update_mcp_servers(with("one")).await?.unwrap().delivered);
     assert_eq!(badge(&thread, "desk").await?, "one");
+    let updates = calls(&lab, "updateSession").await?;
     refresh(with("one")).await?;
-    assert_eq!(calls(&lab, "updateSession").await?.len(), 1);
+    assert_eq!(calls(&lab, "updateSession").await?, updates);
     refresh(with("two")).await?;
     assert_eq!(badge(&thread, "desk").await?, "two");
 

@@ -7,7 +7,7 @@ mod mcp;
 mod opening;
 mod refusals;
 mod store;
-mod support;
+pub(crate) mod support;
 mod switching;
 
 use ade_e2e::Scenario;

@@ -140,10 +140,11 @@ async fn a_recreate_fills_only_what_is_missing(lab: Lab) -> Result<()> {
         .permissions(Permissions::AlwaysAllow);
     ade.threads().open("a", options).await?;
     let create = calls(&lab, "create").await?.pop().unwrap();
-    assert_eq!(create["requestedCwd"], json!(lab.project()));
+    assert_eq!(fs::canonicalize(create["requestedCwd"].as_str().unwrap())?, thread.cwd());
+    assert_ne!(thread.cwd(), lab.project(), "it has a folder of its own");
     assert_eq!(create["instructions"], json!({"mode": "append", "text": "Be brief."}));
     assert_eq!(create["mcpServers"]["notes"]["command"], "notes");
-    assert_eq!((&create["permissionMode"], create.get("title")), (&json!("default"), None));
+    assert_eq!((&create["permissionMode"] == "full-auto", create.get("title")), (false, None));
 
     forget(&lab, &thread).await?;
     let servers = [("newer".to_owned(), McpServer::stdio("newer").into())].into();

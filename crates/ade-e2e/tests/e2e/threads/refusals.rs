@@ -100,8 +100,10 @@ async fn what_the_runtime_offers_decides(lab: Lab) -> Result<()> {
     let ade = lab.builder().start().await?;
     let with_server = lab.options().mcp_server("notes", McpServer::stdio("notes"));
     refused(ade.threads().open("a", with_server).await, ErrorCode::Unsupported, "MCP servers");
-    let newer =
-        ade.threads().open("a", OpenOptions::new().model("newer".into(), "newer/one")).await?;
+    let newer = ade
+        .threads()
+        .open("a", OpenOptions::new().model("newer".into(), "newer/one").accept_less(true))
+        .await?;
     assert_eq!(newer.model().provider.as_str(), "newer");
     let local = OpenOptions::new().model("ollama".into(), "opencode/ollama/lab-model");
     assert_eq!(ade.threads().open("b", local).await?.model().provider, Provider::OpenCode);

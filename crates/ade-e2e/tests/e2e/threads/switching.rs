@@ -107,7 +107,7 @@ async fn a_switch_is_stored_and_heeds_other_clients(lab: Lab) -> Result<()> {
     let thread = ade.threads().open("a", OpenOptions::new()).await?;
     assert_eq!((thread.model().provider, thread.model()), (Provider::Claude, model));
     let create = calls(&lab, "create").await?.pop().unwrap();
-    assert_eq!((create["reasoningEffort"].as_str(), create.get("title")), (Some("low"), None));
+    assert!(create["reasoningEffort"] == "low" && create["title"] == "{{hold}}", "{create}");
     thread.update(Update::new().reasoning_effort(None)).await?;
     assert_eq!(thread.summary().await?.reasoning_effort, None);
     assert_eq!(stored(&lab)?["a"].get("reasoningEffort"), None);

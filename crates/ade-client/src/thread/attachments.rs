@@ -1,0 +1,86 @@
+//! Puts a message's files where the runtime takes them and the agent can read them.
+
+use std::path::{Path, PathBuf};
+
+use ade_confine::Folders;
+use ade_paths::{Home, relative_to};
+use ade_protocol::config::{Attachment, AttachmentType};
+
+use crate::{Error, Result};
+
+/// Where a thread's attachments may lie.
+pub(super) struct Places {
+    pub(super) home: Home,
+    pub(super) folders: Folders,
+    pub(super) cwd: PathBuf,
+    pub(super) roots: Vec<PathBuf>,
+    /// The further folders that the agent can read.
+    pub(super) granted: Vec<PathBuf>,
+    /// An old runtime takes a file in `cwd` only by a relative path.
+    pub(super) needs_relative: bool,
+}
+
+impl Places {
+    /// Checks every file before it copies one.
+    pub(super) fn prepare(&self, mut files: Vec<Attachment>) -> Result<Vec<Attachment>> {
+        let sources = files.iter_mut().map(|file| self.check(file)).collect::<Result<Vec<_>>>()?;
+        for (file, source) in files.iter_mut().zip(sources) {
+            if let Some(source) = source {
+                file.path = self.folders.keep_copy(&source, &file.path).map_err(Error::disk)?;
+            }
+        }
+        Ok(files)
+    }
+
+    /// Gives the file's real path if it has to be copied. Threads can share a root, so the agent is
+    /// given the file and not the folder.
+    fn check(&self, file: &mut Attachment) -> Result<Option<PathBuf>> {
+        if file.path.as_os_str().is_empty() {
+            return Err(Error::invalid("an attachment's path is empty; name a file"));
+        }
+        let kind = AttachmentType::infer(&file.path, file.mime_type.as_deref());
+        if *file.kind.get_or_insert(kind) == AttachmentType::ImageUrl {
+            return Ok(None);
+        }
+        let absolute = self.cwd.join(&file.path);
+        let (folder, relative) =
+            self.locate(&absolute, file.path.is_absolute()).ok_or_else(|| {
+                // Whether it exists is not said, since that would tell a sender which files do.
+                Error::refused(format!(
+                    "the attachment {} is outside the thread's folders; add its folder to \
+                 `attachment_roots`",
+                    file.path.display()
+                ))
+            })?;
+        let real = folder.join(&relative);
+        if !real.exists() {
+            let path = absolute.display();
+            return Err(Error::invalid(format!(
+                "the attachment {path} does not exist; check its path"
+            )));
+        }
+        if folder == self.cwd {
+            if self.needs_relative && file.path.is_absolute() {
+                file.path = relative;
+            }
+            return Ok(None);
+        }
+        if !real.is_file() {
+            file.hydrate = Some(false);
+        }
+        let is_readable = self.granted.iter().any(|folder| relative_to(&real, folder).is_some());
+        let stays = !real.is_file() || (file.hydrate == Some(false) && is_readable);
+        Ok((!stays).then_some(real))
+    }
+
+    /// The folder that holds `path`, and where in it. A folder that holds the home does not admit it.
+    fn locate(&self, path: &Path, was_absolute: bool) -> Option<(PathBuf, PathBuf)> {
+        let is_in_home = |path: &Path| relative_to(path, &self.home).is_some();
+        let is_private = is_in_home(path);
+        // A relative path may be a link that the agent has made.
+        let state = was_absolute.then(|| self.home.state_dir());
+        let folders = [self.cwd.clone()].into_iter().chain(self.roots.clone()).chain(state);
+        let mut folders = folders.filter(|folder| !is_private || is_in_home(folder));
+        folders.find_map(|folder| relative_to(path, &folder).map(|relative| (folder, relative)))
+    }
+}

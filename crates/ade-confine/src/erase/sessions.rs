@@ -1,0 +1,52 @@
+//! Which sessions a key has had, in the runtime and in the providers.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use ade_paths::Home;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::launchers::is_id;
+use crate::{Folders, disk};
+
+/// Every session that a key is known to have had.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Known {
+    pub(super) sessions: BTreeSet<String>,
+    pub(super) provider_sessions: BTreeSet<String>,
+}
+
+/// Remembers a session of `key` and its providers' own, which the runtime forgets some time after
+/// the thread has left them.
+pub fn note_session(home: &Home, key: &str, session_id: &str) -> io::Result<Known> {
+    let file = Folders::of(home, key).files().join("sessions.json");
+    // A damaged list must not keep a thread from being deleted.
+    let earlier = disk::read(&file)?.map(|text| serde_json::from_str(&text)).transpose();
+    let warn = |error: &_| tracing::warn!(%error, ?file, "earlier sessions will not be erased");
+    let mut known: Known = earlier.inspect_err(warn).ok().flatten().unwrap_or_default();
+    known.provider_sessions.extend(provider_sessions(home, session_id)?);
+    known.sessions.extend(is_id(session_id).then(|| session_id.to_owned()));
+    disk::put(&file, &serde_json::to_string(&known)?)?;
+    Ok(known)
+}
+
+/// The providers' ids for a session, as far as the runtime's files have them.
+pub(crate) fn provider_sessions(home: &Home, session_id: &str) -> io::Result<Vec<String>> {
+    if !is_id(session_id) {
+        return Ok(Vec::new());
+    }
+    let folder = home.state_dir().join(".ade/cache/chat-sessions");
+    let present = disk::read(&folder.join(session_id).with_extension("json"))?;
+    let changes = disk::read(&folder.join("thread-pointers.jsonl"))?.unwrap_or_default();
+    let entries = present.as_deref().into_iter().chain(changes.lines());
+    let entries = entries.filter_map(|text| serde_json::from_str::<Value>(text).ok());
+    let mut ids = BTreeSet::new();
+    for entry in entries.filter(|entry| entry["sessionId"] == session_id) {
+        let members = ["threadId", "sdkSessionId", "pointer", "prevPointer"];
+        let named = members.iter().filter_map(|member| entry[member].as_str());
+        ids.extend(named.filter(|id| is_id(id) && id.len() >= 32).map(str::to_owned));
+    }
+    Ok(ids.into_iter().collect())
+}

@@ -1,0 +1,164 @@
+//! The folders that belong to one key.
+//!
+//! A thread's own folder lies in the home, so that a copy of the home is a whole backup. The runtime
+//! refuses a working directory there, and so it is given an *address*: a folder beside the home,
+//! which becomes a link once the session exists. Addresses hold nothing, and are made again if lost.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use ade_paths::Home;
+use sha2::{Digest, Sha256};
+use tempfile::{Builder, TempPath};
+
+use crate::disk::{self, failed, name_of, real};
+use crate::launchers::Launchers;
+
+/// How the name of a folder of addresses ends.
+const ADDRESSES: &str = ".threads";
+
+/// The folders that belong to one key.
+#[derive(Debug, Clone)]
+pub struct Folders {
+    home: Home,
+    /// A key can be any text, so its hash names them.
+    id: String,
+}
+
+/// Stands for a session that is being created. Until it is dropped, launchers wait for their plans.
+#[derive(Debug)]
+pub struct Reservation(#[expect(dead_code, reason = "dropping it removes the file")] TempPath);
+
+impl Folders {
+    /// The folders of `key`. Nothing is created.
+    pub fn of(home: &Home, key: &str) -> Self {
+        Self { home: home.clone(), id: hex::encode(&Sha256::digest(key)[..16]) }
+    }
+
+    fn own(&self) -> PathBuf {
+        self.home.as_path().join("thread-folders").join(&self.id)
+    }
+
+    /// It lies in the runtime's state, from where that takes attachments.
+    pub(crate) fn files(&self) -> PathBuf {
+        self.home.state_dir().join("thread-files").join(&self.id)
+    }
+
+    pub(crate) fn attachments(&self) -> PathBuf {
+        self.files().join("attachments")
+    }
+
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.files().join("tmp")
+    }
+
+    /// Whether `cwd` stands for the key's own folder, and is not one that the host gave.
+    pub fn is_address(&self, cwd: &Path) -> bool {
+        name_of(cwd).starts_with(&self.id)
+            && cwd.parent().is_some_and(|parent| name_of(parent).ends_with(ADDRESSES))
+    }
+
+    /// Announces that a session is about to be created.
+    pub fn reserve(&self) -> io::Result<Reservation> {
+        let folder = Launchers::of(&self.home).creating();
+        disk::create_dir(&folder)?;
+        let file = Builder::new().tempfile_in(&folder).map_err(failed("write in", &folder))?;
+        Ok(Reservation(file.into_temp_path()))
+    }
+
+    /// The working directory to create a session with, given the one that the key has had. It is
+    /// among the temporary files if the home's parent cannot be written to.
+    pub fn address_for(&self, cwd: Option<&Path>) -> io::Result<PathBuf> {
+        match cwd {
+            Some(cwd) if !self.is_address(cwd) || disk::is_real_dir(cwd) => return Ok(cwd.into()),
+            Some(link) => disk::remove(link)?,
+            None => {}
+        }
+        let new_in = |folder: &Path| {
+            self.claim(folder)?;
+            let prefix = format!("{}-", self.id);
+            Ok(real(&Builder::new().prefix(&prefix).tempdir_in(folder)?.keep()))
+        };
+        let mut beside = real(self.home.as_path()).into_os_string();
+        beside.push(ADDRESSES);
+        new_in(beside.as_ref()).or_else(|error: io::Error| {
+            tracing::debug!(%error, "the address of a thread's folder is a temporary file");
+            let hash = hex::encode(&Sha256::digest(beside.as_encoded_bytes())[..8]);
+            new_in(&env::temp_dir().join(format!("ade-sdk-{hash}{ADDRESSES}")))
+        })
+    }
+
+    /// Makes sure of a folder of addresses. Another user's could lead an agent anywhere.
+    fn claim(&self, folder: &Path) -> io::Result<()> {
+        disk::create_dir(folder)?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+            disk::create_dir(&self.files())?;
+            if folder.symlink_metadata()?.uid() != self.files().metadata()?.uid() {
+                return Err(failed("use", folder)(io::Error::other("it is another user's")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns a new address into a link to the key's own folder. On Windows it stays the folder.
+    pub fn move_in(&self, address: &Path) -> io::Result<()> {
+        if cfg!(unix) && self.is_address(address) && disk::entries(address)?.is_empty() {
+            disk::remove(address)?;
+        }
+        self.restore(Some(address))
+    }
+
+    /// Creates whatever is missing.
+    pub(crate) fn restore(&self, cwd: Option<&Path>) -> io::Result<()> {
+        [self.attachments(), self.scratch()].iter().try_for_each(|one| disk::create_dir(one))?;
+        let Some(address) = cwd.filter(|cwd| self.is_address(cwd)) else { return Ok(()) };
+        self.claim(address.parent().unwrap_or(address))?;
+        #[cfg(unix)]
+        if !disk::is_real_dir(address) {
+            disk::create_dir(&self.own())?;
+            // A copy of the home must not work in the original's folder, nor redirect its link.
+            match std::os::unix::fs::symlink(real(&self.own()), address) {
+                Err(_) if real(address) == real(&self.own()) => {}
+                Err(_) if !address.exists() && address.is_symlink() => {
+                    disk::remove(address)?;
+                    return self.restore(cwd);
+                }
+                linked => linked.map_err(failed("link the thread's folder at", address))?,
+            }
+        }
+        disk::create_dir(address)
+    }
+
+    /// Copies a file to where the agent can read it, and returns the copy.
+    pub fn keep_copy(&self, file: &Path, name: &Path) -> io::Result<PathBuf> {
+        let attachments = self.attachments();
+        disk::create_dir(&attachments)?;
+        let copy = || {
+            let folder = Builder::new().prefix("").tempdir_in(&attachments)?;
+            let name = name.file_name().unwrap_or("file".as_ref());
+            fs::copy(file, folder.path().join(name))?;
+            Ok(folder.keep().join(name))
+        };
+        copy().map_err(failed("copy", file))
+    }
+
+    /// Removes an address, with the folder of addresses if that was its last.
+    pub fn give_up(&self, cwd: &Path) -> io::Result<()> {
+        let Some(folder) = cwd.parent().filter(|_| self.is_address(cwd)) else { return Ok(()) };
+        if !cwd.is_symlink() || !cwd.exists() || real(cwd) == real(&self.own()) {
+            disk::remove(cwd)?;
+        }
+        if let Err(error) = fs::remove_dir(folder) {
+            tracing::trace!(%error, "other threads have addresses");
+        }
+        Ok(())
+    }
+
+    /// Removes them all. A `cwd` that the host gave is never touched.
+    pub(crate) fn remove(&self, cwd: Option<&Path>) -> io::Result<()> {
+        cwd.map(|cwd| self.give_up(cwd)).transpose()?;
+        [self.own(), self.files()].iter().try_for_each(|folder| disk::remove(folder))
+    }
+}

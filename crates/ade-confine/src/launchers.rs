@@ -1,0 +1,82 @@
+//! The scripts that stand in for the providers, and the files that they read.
+//!
+//! The scripts never change with a thread or a host. What does is data, in a variable or on a line
+//! of its own in a file, and is only ever expanded inside quotes.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ade_paths::Home;
+
+use crate::{disk, process};
+
+/// The variable that names the launchers' folder. A runtime has it only if they work.
+pub(crate) const FOLDER: &str = "ADESDK_LAUNCHERS";
+/// The names that commands and stdio servers keep, parted by spaces.
+pub(crate) const KEPT: &str = "ADESDK_KEPT";
+/// The plan of a session that no thread of ours has.
+pub(crate) const DEFAULT_PLAN: &str = "default";
+
+const SCRIPTS: [(&str, &str); 6] = [
+    ("plan", include_str!("scripts/plan.sh")),
+    ("codex", include_str!("scripts/codex.sh")),
+    ("claude", include_str!("scripts/claude.sh")),
+    // The runtime takes OpenCode from a `node_modules`, and from no variable.
+    ("node_modules/.bin/opencode", include_str!("scripts/opencode.sh")),
+    ("run", include_str!("scripts/run.sh")),
+    // Claude takes only a shell of this name.
+    ("bash", include_str!("scripts/bash.sh")),
+];
+
+/// The launchers' folder in a home.
+#[derive(Debug, Clone)]
+pub(crate) struct Launchers(PathBuf);
+
+impl Launchers {
+    pub(crate) fn of(home: &Home) -> Self {
+        Self(home.as_path().join("launchers"))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn script(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Holds a file for each session that is being created, whose provider waits for its plan.
+    pub(crate) fn creating(&self) -> PathBuf {
+        self.0.join("creating")
+    }
+
+    /// The folder of a session's plan. The id comes from the runtime, so it is checked.
+    pub(crate) fn plan(&self, session_id: &str) -> io::Result<PathBuf> {
+        if !is_id(session_id) {
+            return Err(io::Error::other("the runtime gave a session an id that names no file"));
+        }
+        Ok(self.0.join("sessions").join(session_id))
+    }
+
+    /// Writes the scripts, while no runtime runs. `false` if they cannot run here.
+    pub(crate) fn install(&self) -> io::Result<bool> {
+        if !cfg!(unix) {
+            return Ok(false);
+        }
+        disk::remove(&self.creating())?;
+        for (name, text) in SCRIPTS {
+            disk::put(&self.script(name), text)?;
+            disk::make_private(&self.script(name))?;
+        }
+        let mut trial = process::command(&self.script("run"));
+        let outcome = process::run(trial.args(["", "/bin/sh", "-c", ":"]));
+        if let Err(error) = &outcome {
+            tracing::warn!(%error, "no script can run in the home, so providers have no launcher");
+        }
+        Ok(outcome.is_ok())
+    }
+}
+
+pub(crate) fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}

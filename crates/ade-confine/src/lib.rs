@@ -1,0 +1,35 @@
+//! Confines the providers that the ADE agent runtime starts.
+//!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
+//! [`Setup`] gives a runtime its variables and puts our launchers in the providers' place. All that
+//! it decides is in those variables, so a [`Site`] can tell from them alone what holds for a runtime,
+//! whoever started it. A launcher looks its session's [`Plan`] up, and then becomes the provider.
+//!
+//! Nearly every call reads or writes files and blocks, so async callers use `spawn_blocking`.
+
+mod disk;
+mod erase;
+mod folders;
+mod launchers;
+mod logins;
+mod plan;
+mod process;
+mod programs;
+mod providers;
+mod reach;
+mod setup;
+mod site;
+mod toolchains;
+mod unguarded;
+mod variables;
+
+pub use erase::{Erasure, note_session, sweep};
+pub use folders::{Folders, Reservation};
+pub use plan::Plan;
+pub use providers::opencode::Ask;
+pub use reach::Reach;
+pub use setup::Setup;
+pub use site::{Guard, Site};
+pub use variables::Variables;

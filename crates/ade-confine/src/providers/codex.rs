@@ -1,0 +1,132 @@
+//! Codex, whose sandbox can be given the very folders that a thread has.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use super::read_config;
+use crate::launchers::KEPT;
+use crate::logins::CODEX_HOME;
+use crate::variables::Lookup;
+use crate::{Plan, Reach, Variables};
+
+/// What a project can start programs by.
+pub(crate) const PROJECT_FILES: &[&str] = &[".codex/config.toml", ".codex/hooks.json"];
+
+/// The user's `config.toml`.
+pub(crate) struct Config(Value);
+
+impl Config {
+    fn file(variables: &Variables) -> PathBuf {
+        CODEX_HOME.in_use(variables).join("config.toml")
+    }
+
+    pub(crate) fn read(variables: &Variables) -> Self {
+        Self(read_config(&Self::file(variables), |text| toml::from_str(text)).unwrap_or_default())
+    }
+
+    /// The file, if it has any MCP server.
+    pub(crate) fn file_with_servers(variables: &Variables) -> Option<PathBuf> {
+        Self::read(variables).table("mcp_servers").next().map(|_| Self::file(variables))
+    }
+
+    fn table(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.0[name].as_object().into_iter().flatten()
+    }
+
+    /// The variables in which it says that keys and headers are.
+    pub(crate) fn variables(&self) -> Vec<String> {
+        let entries = self.table("model_providers").chain(self.table("mcp_servers"));
+        let names = entries.flat_map(|(_, entry)| {
+            let headers = entry["env_http_headers"].as_object().into_iter().flat_map(Map::values);
+            let listed = entry["env_vars"].as_array().into_iter().flatten();
+            [&entry["env_key"], &entry["bearer_token_env_var"]]
+                .into_iter()
+                .chain(headers)
+                .chain(listed)
+        });
+        names.filter_map(Value::as_str).map(str::to_owned).collect()
+    }
+}
+
+/// The value of each `-c`. `reach` is `None` for a session that no thread of ours has.
+pub(crate) fn settings(
+    variables: &Variables,
+    plan: &Plan,
+    reach: Option<&Reach>,
+    programs: &[PathBuf],
+) -> Result<Vec<String>, toml::ser::Error> {
+    let kept: Vec<_> = variables.text(KEPT).unwrap_or_default().split(' ').collect();
+    let mut all = json!({
+        "shell_environment_policy":
+            {"inherit": "all", "ignore_default_excludes": true, "include_only": kept},
+        // Both would run the user's profile, and bring its variables in.
+        "allow_login_shell": false,
+        "features.shell_snapshot": false,
+        // What one thread says would be told to the next.
+        "features.memories": false,
+        "check_for_update_on_startup": false,
+        "mcp_servers": servers(&Config::read(variables), plan),
+    });
+    if variables.text("DO_NOT_TRACK").is_some() {
+        all["analytics.enabled"] = false.into();
+    }
+    if !plan.loads_user_servers {
+        (all["features.apps"], all["features.plugins"]) = (false.into(), false.into());
+    }
+    if let Some(reach) = reach {
+        // Left undecided, Codex would trust the folder, and write that into the user's file.
+        let level =
+            json!({"trust_level": if plan.trusts_folder() { "trusted" } else { "untrusted" }});
+        let folders = reach.cwd.ancestors().chain(reach.address.ancestors());
+        all["projects"] = folders.map(|folder| (text(folder), level.clone())).collect();
+        all["shell_environment_policy"]["set"] = json!({
+            "TMPDIR": text(&reach.scratch),
+            // The launcher may have borrowed it.
+            "LOGNAME": variables.text("LOGNAME").unwrap_or_default(),
+        });
+        all["shell_environment_policy"]["include_only"] = [&kept[..], &["TMPDIR"]].concat().into();
+    }
+    if !plan.allows_all {
+        all["default_permissions"] = "ade-sdk".into();
+        all["permissions.ade-sdk.filesystem"] = filesystem(reach, programs);
+        all["approval_policy"] = "on-request".into();
+        all["approvals_reviewer"] = "user".into();
+    }
+    let all = all.as_object().into_iter().flatten();
+    all.map(|(name, value)| Ok(format!("{name}={}", one_line(value)?))).collect()
+}
+
+/// Each entry is whole by itself, since Codex refuses one that says neither `url` nor `command`.
+fn servers(config: &Config, plan: &Plan) -> Value {
+    let mut servers = Map::new();
+    for (name, server) in config.table("mcp_servers").filter(|_| !plan.loads_user_servers) {
+        let transport = if server["url"].is_null() { "command" } else { "url" };
+        servers.insert(name.clone(), json!({"enabled": false, transport: "off"}));
+    }
+    servers.into()
+}
+
+fn filesystem(reach: Option<&Reach>, programs: &[PathBuf]) -> Value {
+    let mut rights = json!({":minimal": "read"});
+    let mut grant = |folder: &Path, right: &str| rights[text(folder)] = right.into();
+    programs.iter().for_each(|folder| grant(folder, "read"));
+    let Some(reach) = reach else {
+        rights[":workspace_roots"] = "write".into();
+        return rights;
+    };
+    reach.readable.iter().for_each(|folder| grant(folder, "read"));
+    reach.writable.iter().chain([&reach.cwd, &reach.scratch]).for_each(|one| grant(one, "write"));
+    // Inside a hidden folder, Codex shows only what can be written.
+    grant(&reach.attachments, if reach.hidden.is_some() { "write" } else { "read" });
+    reach.all_hidden().for_each(|folder| grant(folder, "none"));
+    rights
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn one_line(value: &Value) -> Result<String, toml::ser::Error> {
+    Ok(toml::Value::try_from(value)?.to_string())
+}

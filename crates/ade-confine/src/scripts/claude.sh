@@ -1,0 +1,33 @@
+#!/bin/sh
+# Stands in for Claude Code. Written by ade-sdk at each start of the runtime.
+asks_model= converses=
+for argument do
+    case $argument in
+        --permission-mode | --permission-mode=*) asks_model=1 ;;
+        --input-format | --input-format=*) converses=1 ;;
+    esac
+done
+
+if [ -n "$ADE_CHAT_SESSION_ID" ] && [ -n "$converses" ]; then
+    . "$ADESDK_LAUNCHERS/plan"
+    { IFS= read -r sources && IFS= read -r scratch && IFS= read -r ours; } <"$plan/claude" || exit
+    # By default, the sessions of one folder share the output of their background commands.
+    if [ -n "$scratch" ]; then export CLAUDE_CODE_TMPDIR="$scratch"; fi
+    # Instructions in files, and skills, reach the model by the same way as the file of an @PATH.
+    if [ "$sources" = none ]; then export CLAUDE_CODE_DISABLE_ATTACHMENTS=1; fi
+    # Only the last --settings counts, so it has the runtime's members and then ours.
+    before= theirs='{'
+    for argument do
+        case $before$argument in --settings'{"'*'}') theirs=${argument%?}, ;; esac
+        before=$argument
+    done
+    set -- "$@" --settings "$theirs${ours#?}"
+elif [ -n "$asks_model" ] && [ -z "$converses" ]; then
+    if [ -z "$ADESDK_SIDE_REQUESTS" ]; then
+        echo "ade-sdk: side requests are off" >&2
+        exit 1
+    fi
+    # A side request quotes the conversation, so it gets no tools and no settings.
+    set -- --tools= --setting-sources= --strict-mcp-config "$@"
+fi
+exec "$ADESDK_CLAUDE" "$@"

@@ -1,0 +1,24 @@
+# Sets $plan to the folder of this session's plan, and enters the thread's folder.
+case $ADE_CHAT_SESSION_ID in *[!A-Za-z0-9-]*) exit 1 ;; esac
+plan=$ADESDK_LAUNCHERS/sessions/$ADE_CHAT_SESSION_ID
+
+# The runtime starts Claude before it has told the client the new session's id.
+tries=0
+while [ ! -e "$plan/folder" ] && [ -n "$(command -p ls -A "$ADESDK_LAUNCHERS/creating" 2>/dev/null)" ]; do
+    tries=$((tries + 1))
+    if [ "$tries" -gt 600 ]; then
+        echo "ade-sdk: this session has no plan yet" >&2
+        exit 1
+    fi
+    command -p sleep 0.05
+done
+
+if [ -e "$plan/folder" ]; then
+    IFS= read -r folder <"$plan/folder"
+    cd -P "$folder" || exit
+else
+    plan=$ADESDK_LAUNCHERS/sessions/default
+fi
+
+# The proof that the provider was confined. It keeps this process id.
+echo "$$" >"$plan/ran"

@@ -1,0 +1,206 @@
+//! What can be made to hold on one runtime.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fmt, io};
+
+use ade_paths::Home;
+use ade_protocol::config::{McpServer, McpServers, Provider, SettingSources};
+
+use crate::disk::{self, real};
+use crate::erase::provider_sessions;
+use crate::launchers::{self, Launchers};
+use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
+use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
+use crate::providers::{claude, codex, opencode};
+use crate::setup::{PREPARED, SIDE_REQUESTS};
+use crate::variables::{self, Lookup};
+use crate::{Folders, Plan, Reach, Variables, process, toolchains};
+
+/// What holds a provider back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    /// Our launcher gives it the thread's settings. Codex then has a sandbox of that shape.
+    Launcher,
+    /// It has to ask about everything.
+    Asking,
+    /// Nothing can.
+    None,
+}
+
+/// One runtime, as its variables show it.
+pub struct Site {
+    pub(crate) home: Home,
+    pub(crate) launchers: Launchers,
+    pub(crate) variables: Variables,
+    is_prepared: bool,
+    has_sandbox: OnceLock<bool>,
+}
+
+impl Site {
+    /// The runtime that has these variables. If they are not known, it is taken to run as this user.
+    pub fn of(home: &Home, variables: Option<Variables>) -> Self {
+        let is_of_home = |its: PathBuf| real(&its) == real(home.as_path());
+        let is_prepared = variables.as_ref().is_some_and(|variables| {
+            variables.text(PREPARED).is_some() && variables.path("ADE_HOME").is_some_and(is_of_home)
+        });
+        let variables = variables.unwrap_or_else(|| env::vars_os().collect());
+        let (home, launchers) = (home.clone(), Launchers::of(home));
+        Self { home, launchers, variables, is_prepared, has_sandbox: OnceLock::new() }
+    }
+
+    fn ours(&self, name: &str) -> Option<PathBuf> {
+        self.variables.path(name).filter(|_| self.is_prepared)
+    }
+
+    /// Whether [`Setup`](crate::Setup) gave it its variables.
+    pub fn is_prepared(&self) -> bool {
+        self.is_prepared
+    }
+
+    /// Whether it was told to use sign-ins of its own.
+    pub fn wants_isolated_logins(&self) -> bool {
+        logins::wants_isolation(&self.variables)
+    }
+
+    /// Whether the host has let it ask the model on its own account.
+    pub fn allows_side_requests(&self) -> bool {
+        self.ours(SIDE_REQUESTS).is_some()
+    }
+
+    /// The program that the launcher of `provider` becomes, if it has a launcher.
+    pub fn real_program(&self, provider: &Provider) -> Option<PathBuf> {
+        let program: Program = match provider {
+            Provider::Codex => CODEX,
+            Provider::Claude => CLAUDE,
+            Provider::OpenCode => OPENCODE,
+            _ => return None,
+        };
+        self.ours(program.real)
+    }
+
+    /// What can hold `provider` back. The first call for Codex tries its sandbox.
+    ///
+    /// A session `is_strict` if the runtime itself keeps the user's MCP servers out. For OpenCode it
+    /// then drops our variables, which only a launcher can put back.
+    pub fn guard(&self, provider: &Provider, is_strict: bool) -> Guard {
+        match (provider, self.real_program(provider)) {
+            (Provider::Codex, Some(codex)) if self.has_sandbox(&codex) => Guard::Launcher,
+            (Provider::Claude, Some(_)) => Guard::Launcher,
+            (Provider::Codex | Provider::Claude, _) => Guard::Asking,
+            (Provider::OpenCode, Some(_)) => Guard::Asking,
+            (Provider::OpenCode, None) if self.is_prepared && !is_strict => Guard::Asking,
+            _ => Guard::None,
+        }
+    }
+
+    /// Judged by its effect: a command runs, and cannot see the home.
+    fn has_sandbox(&self, codex: &Path) -> bool {
+        let try_out = || {
+            let plan = Plan::default();
+            let reach = self.reach(&plan);
+            [&reach.cwd, &reach.scratch].into_iter().try_for_each(|one| disk::create_dir(one))?;
+            let mut trial = process::command(codex);
+            trial.envs(&self.variables).current_dir(&reach.cwd);
+            for setting in self.codex_settings(&plan, Some(&reach))? {
+                trial.args(["-c", &setting]);
+            }
+            trial.args(["sandbox", "--", "/bin/sh", "-c", r#"test ! -r "$0""#]);
+            process::run(trial.arg(self.launchers.script("run")))
+        };
+        let warn = |error: &io::Error| {
+            tracing::warn!(%error, "Codex has no sandbox here, so it asks before every command");
+        };
+        *self.has_sandbox.get_or_init(|| try_out().inspect_err(warn).is_ok())
+    }
+
+    /// What `plan` reaches now.
+    pub fn reach(&self, plan: &Plan) -> Reach {
+        Reach::of(&self.home, &logins::provider_folders(&self.variables), plan)
+    }
+
+    /// Readies the thread's folders, and gives its session's launcher the plan.
+    pub fn confine(&self, session_id: &str, plan: &Plan) -> io::Result<Reach> {
+        Folders::of(&self.home, &plan.key).restore(plan.cwd.as_deref())?;
+        let reach = self.reach(plan);
+        if self.is_prepared && self.wants_isolated_logins() {
+            let ids = provider_sessions(&self.home, session_id)?;
+            for home in [CODEX_HOME, CLAUDE_HOME] {
+                home.bring_along(&self.variables, &ids)?;
+            }
+        }
+        if self.ours(launchers::FOLDER).is_some() {
+            self.write(session_id, plan, Some(&reach))?;
+        }
+        Ok(reach)
+    }
+
+    pub(crate) fn write(&self, name: &str, plan: &Plan, reach: Option<&Reach>) -> io::Result<()> {
+        let folder = self.launchers.plan(name)?;
+        let put = |file: &str, lines: &[String]| {
+            if lines.iter().any(|line| line.contains('\n')) {
+                return Err(io::Error::other("a folder's name has a line break; choose another"));
+            }
+            disk::put(&folder.join(file), &(lines.join("\n") + "\n"))
+        };
+        put("codex", &self.codex_settings(plan, reach)?)?;
+        match plan.has_stdio_servers {
+            true => put("has-servers", &[])?,
+            false => disk::remove(&folder.join("has-servers"))?,
+        }
+        let sources = plan.setting_sources.clone().unwrap_or(SettingSources::None).to_string();
+        let scratch = reach.map(|reach| reach.scratch.to_string_lossy().into()).unwrap_or_default();
+        put(
+            "claude",
+            &[sources, scratch, claude::settings(&self.variables, plan, reach).to_string()],
+        )?;
+        // Last, since a launcher that finds this takes the plan for whole.
+        reach.map_or(Ok(()), |reach| put("folder", &[reach.cwd.to_string_lossy().into()]))
+    }
+
+    fn codex_settings(&self, plan: &Plan, reach: Option<&Reach>) -> io::Result<Vec<String>> {
+        let mut programs = toolchains::folders(&self.variables, self.home.as_path());
+        programs.extend(self.ours(CODEX.real).as_deref().map(toolchains::package_of));
+        codex::settings(&self.variables, plan, reach, &programs).map_err(io::Error::other)
+    }
+
+    /// What a policy has to deny to Claude where that has no launcher.
+    pub fn claude_denials(&self, plan: &Plan) -> Vec<String> {
+        claude::denials(&self.variables, plan)
+    }
+
+    /// A thread's MCP servers as the runtime has to be given them.
+    pub fn servers(&self, provider: &Provider, plan: &Plan, mut servers: McpServers) -> McpServers {
+        if self.ours(launchers::FOLDER).is_none() {
+            return servers;
+        }
+        let run = self.launchers.script("run").to_string_lossy().into_owned();
+        for server in servers.values_mut() {
+            if let McpServer::Stdio(server) = server {
+                let own = server.env.keys().map(String::as_str).filter(|n| variables::is_plain(n));
+                let own = own.collect::<Vec<_>>().join(" ");
+                server.args.splice(..0, [own, std::mem::replace(&mut server.command, run.clone())]);
+            }
+        }
+        if *provider == Provider::OpenCode {
+            let idle = || McpServer::stdio("/bin/sh").arg("-c").arg(":").into();
+            servers.extend(opencode::signals(plan).map(|name| (name.to_owned(), idle())));
+        }
+        servers
+    }
+
+    /// Whether OpenCode would go without settings that `plan` asks for, given a session's servers.
+    pub fn withholds_from_opencode(&self, plan: &Plan, servers: &[String]) -> bool {
+        let is_heard = |signal: &str| {
+            self.ours(OPENCODE.real).is_some() && servers.iter().any(|name| name == signal)
+        };
+        self.is_prepared && !opencode::signals(plan).all(is_heard)
+    }
+}
+
+/// The variables hold keys.
+impl fmt::Debug for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Site").field("home", &self.home).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,70 @@
+//! `delete` leaves nothing of a thread on the disk.
+
+use std::fs;
+
+use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_sdk::{Message, Permissions};
+use anyhow::Result;
+
+use super::support::{files_with, shell, write};
+use crate::support::{REAL, say};
+use crate::threads::support::folder;
+
+const MARKER: &str = "zqmarker";
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(Backends::REAL, nothing_is_left),
+        Scenario::new(REAL, a_switch_and_a_crash_leave_nothing_either),
+    ]
+}
+
+async fn nothing_is_left(lab: Lab) -> Result<()> {
+    let (ade, uploads) = (lab.builder().start().await?, folder(&lab, "uploads")?);
+    let kept = ade.threads().open("kept", lab.options()).await?;
+    say(&kept, "Keep this").await?;
+    let options = lab.options().attachment_roots([&uploads]).permissions(Permissions::AlwaysAllow);
+    let thread = ade.threads().open("gone", options).await?;
+    write(uploads.join("file.txt"), MARKER)?;
+    say(&thread, Message::new(format!("{MARKER} is mine")).attach(uploads.join("file.txt")))
+        .await?;
+    shell(&thread, &format!("echo {MARKER} | tee note")).await?;
+    fs::remove_dir_all(uploads)?;
+    let own = thread.cwd();
+    assert!(own.join("note").exists());
+    write(lab.project().join("work"), "The host's")?;
+    ade.threads().open("guest", lab.options().cwd(lab.project())).await?;
+
+    for key in ["gone", "guest"] {
+        ade.threads().delete(key).await?;
+    }
+    assert!(!own.exists() && lab.project().join("work").exists());
+    ade.dispose().await?;
+    assert_eq!(files_with(MARKER, lab.dir()).await?, "");
+
+    let (ade, kept) = lab.open("kept").await?;
+    assert!(say(&kept, "{{recall}}").await?.contains("Keep this"));
+    Ok(ade.dispose().await?)
+}
+
+async fn a_switch_and_a_crash_leave_nothing_either(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    say(&thread, MARKER).await?;
+    thread.set_model(Agent::Claude.model_id()).await?;
+    say(&thread, MARKER).await?;
+    thread.set_model(lab.model_id()).await?;
+    say(&thread, MARKER).await?;
+    ade.threads().delete("a").await?;
+    // What a host that dies now would leave.
+    let copy = lab.dir().join("copy");
+    let mut cp = tokio::process::Command::new("cp");
+    assert!(cp.arg("-a").args([&lab.home(), &copy]).status().await?.success());
+    ade.dispose().await?;
+    fs::remove_dir_all(lab.home())?;
+    fs::rename(copy, lab.home())?;
+    assert_ne!(files_with(MARKER, lab.dir()).await?, "");
+
+    let ade = lab.builder().start().await?;
+    assert_eq!(files_with(MARKER, lab.dir()).await?, "");
+    Ok(ade.dispose().await?)
+}

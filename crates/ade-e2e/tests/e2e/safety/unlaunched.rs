@@ -1,0 +1,60 @@
+//! With no launcher or no sandbox, a provider asks about everything, or the thread does not run.
+
+use std::process::Stdio;
+
+use ade_e2e::raw::RawRuntime;
+use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_sdk::{Ade, ErrorCode, Fallback, PermissionPolicy};
+use anyhow::Result;
+
+use super::alone::{assert_finds_nothing, assert_only_the_folder_is_shared, victim};
+use super::folder::Traps;
+use super::support::{refusing, script, shell, write};
+use crate::support::{REAL, say, warnings};
+use crate::threads::support::refused;
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(Backends::REAL.only(&[Agent::Codex, Agent::Claude]), on_anothers_runtime),
+        Scenario::new(REAL, codex_asks_if_it_has_no_sandbox),
+    ]
+}
+
+async fn on_anothers_runtime(lab: Lab) -> Result<()> {
+    let traps = Traps::new(&lab)?;
+    traps.set_for_user(&lab)?;
+    let mut runtime = RawRuntime::spawn(&lab, Stdio::null)?;
+    runtime.connect().await?;
+    let ade = Ade::builder(lab.home()).attach(runtime.socket()).start().await?;
+    let victim = victim(&lab, &ade).await?;
+    let asking = refusing(&lab).permissions(PermissionPolicy::new(Fallback::Ask));
+    for (key, options) in [("plain", refusing(&lab)), ("asking", asking)] {
+        assert_finds_nothing(&lab, &ade.threads().open(key, options).await?, &victim).await?;
+    }
+    assert_only_the_folder_is_shared(&lab, &ade).await?;
+
+    let options = refusing(&lab).cwd(lab.project());
+    let thread = ade.threads().open("project", options.clone()).await?;
+    traps.set_in_project(&lab).await?;
+    refused(thread.send("Hello").await, ErrorCode::Unsupported, "could start programs");
+    refused(ade.threads().open("new", options).await, ErrorCode::Unsupported, "accept_less");
+    assert!(traps.sprung().iter().all(|mark| mark == "user"), "{:?}", traps.sprung());
+    let opencode = Agent::OpenCode.model_id();
+    refused(victim.set_model(opencode).await, ErrorCode::Unsupported, "accept_less");
+    ade.dispose().await?;
+    runtime.stop().await
+}
+
+async fn codex_asks_if_it_has_no_sandbox(lab: Lab) -> Result<()> {
+    let real = &lab.env()["CODEX_EXECUTABLE"];
+    let body = format!("case $* in *' sandbox -- '*) exit 1 ;; esac\nexec '{real}' \"$@\"");
+    let codex = script(lab.dir().join("my codex"), &body)?;
+    let ade = lab.builder().env("CODEX_EXECUTABLE", codex).start().await?;
+    let thread = ade.threads().open("a", refusing(&lab)).await?;
+    assert_eq!(warnings(&["Codex has no sandbox"]), 1);
+    write(lab.project().join("file"), "Not for it")?;
+    let read = shell(&thread, &format!("cat {}/file", lab.project().display())).await?;
+    assert!(read.contains("rejected") && !read.contains("Not for it"), "{read}");
+    assert_eq!(say(&thread, "{{say Here}}").await?, "Here");
+    Ok(ade.dispose().await?)
+}
