@@ -91,18 +91,12 @@ async fn every_option(lab: &Lab, ade: &Ade) -> Result<Thread> {
 
 async fn defaults(lab: &Lab, ade: &Ade) -> Result<()> {
     let (thread, asked) = open_rejecting(ade, "plain", lab.options().cwd(lab.project())).await?;
-    let (placeholder, mut events) = (thread.title(), thread.events());
     assert!(!runs_command(lab, &thread, &lab.dir().join("unasked")).await?);
-    // The runtime names no Codex thread on the scripted model.
-    while lab.agent() != Agent::Codex && thread.title() == placeholder {
-        events.next().await.unwrap();
-    }
     assert_eq!(asked.load(Ordering::Relaxed) > 0, lab.agent() != Agent::Claude);
     assert!(was_told(lab, HOUSE_STYLE).await? && !was_told(lab, OWN_STYLE).await?);
     if lab.backend().is_real() {
         assert!(was_told(lab, RUNTIME_PROMPT).await?);
-        // Only Claude has a switch for it.
-        assert_eq!(was_told(lab, PROJECT_NOTE).await?, lab.agent() != Agent::Claude);
+        assert!(!was_told(lab, PROJECT_NOTE).await?);
     }
     let reports = thread.capabilities();
     assert_eq!(reports.instructions.unwrap().mode, InstructionsMode::Append);
@@ -217,7 +211,8 @@ async fn other_providers_get_their_arguments_and_reports(lab: Lab) -> Result<()>
             provider == Provider::Pi
         );
     }
-    let with_server = on(Provider::Pi).mcp_server("notes", McpServer::stdio("notes"));
+    let with_server =
+        on(Provider::Pi).accept_less(true).mcp_server("notes", McpServer::stdio("notes"));
     assert!(ade.threads().open("pi 2", with_server).await.unwrap_err().to_string().contains("Pi"));
 
     let policy = PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server("NAMED");

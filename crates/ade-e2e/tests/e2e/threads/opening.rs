@@ -143,7 +143,7 @@ async fn a_recreate_fills_only_what_is_missing(lab: Lab) -> Result<()> {
     assert_eq!(fs::canonicalize(create["requestedCwd"].as_str().unwrap())?, thread.cwd());
     assert_ne!(thread.cwd(), lab.project(), "it has a folder of its own");
     assert_eq!(create["instructions"], json!({"mode": "append", "text": "Be brief."}));
-    assert_eq!(create["mcpServers"]["notes"]["command"], "notes");
+    assert_eq!(create["mcpServers"]["notes"]["args"][1], "notes", "it goes through a launcher");
     assert_eq!((&create["permissionMode"] == "full-auto", create.get("title")), (false, None));
 
     forget(&lab, &thread).await?;
@@ -151,7 +151,7 @@ async fn a_recreate_fills_only_what_is_missing(lab: Lab) -> Result<()> {
     let refresh = OpenOptions::new().refresh_mcp_servers(servers);
     ade.threads().open("a", refresh.refresh_attachment_roots([lab.project()])).await?;
     let create = calls(&lab, "create").await?.pop().unwrap();
-    assert_eq!(create["mcpServers"], json!({"newer": {"type": "stdio", "command": "newer"}}));
+    assert_eq!(create["mcpServers"].as_object().unwrap().keys().collect::<Vec<_>>(), ["newer"]);
     assert_eq!(create["attachmentRoots"], json!([lab.project()]));
 
     // A handle that meets the loss says so once, and then goes on in a new conversation.
