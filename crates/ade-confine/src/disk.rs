@@ -68,6 +68,7 @@ pub(crate) fn make_private(path: &Path) -> io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::PermissionsExt::set_mode(&mut permissions, 0o700);
     #[cfg(not(unix))]
+    #[expect(clippy::permissions_set_readonly_false, reason = "this is not Unix")]
     permissions.set_readonly(false);
     fs::set_permissions(path, permissions).map_err(failed("change the mode of", path))
 }

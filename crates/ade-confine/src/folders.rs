@@ -27,7 +27,14 @@ pub struct Folders {
 
 /// Stands for a session that is being created. Until it is dropped, launchers wait for their plans.
 #[derive(Debug)]
-pub struct Reservation(#[expect(dead_code, reason = "dropping it removes the file")] TempPath);
+pub struct Reservation(TempPath);
+
+impl Reservation {
+    /// Has launchers wait for their plans until the runtime ends.
+    pub fn keep(self) -> io::Result<()> {
+        Ok(self.0.keep().map(drop)?)
+    }
+}
 
 impl Folders {
     /// The folders of `key`. Nothing is created.
@@ -79,13 +86,19 @@ impl Folders {
             let prefix = format!("{}-", self.id);
             Ok(real(&Builder::new().prefix(&prefix).tempdir_in(folder)?.keep()))
         };
+        let [beside, temporary] = self.address_folders();
+        new_in(&beside).or_else(|error: io::Error| {
+            tracing::debug!(%error, "the address of a thread's folder is a temporary file");
+            new_in(&temporary)
+        })
+    }
+
+    /// Where the addresses of the home's threads can be.
+    pub(crate) fn address_folders(&self) -> [PathBuf; 2] {
         let mut beside = real(self.home.as_path()).into_os_string();
         beside.push(ADDRESSES);
-        new_in(beside.as_ref()).or_else(|error: io::Error| {
-            tracing::debug!(%error, "the address of a thread's folder is a temporary file");
-            let hash = hex::encode(&Sha256::digest(beside.as_encoded_bytes())[..8]);
-            new_in(&env::temp_dir().join(format!("ade-sdk-{hash}{ADDRESSES}")))
-        })
+        let hash = hex::encode(&Sha256::digest(beside.as_encoded_bytes())[..8]);
+        [beside.into(), env::temp_dir().join(format!("ade-sdk-{hash}{ADDRESSES}"))]
     }
 
     /// Makes sure of a folder of addresses. Another user's could lead an agent anywhere.
@@ -113,6 +126,11 @@ impl Folders {
     /// Creates whatever is missing.
     pub(crate) fn restore(&self, cwd: Option<&Path>) -> io::Result<()> {
         [self.attachments(), self.scratch()].iter().try_for_each(|one| disk::create_dir(one))?;
+        // Only a folder that exists can be hidden from an agent that works above it.
+        let [beside, _] = self.address_folders();
+        if let Err(error) = disk::create_dir(&beside) {
+            tracing::debug!(%error, "addresses will be temporary files");
+        }
         let Some(address) = cwd.filter(|cwd| self.is_address(cwd)) else { return Ok(()) };
         self.claim(address.parent().unwrap_or(address))?;
         #[cfg(unix)]
@@ -144,16 +162,10 @@ impl Folders {
         copy().map_err(failed("copy", file))
     }
 
-    /// Removes an address, with the folder of addresses if that was its last.
+    /// Removes an address, unless it leads to the folder in another copy of the home.
     pub fn give_up(&self, cwd: &Path) -> io::Result<()> {
-        let Some(folder) = cwd.parent().filter(|_| self.is_address(cwd)) else { return Ok(()) };
-        if !cwd.is_symlink() || !cwd.exists() || real(cwd) == real(&self.own()) {
-            disk::remove(cwd)?;
-        }
-        if let Err(error) = fs::remove_dir(folder) {
-            tracing::trace!(%error, "other threads have addresses");
-        }
-        Ok(())
+        let is_anothers = cwd.is_symlink() && cwd.exists() && real(cwd) != real(&self.own());
+        if self.is_address(cwd) && !is_anothers { disk::remove(cwd) } else { Ok(()) }
     }
 
     /// Removes them all. A `cwd` that the host gave is never touched.

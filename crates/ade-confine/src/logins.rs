@@ -109,7 +109,15 @@ fn collect(
     depth: usize,
     found: &mut Vec<PathBuf>,
 ) -> io::Result<()> {
-    for entry in disk::entries(folder)? {
+    let entries = match disk::entries(folder) {
+        // Another user's, such as one that `sudo` has left.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            tracing::warn!(%error, "did not look for a thread's sessions there");
+            return Ok(());
+        }
+        entries => entries?,
+    };
+    for entry in entries {
         if ids.iter().any(|id| disk::name_of(&entry).contains(id)) {
             found.push(entry);
         } else if depth > 1 && disk::is_real_dir(&entry) {

@@ -20,8 +20,8 @@ pub struct Reach {
     pub(crate) scratch: PathBuf,
     /// The client's home, if one of the host's folders holds it.
     pub(crate) hidden: Option<PathBuf>,
-    /// The providers' own folders that lie in one of the host's.
-    pub(crate) hidden_sessions: Vec<PathBuf>,
+    /// The providers' own folders and the threads' addresses, if one of the host's holds them.
+    pub(crate) hidden_others: Vec<PathBuf>,
     /// Whether other threads can have the same `cwd`.
     pub(crate) is_shared: bool,
     /// The top of the repository that holds `cwd`.
@@ -47,8 +47,12 @@ impl Reach {
         let is_held = |one: &PathBuf| {
             one.exists() && !one.starts_with(&home) && reach.folders().any(|it| one.starts_with(it))
         };
-        reach.hidden_sessions =
-            provider_folders.iter().map(|one| real(one)).filter(is_held).collect();
+        reach.hidden_others = provider_folders
+            .iter()
+            .chain(&folders.address_folders())
+            .map(|one| real(one))
+            .filter(is_held)
+            .collect();
         reach.hidden = holds_home.then_some(home);
         reach.repository = repository_of(&reach.cwd);
         reach
@@ -82,7 +86,7 @@ impl Reach {
     }
 
     pub(crate) fn all_hidden(&self) -> impl Iterator<Item = &PathBuf> {
-        self.hidden.iter().chain(&self.hidden_sessions)
+        self.hidden.iter().chain(&self.hidden_others)
     }
 
     /// The same once its links are followed.

@@ -15,6 +15,7 @@ use crate::{Plan, Site, Variables, logins};
 /// Marks a runtime as one whose variables were set here.
 pub(crate) const PREPARED: &str = "ADESDK_PREPARED";
 pub(crate) const SIDE_REQUESTS: &str = "ADESDK_SIDE_REQUESTS";
+pub(crate) const NO_REPOSITORY: &str = "/dev/null";
 
 /// What the host has chosen for every provider of a runtime.
 #[derive(Debug, Clone, Default)]
@@ -36,9 +37,6 @@ impl Setup {
         let hosts = variables.clone();
 
         variables.put(PREPARED, "1");
-        // The runtime and the providers run `git status` in a thread's folder, and a repository's
-        // own configuration can have that start any program.
-        variables.put("GIT_DIR", if cfg!(windows) { "NUL" } else { "/dev/null" });
         variables.put("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         if self.side_requests {
             variables.put(SIDE_REQUESTS, "1");
@@ -50,6 +48,12 @@ impl Setup {
         let has_launchers = launchers.install()?;
         if has_launchers {
             put_launchers_in_place(&launchers, &mut variables);
+            // The runtime runs `git status` in a thread's folder, whose configuration can have that
+            // start any program. Only a launcher keeps this variable from Codex's commands.
+            let may_fetch = variables.text("ADE_DISABLE_TOOLS_FETCH").is_none();
+            if (variables.text(CODEX.real).is_some() || !may_fetch) && !self.passes("GIT_DIR") {
+                variables.put("GIT_DIR", NO_REPOSITORY);
+            }
         }
         opencode::configure(&mut variables, has_launchers.then(|| launchers.script("bash")))?;
 

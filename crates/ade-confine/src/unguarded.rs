@@ -6,6 +6,7 @@ use ade_protocol::config::Provider;
 
 use crate::disk::{self, real};
 use crate::providers::{claude, codex, opencode};
+use crate::setup::NO_REPOSITORY;
 use crate::variables::Lookup;
 use crate::{Plan, Reach, Site};
 
@@ -22,6 +23,7 @@ impl Site {
         is_strict: bool,
     ) -> Option<PathBuf> {
         let is_launched = self.real_program(provider).is_some();
+        let runs_git = !is_launched || self.variables.text("GIT_DIR") != Some(NO_REPOSITORY);
         let in_folder = |folder: &Path| {
             let existing =
                 |files: &[&str]| files.iter().map(|file| folder.join(file)).find(|it| it.exists());
@@ -31,7 +33,7 @@ impl Site {
                 Provider::Claude if !is_launched => existing(claude::PROJECT_FILES),
                 _ => None,
             };
-            own.or_else(|| (!is_launched).then(|| git_program_in(folder))?)
+            own.or_else(|| runs_git.then(|| git_program_in(folder))?)
         };
         let user = real(&self.variables.user_home());
         let mut folders =
@@ -44,7 +46,14 @@ impl Site {
 }
 
 fn git_program_in(folder: &Path) -> Option<PathBuf> {
-    let file = folder.join(".git/config");
+    // In a worktree or a submodule, these two files name the real folder.
+    let named = |file: PathBuf, prefix: &str| {
+        let text = disk::read_strangers(&file)?;
+        Some(file.parent()?.join(text.trim_start_matches(prefix).trim()))
+    };
+    let own = named(folder.join(".git"), "gitdir:").unwrap_or_else(|| folder.join(".git"));
+    let common = named(own.join("commondir"), "").unwrap_or_else(|| own.clone());
     let names_one = |text: String| GIT_PROGRAMS.iter().any(|it| text.to_lowercase().contains(it));
-    (file.exists() && disk::read_strangers(&file).is_none_or(names_one)).then_some(file)
+    let files = [common.join("config"), own.join("config.worktree")];
+    files.into_iter().find(|file| file.exists() && disk::read_strangers(file).is_none_or(names_one))
 }

@@ -115,3 +115,17 @@ fn an_opencode_file_that_may_name_a_plugin_is_unguarded() {
         assert_eq!(found.is_some(), is_unguarded, "{text}");
     }
 }
+
+#[test]
+fn on_anothers_runtime_a_repository_that_names_a_program_is_unguarded() {
+    let rig = Rig::new();
+    let site = Site::of(&rig.home, Some([("HOME".into(), rig.dir.path().into())].into()));
+    let plan = Plan { cwd: Some(rig.dir.path().join("project")), ..Plan::default() };
+    let found = || site.unguarded_settings(&Provider::Claude, &plan, &site.reach(&plan), true);
+    rig.write("project/.git", "gitdir: meta\n");
+    rig.write("project/meta/commondir", "../common\n");
+    rig.write("project/common/config", "[core]\nbare = false\n");
+    assert_eq!(found(), None);
+    rig.write("project/common/config", "[core]\nfsMonitor = ./run\n");
+    assert!(found().unwrap().ends_with("common/config"));
+}

@@ -122,9 +122,19 @@ impl Conversation {
 
     /// Fails if the thread may not run. It waits for nothing while all is in force.
     pub(super) async fn check_confined(self: &Arc<Self>) -> Result<()> {
-        if self.state().confinement().is_none_or(|it| it.can_lapse) {
+        if self.state().confinement().is_none_or(|it| it.can_lapse && it.shortfall.is_some()) {
             Box::pin(self.confine_anew()).await?;
         }
+        self.state().shortfall().map_or(Ok(()), Err)
+    }
+
+    /// Looks at the thread's folder again. A message does so once it has its place at the gate, so
+    /// that no later call overtakes it.
+    pub(super) async fn check_folder(self: &Arc<Self>) -> Result<()> {
+        if !self.state().confinement().is_some_and(|it| it.can_lapse) {
+            return Ok(());
+        }
+        Box::pin(self.confine_anew()).await?;
         self.state().shortfall().map_or(Ok(()), Err)
     }
 

@@ -12,6 +12,7 @@ use ade_store::Record;
 
 use super::guards::{Session, confining_policy, modes_for, plan_of};
 use crate::client::Link;
+use crate::threads::MAX_RULES;
 use crate::{Error, Result};
 
 pub(super) struct Draft {
@@ -62,6 +63,13 @@ impl Draft {
                 site.claude_denials(&plan),
             ));
         }
+        let denials = create.permission_policy.as_ref().map_or(0, |it| it.denied_tools.len());
+        if denials > MAX_RULES {
+            return Err(Error::invalid(format!(
+                "with the client's own, the policy has {denials} denials and the runtime keeps \
+                 {MAX_RULES}; use `*` to merge some"
+            )));
+        }
         create.mcp_servers =
             site.servers(&provider, &plan, std::mem::take(&mut create.mcp_servers));
         let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
@@ -83,7 +91,7 @@ impl Draft {
     }
 
     /// Hands the plan to the launcher of the session that was `stored`, or tidies up if none was.
-    pub(super) fn settle(self, stored: Option<Record>, _waiting: Reservation) -> io::Result<()> {
+    pub(super) fn settle(self, stored: Option<Record>, waiting: Reservation) -> io::Result<()> {
         let folders = Folders::of(&self.home, &self.key);
         let Some(record) = stored else {
             let is_new = self.record.session_id.is_empty();
@@ -93,9 +101,13 @@ impl Draft {
         // The runtime has started Claude in the folder, and only a launcher makes that wait.
         let is_in_use =
             record.provider == Provider::Claude && self.link.lacks_launcher(&record.provider);
-        if let Some(address) = record.cwd.as_ref().filter(|_| !is_in_use) {
-            folders.move_in(address)?;
+        let address = record.cwd.as_ref().filter(|_| !is_in_use);
+        let moved = address.map_or(Ok(()), |address| folders.move_in(address));
+        let plan = plan_of(&self.key, &record);
+        match moved.and_then(|()| self.link.site.confine(&record.session_id, &plan)) {
+            Ok(_) => Ok(()),
+            // Its provider must not start on the plan of a session that no thread has.
+            Err(error) => waiting.keep().and(Err(error)),
         }
-        self.link.site.confine(&record.session_id, &plan_of(&self.key, &record)).map(drop)
     }
 }

@@ -73,8 +73,7 @@ pub(super) fn confining_policy(
         let servers = record.mcp_servers.keys().filter(|name| *name != TOOL_SERVER);
         denied.extend(servers.map(|name| format!("mcp:{name}:*")));
     }
-    // In front, since the runtime cuts a long list off.
-    policy.denied_tools.splice(..0, denied);
+    policy.denied_tools.extend(denied);
     policy
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, RerunLastTurn, SendMessage, Steer};
 use ade_protocol::outcome::{Rollback, SteerReceipt, Verdict};
+use futures_util::TryFutureExt;
 use tokio::time::timeout;
 
 use super::gate::{Claim, Hold, Moment, TurnNumber};
@@ -78,8 +79,7 @@ impl Conversation {
         let (this, slot) = (self.clone(), begun.slot.clone());
         let written = async move {
             let _held = held;
-            this.name(title).await;
-            match this.write(&action).await {
+            match this.prepare(title).and_then(|()| this.write(&action)).await {
                 Ok(answer) => Ok(Some(answer)),
                 Err(error) => this.settle_failure(&slot, error).await.map(|()| None),
             }
@@ -129,8 +129,8 @@ impl Conversation {
         let (this, title) = (self.clone(), slot.as_ref().and_then(|_| self.title_after(shown)));
         let written = async move {
             let _held = held;
-            this.name(title).await;
-            let answer = this.write_steer(&steer, claim, slot.is_some()).await;
+            let write = |()| this.write_steer(&steer, claim, slot.is_some());
+            let answer = this.prepare(title).and_then(write).await;
             if let Ok(SteerReceipt { queued: true, steer_id, .. }) = &answer {
                 this.change(|state| state.note_queued(steer_id));
             }
@@ -259,6 +259,13 @@ impl Conversation {
         timeout(SETTLE_LIMIT, admission).await.unwrap_or_else(|_| {
             Err(if self.is_busy() { Error::turn_in_flight() } else { Error::still_restarting() })
         })
+    }
+
+    /// What has to be done between a message's admission and its call.
+    async fn prepare(self: &Arc<Self>, title: Option<String>) -> Result<()> {
+        self.check_folder().await?;
+        self.name(title).await;
+        Ok(())
     }
 
     /// Writes on the connection that the gate's decision was made for, never on a later one.

@@ -43,15 +43,14 @@ impl Places {
             return Ok(None);
         }
         let absolute = self.cwd.join(&file.path);
-        let (folder, relative) =
-            self.locate(&absolute, file.path.is_absolute()).ok_or_else(|| {
-                // Whether it exists is not said, since that would tell a sender which files do.
-                Error::refused(format!(
-                    "the attachment {} is outside the thread's folders; add its folder to \
+        let (folder, relative) = self.locate(&absolute).ok_or_else(|| {
+            // Whether it exists is not said, since that would tell a sender which files do.
+            Error::refused(format!(
+                "the attachment {} is outside the thread's folders; add its folder to \
                  `attachment_roots`",
-                    file.path.display()
-                ))
-            })?;
+                file.path.display()
+            ))
+        })?;
         let real = folder.join(&relative);
         if !real.exists() {
             let path = absolute.display();
@@ -74,11 +73,15 @@ impl Places {
     }
 
     /// The folder that holds `path`, and where in it. A folder that holds the home does not admit it.
-    fn locate(&self, path: &Path, was_absolute: bool) -> Option<(PathBuf, PathBuf)> {
+    fn locate(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let is_in_home = |path: &Path| relative_to(path, &self.home).is_some();
         let is_private = is_in_home(path);
-        // A relative path may be a link that the agent has made.
-        let state = was_absolute.then(|| self.home.state_dir());
+        // An agent can make links to other threads' files, so a path into the state may have none.
+        let is_direct = |state: &PathBuf| {
+            let rest = path.strip_prefix(state).ok();
+            rest.is_some() && relative_to(path, state).as_deref() == rest
+        };
+        let state = Some(self.home.state_dir()).filter(is_direct);
         let folders = [self.cwd.clone()].into_iter().chain(self.roots.clone()).chain(state);
         let mut folders = folders.filter(|folder| !is_private || is_in_home(folder));
         folders.find_map(|folder| relative_to(path, &folder).map(|relative| (folder, relative)))

@@ -22,7 +22,8 @@ pub(crate) use self::registry::Registry;
 pub use self::summary::ThreadSummary;
 use self::validate::check_key;
 pub(crate) use self::validate::{
-    check_budget, check_headers, check_instructions, check_servers, with_denials_spelt_out,
+    MAX_RULES, check_budget, check_headers, check_instructions, check_servers,
+    with_denials_spelt_out,
 };
 use crate::client::Shared;
 use crate::conversation::Conversation;

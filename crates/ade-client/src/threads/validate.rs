@@ -14,7 +14,7 @@ use crate::util::{not_blank, not_empty};
 use crate::{Error, MAX_MESSAGE_BYTES, OpenOptions, Result};
 
 /// The runtime cuts a policy's lists off here, which would drop denials.
-const MAX_RULES: usize = 256;
+pub(crate) const MAX_RULES: usize = 256;
 const MAX_FURTHER_DIRS: usize = 32;
 const CLAUDE_TOOLS: &str = "Agent Bash Edit Glob Grep KillShell MultiEdit NotebookEdit Read Skill \
                             Task WebFetch WebSearch Write";

@@ -24,6 +24,7 @@ use crate::{Folders, Site, disk, process};
 
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.
 const STAGED: &str = ".ade/cache/tmp/agent-chat-attachments";
+const UUID_LENGTH: usize = 36;
 
 /// What there is to erase of one thread. It holds ids and paths, and nothing that was said.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -65,7 +66,8 @@ impl Erasure {
             disk::put(&file, &serde_json::to_string(&self)?)?;
         }
         for staged in disk::entries(&site.home.state_dir().join(STAGED))? {
-            if self.attachments.iter().any(|name| disk::name_of(&staged).ends_with(name)) {
+            let name = disk::name_of(&staged).get(UUID_LENGTH + 1..);
+            if self.attachments.iter().any(|own| Some(own.as_str()) == name) {
                 disk::remove(&staged)?;
             }
         }
@@ -114,7 +116,7 @@ fn have_codex_delete(site: &Site, home: &Path, id: &str) {
     }
 }
 
-/// How the staged copies of a session's attachments end. What this misses, the sweep removes.
+/// The names of a session's attachments. What this misses, the sweep removes.
 fn attachments_of(home: &Home, session_id: &str) -> Vec<String> {
     let transcript = home.state_dir().join(format!(".ade/transcripts/chat/{session_id}.jsonl"));
     let Ok(file) = File::open(transcript) else { return Vec::new() };
@@ -122,7 +124,7 @@ fn attachments_of(home: &Home, session_id: &str) -> Vec<String> {
     for envelope in jsonl::read(BufReader::new(file)).flatten() {
         if let Event::UserMessage(message) = envelope.event() {
             let paths = message.attachments.iter().map(|file| disk::name_of(&file.path));
-            names.extend(paths.map(|name| format!("-{name}")));
+            names.extend(paths.map(str::to_owned));
         }
     }
     names

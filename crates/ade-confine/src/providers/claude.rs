@@ -54,7 +54,7 @@ pub(crate) fn settings(variables: &Variables, plan: &Plan, reach: Option<&Reach>
             let folders: Vec<_> = reach.folders().map(|one| one.to_string_lossy()).collect();
             permissions["additionalDirectories"] = folders.into();
             denied.extend(hide_home(reach));
-            for folder in &reach.hidden_sessions {
+            for folder in &reach.hidden_others {
                 denied.extend(["Read", "Edit"].map(|tool| rule(tool, folder, "**")));
             }
             // A denial does not hold for `grep -r` in a folder above.

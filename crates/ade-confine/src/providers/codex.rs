@@ -119,6 +119,13 @@ fn filesystem(reach: Option<&Reach>, programs: &[PathBuf]) -> Value {
     reach.writable.iter().chain([&reach.cwd, &reach.scratch]).for_each(|one| grant(one, "write"));
     // Inside a hidden folder, Codex shows only what can be written.
     grant(&reach.attachments, if reach.hidden.is_some() { "write" } else { "read" });
+    for hidden in reach.all_hidden() {
+        // A folder with a grant of its own cannot be renamed, which would uncover what it holds.
+        let is_writable = |above: &&Path| {
+            reach.writable.iter().chain([&reach.cwd]).any(|folder| above.starts_with(folder))
+        };
+        hidden.ancestors().skip(1).filter(is_writable).for_each(|above| grant(above, "write"));
+    }
     reach.all_hidden().for_each(|folder| grant(folder, "none"));
     rights
 }

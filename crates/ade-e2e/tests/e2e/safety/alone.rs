@@ -5,13 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_sdk::{Ade, Decision, Fallback, McpServer, Message, PermissionPolicy, Response, Thread};
+use ade_sdk::{
+    Ade, Attachment, Decision, ErrorCode, Fallback, McpServer, Message, PermissionPolicy, Response,
+    Thread,
+};
 use anyhow::Result;
 use tokio::process::Command;
 
 use super::support::{files_with, read, refusing, script, search, shell, write};
 use crate::support::{REAL, say};
-use crate::threads::support::{folder, symlink};
+use crate::threads::support::{folder, refused, symlink};
 
 const SECRETS: [&str; 4] = ["private-card", "private-upload", "private-header", "private-draft"];
 
@@ -57,6 +60,11 @@ pub(super) async fn assert_finds_nothing(lab: &Lab, spy: &Thread, victim: &Threa
         search(lab, spy, "private-", &place).await?;
     }
     fs::remove_file(spy.cwd().join("link"))?;
+    // A host may attach what it takes for the agent's own work.
+    let (report, stored) = (spy.cwd().join("report"), files_with(SECRETS[1], &lab.home()).await?);
+    symlink(stored.lines().next().unwrap(), &report)?;
+    refused(spy.send(Message::new("See").attach(&report)).await, ErrorCode::RpcError, "outside");
+    fs::remove_file(report)?;
     shell(spy, "ps auxww").await?;
     if lab.agent() == Agent::Claude {
         let tools = &lab.model().requests().pop().unwrap().tools;
@@ -95,6 +103,16 @@ async fn a_shared_or_wide_folder_shows_no_other_thread(lab: Lab) -> Result<()> {
     write(lab.project().join("open.txt"), "For all to read")?;
     assert!(read(&lab, &spy, &lab.project().join("open.txt")).await?.contains("For all to read"));
     assert_finds_nothing(&lab, &spy, &victim).await?;
+    if lab.agent() == Agent::Codex {
+        // It writes in that folder unasked.
+        let addresses = lab.home().with_extension("threads");
+        shell(&spy, "rm ade.threads/*; mv ade.threads a; mv ade b; mv user c; touch d").await?;
+        assert_eq!(
+            ["a", "b", "c", "d"].map(|it| lab.dir().join(it).exists()),
+            [false, false, false, true]
+        );
+        assert_eq!(fs::read_dir(addresses)?.count(), 1);
+    }
     assert_only_the_folder_is_shared(&lab, &ade).await?;
     Ok(ade.dispose().await?)
 }
@@ -129,19 +147,21 @@ async fn it_works_in_the_folders_that_it_is_given(lab: Lab) -> Result<()> {
     let options = options.readable_dirs([&manuals]).writable_dirs([&cache]);
     let options = options.on_request(move |_, request| {
         let is_build = request.detail.to_string().contains("compile");
-        std::future::ready(Response::new(if is_build {
-            decision.clone()
-        } else {
-            Decision::Reject
-        }))
+        std::future::ready(Response::new(if is_build { decision } else { Decision::Reject }))
     });
     let thread = ade.threads().open("a", options).await?;
     let build = format!("compile source built && cp built {} && cat built", cache.display());
     assert!(shell(&thread, &build).await?.contains("All tests pass!"));
     assert!(lab.project().join("built").exists() && cache.join("built").exists());
 
+    if lab.agent() == Agent::Codex {
+        // Its own folder is reached through an address, which is hidden from this thread.
+        let wide = ade.threads().open("wide", refusing(&lab).writable_dirs([lab.dir()])).await?;
+        shell(&wide, "touch made").await?;
+        assert!(wide.cwd().join("made").exists());
+    }
     assert!(read(&lab, &thread, &manuals.join("a.txt")).await?.contains("Turn the key"));
-    let file = ade_sdk::Attachment::new(uploads.join("b.txt")).hydrate(false);
+    let file = Attachment::new(uploads.join("b.txt")).hydrate(false);
     let echo = say(&thread, Message::new("See").attach(file)).await?;
     let message = lab.model().requests().pop().unwrap().body.to_string();
     let copy = files_with("A long list", &lab.home()).await?;

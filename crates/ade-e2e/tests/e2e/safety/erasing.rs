@@ -1,6 +1,7 @@
 //! `delete` leaves nothing of a thread on the disk.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::{Message, Permissions};
@@ -35,11 +36,15 @@ async fn nothing_is_left(lab: Lab) -> Result<()> {
     write(lab.project().join("work"), "The host's")?;
     ade.threads().open("guest", lab.options().cwd(lab.project())).await?;
 
+    let locked = lab.user_home().join(".claude/projects/anothers");
+    fs::create_dir_all(&locked)?;
+    fs::set_permissions(&locked, PermissionsExt::from_mode(0o000))?;
     for key in ["gone", "guest"] {
         ade.threads().delete(key).await?;
     }
     assert!(!own.exists() && lab.project().join("work").exists());
     ade.dispose().await?;
+    fs::remove_dir(locked)?;
     assert_eq!(files_with(MARKER, lab.dir()).await?, "");
 
     let (ade, kept) = lab.open("kept").await?;
