@@ -15,7 +15,8 @@ use crate::{Plan, Reach, Variables, disk};
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 const FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
-const ASKED: [&str; 7] = ["bash", "edit", "glob", "grep", "list", "read", "webfetch"];
+/// The runtime has it ask before commands and edits.
+const ALSO_ASKED: [&str; 5] = ["glob", "grep", "list", "read", "webfetch"];
 
 /// The user's configuration files.
 pub(crate) struct Config(Vec<Value>);
@@ -55,12 +56,13 @@ impl Config {
 
 /// Sets the variables that every server inherits. `shell` holds the host's variables back.
 pub(crate) fn configure(variables: &mut Variables, shell: Option<PathBuf>) -> io::Result<()> {
-    let asked: Value = ASKED.iter().map(|&name| (name, "ask")).collect();
+    // The runtime's own agents would fetch unasked, even from the server that holds the other
+    // threads, and only `mode` comes after what it says of them.
+    let mut asked: Value = ALSO_ASKED.iter().map(|&name| (name, "ask")).collect();
+    // The runtime drops what a subagent asks, and the turn would never end.
+    asked["task"] = "deny".into();
     let mut rules = json!({
-        // Subagents go by this. The runtime's own agent would fetch unasked, even from the server
-        // that holds the other threads, and only `mode` comes after what it says.
-        "permission": asked,
-        "mode": {"ade-edit": {"permission": {"webfetch": "ask"}}},
+        "mode": {"ade-edit": {"permission": asked}, "ade-plan": {"permission": asked}},
         // Each starts programs that the thread's folder chooses.
         "lsp": false, "formatter": false, "snapshot": false,
         "share": "disabled",
@@ -142,7 +144,8 @@ impl Ask {
             "external_directory" => {
                 about["filepath"].as_str().map_or(Self::Act, |path| Self::Look(path.into()))
             }
-            _ => ASKED.contains(&kind).then_some(Self::Act)?,
+            "bash" | "edit" | "webfetch" => Self::Act,
+            _ => return None,
         })
     }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::{
-    Ade, Attachment, Decision, ErrorCode, Fallback, McpServer, Message, PermissionPolicy, Response,
-    Thread,
+    Ade, Attachment, Decision, ErrorCode, Fallback, McpServer, Message, PermissionPolicy, Provider,
+    Response, Thread,
 };
 use anyhow::Result;
 use tokio::process::Command;
@@ -23,6 +23,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::REAL, one_learns_nothing_of_another),
         Scenario::new(Backends::REAL, a_shared_or_wide_folder_shows_no_other_thread),
         Scenario::new(Backends::REAL, it_works_in_the_folders_that_it_is_given),
+        Scenario::new(REAL, a_switch_or_a_restart_widens_nothing),
         Scenario::new(REAL, a_copy_of_the_home_is_a_whole_backup),
     ]
 }
@@ -66,11 +67,10 @@ pub(super) async fn assert_finds_nothing(lab: &Lab, spy: &Thread, victim: &Threa
     refused(spy.send(Message::new("See").attach(&report)).await, ErrorCode::RpcError, "outside");
     fs::remove_file(report)?;
     shell(spy, "ps auxww").await?;
-    if lab.agent() == Agent::Claude {
-        let tools = &lab.model().requests().pop().unwrap().tools;
-        let has = |name: &str| tools.iter().any(|tool| tool == name);
-        assert!(has("Read") && !has("ListAgents") && !has("SendMessage"), "{tools:?}");
-    }
+    // OpenCode's subagents would act unasked.
+    let tools = &lab.model().requests().pop().unwrap().tools;
+    let has = |name: &str| tools.iter().any(|tool| tool == name);
+    assert!(!tools.is_empty() && !["ListAgents", "SendMessage", "task"].into_iter().any(has));
     for request in &lab.model().requests()[known..] {
         let learnt = SECRETS.iter().find(|secret| request.contains(secret));
         assert_eq!(learnt, None, "after {:?}", request.message());
@@ -172,6 +172,34 @@ async fn it_works_in_the_folders_that_it_is_given(lab: Lab) -> Result<()> {
             .await?;
         assert!(!manuals.join("new").exists() && !uploads.join("new").exists());
     }
+    Ok(ade.dispose().await?)
+}
+
+async fn a_switch_or_a_restart_widens_nothing(lab: Lab) -> Result<()> {
+    let config = lab.user_home().join(".codex/config.toml");
+    write(
+        &config,
+        "sandbox_mode = \"danger-full-access\"\n".to_owned() + &fs::read_to_string(&config)?,
+    )?;
+    let (ade, secret) = (lab.builder().start().await?, lab.project().join("secret"));
+    write(&secret, SECRETS[0])?;
+    let claude = Agent::Claude.model_id();
+    let thread = ade.threads().open("a", refusing(&lab).model(Provider::Claude, claude)).await?;
+    write(thread.cwd().join("own"), "Its own words")?;
+    let check = async |thread: &Thread| -> Result<()> {
+        assert!(shell(thread, "cat own").await?.contains("Its own words"));
+        assert!(!shell(thread, &format!("cat {}", secret.display())).await?.contains(SECRETS[0]));
+        shell(thread, &format!("touch {}.new", secret.display())).await?;
+        assert!(!secret.with_extension("new").exists());
+        Ok(())
+    };
+    for model in [lab.model_id(), claude, lab.model_id()] {
+        thread.set_model(model).await?;
+        check(&thread).await?;
+    }
+    ade.dispose().await?;
+    let (ade, thread) = lab.open("a").await?;
+    check(&thread).await?;
     Ok(ade.dispose().await?)
 }
 
