@@ -1,9 +1,9 @@
 //! Nothing goes to the model unasked.
 
-use ade_e2e::{Backends, Lab, Scenario};
+use ade_e2e::{Agent, Backends, Lab, Scenario};
 use anyhow::Result;
 
-use crate::support::{eventually, say};
+use crate::support::{eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(Backends::REAL, side_requests_are_opt_in)]
@@ -22,8 +22,15 @@ async fn side_requests_are_opt_in(lab: Lab) -> Result<()> {
 
     let ade = lab.builder().side_requests(true).start().await?;
     let thread = ade.threads().open("chatty", lab.options()).await?;
-    say(&thread, "Where is my order?").await?;
-    eventually(async || thread.title().as_deref() == Some("Scripted conversation")).await;
+    let is_named = async || thread.title().as_deref() == Some("Scripted conversation");
+    let turn = held_turn(&thread).await?;
+    if lab.agent() == Agent::OpenCode {
+        // The runtime hears of OpenCode's title only while a turn runs.
+        eventually(is_named).await;
+    }
+    lab.release().await?;
+    turn.finish().await?;
+    eventually(is_named).await;
     assert!(lab.model().side_requests() > 0);
     Ok(ade.dispose().await?)
 }
