@@ -86,7 +86,11 @@ impl Conversation {
             let Some(mode) = self.mode_for(&target) else { break };
             match self.ask_to_stop(mode).await {
                 Ok(answer) => drop(first_answer.get_or_insert(answer)),
-                Err(cut) if cut.is_cut() => drop(self.ready().await?),
+                Err(cut) if cut.is_cut() => {
+                    self.ready().await?;
+                    // Until its lost answer, the runtime would drop a new message.
+                    sleep(WIND_UP).await;
+                }
                 Err(error) => return Err(error),
             }
             if let Ok(ended) = timeout(END_WAIT, self.ended(turn)).await {

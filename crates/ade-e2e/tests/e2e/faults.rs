@@ -1,5 +1,7 @@
 //! Cuts and kills in the middle of things.
 
+use std::time::Duration;
+
 use ade_e2e::soak::{self, Plan};
 use ade_e2e::{Agent, Backends, Lab, Relay, Scenario};
 use ade_mock::{Answer, Cue};
@@ -7,7 +9,9 @@ use ade_sdk::{ErrorCode, TurnStatus};
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::support::{REAL, at_once, counted, next_text, until_idle};
+use crate::support::{
+    CURRENT, REAL, assert_next_turn_is_clean, at_once, counted, held_turn, next_text, until_idle,
+};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -17,6 +21,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS, a_call_whose_answer_is_cut_counts_once),
         Scenario::new(Backends::MOCKS, a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_dead_turn_does_not_end_the_next),
+        Scenario::new(CURRENT, a_cut_interrupt_does_not_swallow_the_next_message),
         Scenario::new(Backends::MOCKS, calls_and_faults_interleave),
     ]
 }
@@ -120,6 +125,20 @@ async fn a_dead_turn_does_not_end_the_next(lab: Lab) -> Result<()> {
 }
 
 /// `cargo xtask soak` runs the same for longer.
+/// Codex drops a message that comes before the runtime has answered an interrupt.
+async fn a_cut_interrupt_does_not_swallow_the_next_message(lab: Lab) -> Result<()> {
+    lab.script(|script| script.lag(Duration::from_millis(500))).await?;
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    let turn = held_turn(&thread).await?;
+    let interrupt = turn.interrupt();
+    turn.finish().await?;
+    lab.control().await?.cut().await?;
+    interrupt.await?;
+    assert_next_turn_is_clean(&thread).await?;
+    Ok(ade.dispose().await?)
+}
+
 async fn calls_and_faults_interleave(lab: Lab) -> Result<()> {
     let seed = Backends::MOCKS.iter().position(|backend| backend == lab.backend()).unwrap();
     let tally = soak::run(&lab, Plan { seed: seed as u64, threads: 6, faults: 12 }).await?;
