@@ -138,7 +138,8 @@ impl SystemNotice {
     }
 
     /// The id of the queued message that is being taken from the queue.
-    pub(crate) fn delivering_steer(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn delivering_steer(&self) -> Option<&str> {
         self.steer_if_it_says("delivering")
     }
 

@@ -1,0 +1,133 @@
+//! What can go wrong, as far as the machine has to tell it apart.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use ade_protocol::config::Budget;
+use ade_protocol::transcript::Usage;
+
+/// What a failed call may have done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// There was no connection, so nothing was written.
+    Offline,
+    /// The connection ended under the call, which may have taken effect.
+    Cut,
+    /// No readable answer came in time. The call may have taken effect, or may yet.
+    Unanswered,
+    /// The runtime or the client said no.
+    Refused,
+    /// The runtime has no such session.
+    Gone,
+}
+
+/// A failure from outside. The machine goes by its class, and hands the error back as it came.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{error}")]
+pub struct Cause {
+    /// What the call may have done.
+    pub class: Class,
+    /// The driver's own error.
+    pub error: Arc<dyn Error + Send + Sync>,
+}
+
+impl Cause {
+    /// Whether the next connection may fare better.
+    pub(crate) fn is_of_link(&self) -> bool {
+        matches!(self.class, Class::Offline | Class::Cut)
+    }
+}
+
+/// Why a command or a turn failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[allow(missing_docs, reason = "each case has its message")]
+pub enum Fault {
+    #[error(transparent)]
+    Given(#[from] Cause),
+    #[error(
+        "a turn is running on this thread, so nothing was sent or changed; wait for it to end, \
+         steer it, or interrupt it"
+    )]
+    TurnInFlight,
+    #[error(
+        "the connection to the runtime is being brought back, so nothing was sent; call again later"
+    )]
+    Offline,
+    #[error("the client is shutting down, so the message was not sent")]
+    Draining,
+    #[error(
+        "the thread has spent its budget ({}), so the message was not sent; raise or clear the \
+         budget",
+        spent(.0, .1)
+    )]
+    OverBudget(Budget, Box<Usage>),
+    #[error(
+        "the thread has a budget, and its transcript could not be read to count what it has \
+         spent; send again, or clear the budget"
+    )]
+    Uncounted,
+    #[error(
+        "the thread's queue is full, so the message was not taken; wait for the turn to end, or \
+         cancel a queued message"
+    )]
+    QueueFull,
+    #[error("the runtime refused the steer: {0}")]
+    SteerRefused(String),
+    #[error("no open request has the id {0:?}; it may be answered already")]
+    NoSuchRequest(String),
+    #[error("{0:?} is a question; answer it with `respond`")]
+    IsQuestion(String),
+    #[error("the turn goes on in spite of repeated interrupts; recover it, or restart the client")]
+    Unstoppable,
+    #[error(
+        "the runtime ended the turn without a result; read the history to see how far it got, and \
+         send the message again if need be"
+    )]
+    Unfinished,
+    #[error("the runtime has restarted, and the turn ended with the old one")]
+    Restarted,
+    #[error("the runtime no longer has the conversation in which the turn ran")]
+    NewSession,
+    #[error("the turn was ended by a forced switch of model; send the message again")]
+    Switched,
+    #[error("the provider's process had frozen, and was replaced; send the message again")]
+    FrozenProvider,
+    #[error("the turn was stopped, since the answer to its request could not be given: {0}")]
+    Unanswerable(Cause),
+    #[error("the turn completed, but the runtime dropped its text; send the message again")]
+    NoText,
+    #[error(
+        "the turn was stopped, since the runtime kept waiting for a subagent that had ended; read \
+         the reply to see how far it got"
+    )]
+    StuckSubagent,
+    #[error(
+        "the turn has ended, but the runtime could not store it, so the history has a gap there; \
+         check the disk of the home"
+    )]
+    NotStored,
+    #[error("the turn has ended, but may not have been stored: {0}")]
+    MaybeNotStored(Cause),
+}
+
+fn spent(budget: &Budget, usage: &Usage) -> String {
+    let tokens = budget.max_tokens.map(|max| format!("{} of {max} tokens", usage.total_tokens));
+    let cost = budget.max_cost_usd.zip(usage.cost_usd);
+    let cost = cost.map(|(max, cost)| format!("${cost} of ${max}"));
+    tokens.into_iter().chain(cost).collect::<Vec<_>>().join(", ")
+}
+
+/// Why a command failed, and what became of its message.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    /// Why.
+    pub fault: Fault,
+    /// Whether the command had a message, and the model surely has not got it and never will.
+    pub is_unsent: bool,
+}
+
+impl<T: Into<Fault>> From<T> for Failure {
+    fn from(fault: T) -> Self {
+        Self { fault: fault.into(), is_unsent: false }
+    }
+}

@@ -1,0 +1,34 @@
+//! Every decision about one conversation on the ADE agent runtime.
+//!
+//! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
+//! change in any release.
+//!
+//! A [`Machine`] takes commands, events, answers, the link's state and the time. It gives
+//! [`Effect`]s and one deadline. It has no lock, clock, randomness or file, so the same input always
+//! gives the same output, on a real runtime as on a simulated one.
+
+mod fault;
+mod io;
+mod line;
+mod machine;
+mod profile;
+mod queue;
+pub mod quirks;
+mod requests;
+mod spend;
+mod stops;
+mod sync;
+mod timers;
+mod turns;
+mod waiters;
+mod watchdog;
+
+pub use fault::{Cause, Class, Failure, Fault};
+pub use io::{
+    Answer, Call, CallId, Command, Effect, Job, Lapse, Message, Outcome, Process, Target, Ticket,
+    TurnNumber, Wait, WhenBusy,
+};
+pub use machine::Machine;
+pub use profile::{Attendance, IsOwn, Ledger, Link, Profile};
+pub use queue::command_metadata;
+pub use timers::Time;

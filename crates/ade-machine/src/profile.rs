@@ -1,0 +1,78 @@
+//! What the machine is told of its surroundings, and what it keeps between runs.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_protocol::Cursor;
+use ade_protocol::config::{Budget, Provider};
+use ade_protocol::transcript::UsageFold;
+use serde_json::Value;
+
+use crate::fault::Cause;
+use crate::quirks::Features;
+
+/// The connection to the runtime.
+#[derive(Debug, Clone)]
+pub enum Link {
+    /// It is up, and has replayed what was missed.
+    Up(Features),
+    /// It is being brought back.
+    Recovering,
+    /// It is gone for good.
+    Down(Cause),
+}
+
+/// A thread's settings.
+#[derive(Debug, Clone, Default)]
+pub struct Profile {
+    /// The runtime's id for the conversation.
+    pub session_id: String,
+    /// Whose quirks apply.
+    pub provider: Provider,
+    /// The limit on its spend.
+    pub budget: Option<Budget>,
+    /// Who answers its requests.
+    pub attendance: Attendance,
+}
+
+/// Whether the client itself answers a request with this detail and description.
+pub type IsOwn = dyn Fn(&Value, &str) -> bool + Send + Sync;
+
+/// Who answers a thread's requests.
+#[derive(Clone, Default)]
+pub struct Attendance {
+    /// Which are the client's own business. It has to be pure.
+    pub is_own: Option<Arc<IsOwn>>,
+    /// Tells the host's handler from its earlier ones.
+    pub handler: Option<u64>,
+    /// When any request is rejected.
+    pub time_limit: Option<Duration>,
+    /// When one that is no question is.
+    pub approval_limit: Option<Duration>,
+    /// Whether an `open` is under way, which may bring a handler.
+    pub is_changing: bool,
+}
+
+impl Attendance {
+    pub(crate) fn is_own(&self, detail: &Value, description: &str) -> bool {
+        self.is_own.as_ref().is_some_and(|is_own| is_own(detail, description))
+    }
+}
+
+impl fmt::Debug for Attendance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attendance").field("handler", &self.handler).finish_non_exhaustive()
+    }
+}
+
+/// What outlives a machine.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Ledger {
+    /// What the thread has spent, as far as that is known to be whole.
+    pub usage: UsageFold,
+    /// The ids of the messages that wait.
+    pub queued: Vec<String>,
+    /// Where the turns end that the runtime could not store, oldest first.
+    pub unstored: Vec<Cursor>,
+}

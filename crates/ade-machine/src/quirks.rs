@@ -1,0 +1,164 @@
+//! What differs between providers and between runtimes, and what only their wording tells.
+
+use ade_protocol::action::{PendingInputs, RespondToInput};
+use ade_protocol::config::Provider;
+use ade_protocol::event::SystemNotice;
+use ade_protocol::method::Handshake;
+
+/// How a provider behaves under the runtime.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Quirks {
+    /// The runtime stores its queue, and a successor runs that after the next turn.
+    pub stores_queue: bool,
+    /// An interrupt that comes before it has begun to work overtakes the message, which it then
+    /// answers all the same.
+    pub misses_early_interrupt: bool,
+    /// The runtime goes on reading an interrupted turn after its `done`, and no event marks the
+    /// end. A turn begun sooner can get its text, or fail and lose the queue.
+    pub winds_up: bool,
+    /// Its turns go by steps. The runtime can drop a step's text, and can take a subagent that has
+    /// ended for a new one, whose end it then awaits for good.
+    pub has_steps: bool,
+    /// Its last turn can be taken back.
+    pub rolls_back: bool,
+    /// It lists a server's tools again when told to, unless it found no server at its start.
+    pub relists_tools: bool,
+    /// One process serves many threads.
+    pub shares_process: bool,
+}
+
+impl Quirks {
+    const NONE: Self = Self {
+        stores_queue: false,
+        misses_early_interrupt: false,
+        winds_up: false,
+        has_steps: false,
+        rolls_back: false,
+        relists_tools: false,
+        shares_process: false,
+    };
+
+    /// The table.
+    pub fn of(provider: &Provider) -> Self {
+        match provider {
+            Provider::Claude => Self {
+                stores_queue: true,
+                misses_early_interrupt: true,
+                winds_up: true,
+                has_steps: false,
+                rolls_back: true,
+                relists_tools: true,
+                shares_process: false,
+            },
+            Provider::Codex => Self { rolls_back: true, ..Self::NONE },
+            Provider::OpenCode => Self {
+                stores_queue: false,
+                misses_early_interrupt: true,
+                winds_up: false,
+                has_steps: true,
+                rolls_back: false,
+                relists_tools: true,
+                shares_process: true,
+            },
+            // Cursor, Droid, Pi and later ones have not been observed.
+            _ => Self::NONE,
+        }
+    }
+}
+
+/// What a runtime says in its handshake that it can do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Features {
+    /// It lists open requests. Otherwise only events show them.
+    pub lists_requests: bool,
+    /// It takes answers to questions.
+    pub answers_questions: bool,
+    /// It pushes its events. Otherwise they are polled.
+    pub pushes_events: bool,
+    /// It says that it cannot give a thread MCP servers.
+    pub refuses_servers: bool,
+    /// It can replace a thread's MCP servers.
+    pub replaces_servers: bool,
+    /// It can look for the providers' programs.
+    pub probes_providers: bool,
+    /// It is a mock, which is told all that a runtime with launchers would be.
+    pub is_scripted: bool,
+}
+
+impl Features {
+    /// The table.
+    pub fn of(handshake: &Handshake) -> Self {
+        let (all, chats) =
+            (&handshake.capabilities, handshake.capabilities.personal_chats.as_ref());
+        Self {
+            lists_requests: all.lists::<PendingInputs>() == Some(true),
+            answers_questions: all.lists::<RespondToInput>() == Some(true),
+            pushes_events: chats.is_some_and(|chats| chats.push_events),
+            refuses_servers: chats.is_some_and(|chats| !chats.mcp_servers),
+            replaces_servers: chats.is_some_and(|chats| chats.update_mcp_servers),
+            probes_providers: all.providers.status,
+            is_scripted: all.scripted,
+        }
+    }
+}
+
+/// Whether an error has the words with which the runtime refuses a message because a turn runs.
+pub(crate) fn is_busy_refusal(message: &str) -> bool {
+    let beginnings = ["Turn already active", "Turn is already active", "A turn is already active"];
+    beginnings.iter().any(|beginning| message.starts_with(beginning))
+}
+
+/// Whether Codex has refused a steer because its turn has ended, and the `done` is on its way.
+pub(crate) fn is_late_steer(refusal: &str) -> bool {
+    refusal.contains("no active turn")
+}
+
+/// Whether the runtime has refused a page of a transcript because its last row is too long.
+pub fn is_long_row(refusal: &str) -> bool {
+    refusal.contains("chat_history_row_too_large")
+}
+
+/// Claude sends the text left over from an interrupted turn as a turn of its own.
+pub(crate) fn is_leftover(turn_id: &str) -> bool {
+    turn_id.starts_with("claude-idle-")
+}
+
+/// The runtime completes `/compact` before the turn that does the work has started.
+pub(crate) fn is_compaction(command: &str) -> bool {
+    command.trim().starts_with("/compact")
+}
+
+/// Whether a title is the one that the runtime gives to every thread of a provider.
+pub fn is_placeholder_title(title: &str, provider: &Provider) -> bool {
+    [format!("{provider} chat"), "ai chat".into()].contains(&title.to_lowercase())
+}
+
+/// What a notice says of a queued message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum QueueNews {
+    Delivering,
+    Cancelled,
+    CancelledByFailure,
+    CancelledByInterrupt,
+}
+
+pub(crate) fn queue_news(notice: &SystemNotice) -> Option<(&str, QueueNews)> {
+    let Some(id) = notice.cancelled_steer() else {
+        return Some((notice.delivering_steer()?, QueueNews::Delivering));
+    };
+    let news = match &notice.message {
+        message if message.contains("failed") => QueueNews::CancelledByFailure,
+        message if message.contains("interrupted") => QueueNews::CancelledByInterrupt,
+        _ => QueueNews::Cancelled,
+    };
+    Some((id, news))
+}
+
+/// The notice that a message has left the queue unread, worded so that every fold takes it as that.
+pub(crate) fn cancellation(steer_id: String, why: &str) -> SystemNotice {
+    let mut notice = SystemNotice::default();
+    notice.notice_kind = "info".into();
+    (notice.steer_id, notice.message) =
+        (Some(steer_id), format!("Queued message cancelled: {why}"));
+    notice
+}

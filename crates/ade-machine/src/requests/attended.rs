@@ -1,0 +1,132 @@
+//! One open request, until somebody has decided it.
+
+use std::time::Duration;
+
+use ade_protocol::input::{Decision, Request, Response};
+
+use super::Desk;
+use super::book::{Book, Lookup};
+use crate::fault::Cause;
+use crate::io::{Answer, Call, CallId, Effect, TurnNumber};
+use crate::profile::Attendance;
+use crate::timers::{Out, Time};
+
+#[derive(Debug)]
+enum Stage {
+    Open,
+    Deciding(CallId),
+    Decided(Response),
+    /// Its answer is being given.
+    Answering,
+}
+
+#[derive(Debug)]
+pub(super) struct Attended {
+    pub(super) request: Request,
+    pub(super) turn: Option<TurnNumber>,
+    stage: Stage,
+    /// Whether it is still open. Under a policy, Codex raises a request and refuses it itself in
+    /// the same breath; and at a turn's end no event settles its requests, but a plan's outlives it.
+    check: Option<Lookup>,
+    /// The handler that has been asked, and is not asked again.
+    asked: Option<u64>,
+    /// Since when it has had a time limit.
+    since: Option<Time>,
+}
+
+pub(super) enum Step {
+    Stay,
+    Answer(Response),
+    Forget,
+}
+
+impl Attended {
+    pub(super) fn new(request: Request, turn: Option<TurnNumber>, who: &Attendance) -> Self {
+        let check = (!who.is_own(&request.detail, &request.description)).then_some(Lookup::Due);
+        Self { request, turn, stage: Stage::Open, check, asked: None, since: None }
+    }
+
+    fn time_limit(&self, who: &Attendance) -> Option<Duration> {
+        let of_policy = who.approval_limit.filter(|_| !self.request.request_kind.is_question());
+        who.time_limit.into_iter().chain(of_policy).min()
+    }
+
+    /// Whether only a call from the host will settle it.
+    pub(super) fn is_nobodys(&self, who: &Attendance) -> bool {
+        matches!((&self.stage, &self.check), (Stage::Open, None))
+            && who.handler.is_none()
+            && self.time_limit(who).is_none()
+    }
+
+    pub(super) fn stop_deciding(&self, out: &mut Out) {
+        if let Stage::Deciding(call) = self.stage {
+            out.emit(Effect::Cancel(call));
+        }
+    }
+
+    pub(super) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
+        self.check.iter_mut().for_each(|check| check.answer(id, answer));
+        if matches!(self.stage, Stage::Deciding(call) if call == id) {
+            self.stage = match answer {
+                Ok(Answer::Decided(response)) => Stage::Decided(response.clone()),
+                Ok(_) => Stage::Open,
+                Err(cause) => {
+                    out.report("request", cause.clone());
+                    Stage::Decided(rejection("The host failed to decide this request."))
+                }
+            };
+        }
+    }
+
+    pub(super) fn step(&mut self, book: &Book, desk: &Desk<'_>, out: &mut Out) -> Step {
+        if self.turn.take_if(|turn| !desk.gate.is_open(*turn)).is_some() {
+            self.check = Some(Lookup::Due);
+        }
+        if let Some(listed) = self.check.as_mut().and_then(|it| book.look(it, desk.runtime, out)) {
+            self.check = None;
+            match listed.map(|all| all.into_iter().find(|it| self.is(it) && !book.is_settled(it))) {
+                Ok(Some(open)) => self.request = open,
+                Ok(None) => return Step::Forget,
+                // One that may be open, is.
+                Err(cause) => out.report("pendingInputs", cause),
+            }
+        }
+        let who = desk.attendance;
+        let limit = self.time_limit(who).filter(|_| !matches!(self.stage, Stage::Answering));
+        let end = limit.map(|limit| self.since.get_or_insert(out.now).saturating_add(limit));
+        let response = match &self.stage {
+            Stage::Decided(response) => response.clone(),
+            _ if end.is_some_and(|end| out.has_passed(end)) => {
+                self.stop_deciding(out);
+                rejection("Nobody answered this request in time.")
+            }
+            Stage::Open if self.check.is_none() => {
+                let request = || Box::new(self.request.clone());
+                if who.is_own(&self.request.detail, &self.request.description) {
+                    self.stage = Stage::Deciding(out.call(Call::Judge(request())));
+                } else if who.handler.is_some() && who.handler != self.asked {
+                    self.stage = Stage::Deciding(out.call(Call::Consult(request())));
+                    self.asked = who.handler;
+                }
+                return Step::Stay;
+            }
+            _ => return Step::Stay,
+        };
+        self.stage = Stage::Answering;
+        Step::Answer(response)
+    }
+
+    /// Codex counts requests from 0 again whenever it restarts, so the turn is a part of the name.
+    pub(super) fn is(&self, other: &Request) -> bool {
+        is_same(&self.request, other)
+    }
+}
+
+pub(super) fn is_same(one: &Request, other: &Request) -> bool {
+    other.has_id(&one.item_id)
+        && one.turn_id.as_ref().zip(other.turn_id.as_ref()).is_none_or(|(a, b)| a == b)
+}
+
+fn rejection(why: &str) -> Response {
+    Response::new(Decision::Reject).text(why)
+}
