@@ -1,4 +1,4 @@
-//! A socket in front of a runtime, whose connections can be cut.
+//! A socket in front of a runtime, whose connections can be cut or held up.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,6 +25,7 @@ pub struct Relay {
 struct State {
     cuts_next_frame: AtomicBool,
     cuts: watch::Sender<u64>,
+    is_paused: watch::Sender<bool>,
 }
 
 impl Relay {
@@ -48,6 +49,16 @@ impl Relay {
         &self.path
     }
 
+    /// Keeps back all that the runtime writes, until [`resume`](Self::resume). Calls still reach it.
+    pub fn pause(&self) {
+        self.state.is_paused.send_replace(true);
+    }
+
+    /// Passes on what was kept back, and all that follows.
+    pub fn resume(&self) {
+        self.state.is_paused.send_replace(false);
+    }
+
     /// Ends the connection inside the next frame from the runtime, and waits until it has.
     pub async fn cut_mid_frame(&self) -> Result<()> {
         let mut cuts = self.state.cuts.subscribe();
@@ -67,6 +78,8 @@ async fn pass(mut client: UnixStream, runtime: PathBuf, state: Arc<State>) -> st
             if length == 0 {
                 return Ok(());
             }
+            // `state` holds the sender, so the channel cannot close.
+            state.is_paused.subscribe().wait_for(|is_paused| !is_paused).await.ok();
             if state.cuts_next_frame.swap(false, Ordering::SeqCst) {
                 state.cuts.send_modify(|cuts| *cuts += 1);
                 return to_client.write_all(&buffer[..length.saturating_sub(20)]).await;

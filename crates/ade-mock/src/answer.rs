@@ -1,6 +1,7 @@
 //! Overrides for single actions and methods.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -27,6 +28,7 @@ pub(crate) enum Effect {
     Error(String),
     Result(String),
     Never,
+    Delay(Duration),
     Hold,
     HoldReply,
     Cut,
@@ -61,6 +63,11 @@ impl Answer {
     /// Neither acts nor answers.
     pub fn never() -> Self {
         Self::new(Effect::Never)
+    }
+
+    /// Acts and answers only after this long.
+    pub fn delay(delay: Duration) -> Self {
+        Self::new(Effect::Delay(delay))
     }
 
     /// Acts and answers only after [`Control::release`](crate::Control::release).

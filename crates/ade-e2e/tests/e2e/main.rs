@@ -9,6 +9,7 @@ mod history;
 mod launch;
 mod page;
 mod queue;
+mod races;
 mod release;
 mod safety;
 mod sandbox;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         faults::scenarios(),
         turns::scenarios(),
         queue::scenarios(),
+        races::scenarios(),
         launch::scenarios(),
         sandbox::scenarios(),
         smoke::scenarios(),

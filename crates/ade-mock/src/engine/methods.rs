@@ -67,6 +67,7 @@ impl Engine {
             }
             Effect::Never => return,
             Effect::Exit { code, reason } => return self.end(Ending::Crash { code, reason }),
+            Effect::Delay(delay) => tokio::time::sleep(delay).await,
             Effect::Hold => self.hold(args["sessionId"].as_str()).await,
             Effect::Normal | Effect::HoldReply | Effect::Cut => {}
         }

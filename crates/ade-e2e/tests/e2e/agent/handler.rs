@@ -6,14 +6,15 @@ use std::time::Duration;
 use ade_e2e::{Backends, Lab, Scenario};
 use ade_mock::{Answer, Cue, Reply};
 use ade_sdk::{
-    Ade, Decision, ErrorCode, Fallback, OpenOptions, PermissionPolicy, Request, Response, Thread,
+    Ade, Decision, ErrorCode, ErrorKind, Fallback, OpenOptions, PermissionPolicy, Request,
+    Response, Thread,
 };
 use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::next_request;
-use crate::support::{MOCKS, REAL, at_once, say};
+use crate::support::{MOCKS, REAL, assert_next_turn_is_clean, at_once, say};
 
 const SHORT: Duration = Duration::from_millis(20);
 
@@ -25,6 +26,9 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, gets_what_was_pending_at_a_resume),
         Scenario::new(MOCKS, is_not_asked_what_the_policy_refuses),
         Scenario::new(MOCKS, answers_in_spite_of_faults),
+        Scenario::new(MOCKS, a_decision_that_fails_once_is_given_again),
+        Scenario::new(MOCKS, a_timeouts_rejection_that_fails_once_is_given_again),
+        Scenario::new(Backends::CURRENT, an_answer_that_keeps_failing_fails_the_turn),
         Scenario::new(MOCKS, is_dropped_with_its_turn_unless_the_request_lasts),
         Scenario::new(MOCKS, a_list_in_flight_is_corrected),
         Scenario::new(MOCKS, works_without_the_newer_actions),
@@ -164,6 +168,46 @@ async fn answers_in_spite_of_faults(lab: Lab) -> Result<()> {
     let turn = thread.send("make").await?;
     asked.recv().await.unwrap().1.send(Decision::Reject.into()).unwrap();
     assert_eq!(turn.finish().await?.text, "Refused");
+    Ok(ade.dispose().await?)
+}
+
+/// The reply to a request whose first answer the runtime refuses.
+async fn reply_after_a_failed_answer(lab: &Lab, options: OpenOptions) -> Result<String> {
+    script(lab).await?;
+    lab.script(|s| s.answer("approve", Answer::error("The database is locked.").times(1))).await?;
+    let ade = lab.builder().start().await?;
+    let reply = say(&ade.threads().open("a", options).await?, "make").await?;
+    assert_eq!(lab.control().await?.calls_of("approve").await?.len(), 2);
+    ade.dispose().await?;
+    Ok(reply)
+}
+
+async fn a_decision_that_fails_once_is_given_again(lab: Lab) -> Result<()> {
+    let (options, mut asked) = relay(lab.options());
+    let decide = async { asked.recv().await.unwrap().1.send(Decision::Accept.into()).unwrap() };
+    let (reply, ()) = tokio::join!(reply_after_a_failed_answer(&lab, options), decide);
+    assert_eq!(reply?, "Ran");
+    assert!(asked.is_empty(), "the handler was asked again");
+    Ok(())
+}
+
+async fn a_timeouts_rejection_that_fails_once_is_given_again(lab: Lab) -> Result<()> {
+    let stuck = lab.options().on_request(|_, _| pending::<Decision>()).request_timeout(SHORT);
+    assert_eq!(reply_after_a_failed_answer(&lab, stuck).await?, "Refused");
+    Ok(())
+}
+
+async fn an_answer_that_keeps_failing_fails_the_turn(lab: Lab) -> Result<()> {
+    script(&lab).await?;
+    lab.script(|script| script.answer("approve", Answer::error("The database is locked."))).await?;
+    let ade = lab.builder().start().await?;
+    let thread = ade.threads().open("a", lab.options().on_request(accept)).await?;
+    let failure = thread.send("make").await?.finish().await.unwrap_err();
+    assert_eq!(failure.kind(), ErrorKind::FailedTurn, "{failure}");
+    assert_eq!(lab.control().await?.calls_of("approve").await?.len(), 3);
+
+    assert_next_turn_is_clean(&thread).await?;
+    assert!(thread.pending_approvals().await?.is_empty());
     Ok(ade.dispose().await?)
 }
 
