@@ -5,6 +5,7 @@
 #![allow(clippy::print_stderr, reason = "the lab reports progress and warnings to a person")]
 
 mod backend;
+mod disk;
 pub mod install;
 mod json;
 mod lab;
@@ -17,6 +18,7 @@ pub mod soak;
 pub mod suite;
 
 pub use backend::{Agent, Backend, Backends, Runtime};
+pub use disk::SmallDisk;
 pub use lab::{Lab, Process};
 pub use relay::Relay;
 pub use sandbox::Sandbox;

@@ -11,6 +11,10 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 pub struct Process {
     /// Its id.
     pub pid: u32,
+    /// Its parent's id.
+    pub parent: Option<u32>,
+    /// The session that the runtime started it for, if any.
+    pub session_id: Option<String>,
     /// Its command line.
     pub command: Vec<String>,
 }
@@ -32,6 +36,10 @@ pub(crate) fn of(folder: &Path) -> Result<Vec<Process>> {
         .filter(|process| process.environ().iter().chain(process.cmd()).any(names_folder))
         .map(|process| Process {
             pid: process.pid().as_u32(),
+            parent: process.parent().map(Pid::as_u32),
+            session_id: process.environ().iter().find_map(|variable| {
+                variable.to_str()?.strip_prefix("ADE_CHAT_SESSION_ID=").map(Into::into)
+            }),
             command: process.cmd().iter().map(|word| word.to_string_lossy().into()).collect(),
         })
         .collect())

@@ -10,6 +10,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::pivot_root;
 
 use super::Plan;
+use crate::disk;
 
 pub(super) const UID: u32 = 1000;
 pub(super) const HOME: &str = "/home/user";
@@ -89,7 +90,7 @@ pub(super) fn replace(plan: &Plan) -> Result<()> {
 
 /// Makes what the host does not supply.
 fn furnish() -> Result<()> {
-    for folder in [HOME, "/tmp", "/var/tmp", "/etc", "/proc", "/dev/pts", "/dev/shm"] {
+    for folder in [HOME, "/tmp", "/var/tmp", "/etc", "/proc", "/dev/pts", "/dev/shm", disk::MOUNT] {
         fs::create_dir_all(folder)?;
     }
     fs::write("/etc/passwd", format!("user:x:{UID}:{UID}::{HOME}:/bin/bash\n"))?;
@@ -98,6 +99,7 @@ fn furnish() -> Result<()> {
     fs::write("/etc/nsswitch.conf", "hosts: files\n")?;
     mount_new("proc", Path::new("/proc"), "")?;
     mount_new("devpts", Path::new("/dev/pts"), "newinstance,ptmxmode=666")?;
+    mount_new("tmpfs", Path::new(disk::MOUNT), &format!("size={}", disk::BYTES))?;
     DEVICES.iter().try_for_each(|name| share(&Path::new("/dev").join(name)))?;
     symlink("pts/ptmx", "/dev/ptmx")?;
     symlink("/proc/self/fd", "/dev/fd")?;

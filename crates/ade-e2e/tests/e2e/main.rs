@@ -4,6 +4,7 @@
 mod agent;
 mod cli;
 mod conversation;
+mod errors;
 mod faults;
 mod history;
 mod launch;
@@ -14,6 +15,7 @@ mod release;
 mod safety;
 mod sandbox;
 mod smoke;
+mod storing;
 mod supervision;
 mod support;
 mod threads;
@@ -30,6 +32,8 @@ fn main() -> std::process::ExitCode {
         supervision::scenarios(),
         threads::scenarios(),
         safety::scenarios(),
+        errors::scenarios(),
+        storing::scenarios(),
         faults::scenarios(),
         turns::scenarios(),
         queue::scenarios(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, suite};
-use ade_sdk::{AutoRestart, Event, Message, Thread, Turn, TurnStatus};
+use ade_sdk::{AutoRestart, ClientEvent, Event, Message, Subscription, Thread, Turn, TurnStatus};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
@@ -62,6 +62,15 @@ pub(crate) async fn assert_next_turn_is_clean(thread: &Thread) -> Result<()> {
     let reply = turn.finish().await?;
     assert_eq!((reply.text.as_str(), reply.status), ("Clean", TurnStatus::Completed));
     Ok(())
+}
+
+/// Waits until the client has a new runtime, and its threads are bound to it.
+pub(crate) async fn restarted(events: &mut Subscription<ClientEvent>) -> Result<()> {
+    loop {
+        if let ClientEvent::Restart { ok: true, .. } = events.next().await.context("no restart")? {
+            return Ok(());
+        }
+    }
 }
 
 /// Polls for what no event tells of. The scenario's time limit ends a wait in vain.

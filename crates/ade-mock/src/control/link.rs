@@ -26,6 +26,8 @@ pub(crate) enum Request {
     Accept,
     #[serde(rename = "mock/read")]
     Read(bool),
+    #[serde(rename = "mock/store")]
+    Store(bool),
     #[serde(rename = "mock/crash")]
     Crash,
     #[serde(rename = "mock/forget")]

@@ -96,6 +96,15 @@ impl Control {
         self.call(Request::Read(reading)).await
     }
 
+    /// Stops or resumes writing transcripts, as when the disk fills and is freed. What is buffered
+    /// at the call is dealt with as before it.
+    ///
+    /// Turns go on and no call fails. Until a restart, `getEventHistory` still has the lost events,
+    /// as the runtime does from its memory; `getEventHistoryPage` does not.
+    pub async fn set_storing(&self, storing: bool) -> Result<(), Error> {
+        self.call(Request::Store(storing)).await
+    }
+
     /// Loses connections, running turns and unwritten events, as `kill -9` does.
     ///
     /// A spawned mock exits with code 1. An in-process one goes on listening, in a new epoch.

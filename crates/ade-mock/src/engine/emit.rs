@@ -72,7 +72,8 @@ impl Chat {
     }
 
     pub(super) fn flush(&self) -> io::Result<()> {
-        self.transcript.borrow_mut().flush()
+        let mut transcript = self.transcript.borrow_mut();
+        if self.engine.storing.get() { transcript.flush() } else { transcript.lose_buffer() }
     }
 
     fn flush_later(self: &Rc<Self>) {

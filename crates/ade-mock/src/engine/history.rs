@@ -34,6 +34,7 @@ impl Chat {
             bytes = reach.min(bytes * 4);
             lines = transcript.before(size, bytes)?;
         }
+        transcript.add_lost(&mut lines);
         // With `maxBytes`, even the newest event is left out if it does not fit.
         lines.retain(|(offset, _)| max_bytes.is_none() || offset + window >= size);
         let lines = &lines[lines.len().saturating_sub(max_events)..];

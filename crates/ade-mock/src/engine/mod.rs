@@ -28,7 +28,7 @@ mod transcript;
 mod turn;
 mod usage;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -91,6 +91,8 @@ struct Engine {
     holds: RefCell<Vec<(Option<String>, oneshot::Sender<()>)>>,
     calls: RefCell<Vec<Call>>,
     reading: watch::Sender<bool>,
+    /// Whether writes to transcripts succeed.
+    storing: Cell<bool>,
     ending: RefCell<Option<Ending>>,
     /// Tells the server that the door or the ending has changed.
     changed: Notify,
@@ -151,6 +153,7 @@ impl Engine {
         self.chats.borrow_mut().clear();
         self.bus.borrow_mut().restart();
         self.reading.send_replace(true);
+        self.storing.set(true);
         if self.host != Host::InProcess {
             self.door.borrow_mut().close(None);
             self.ending.borrow_mut().get_or_insert(ending);

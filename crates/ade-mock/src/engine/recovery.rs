@@ -66,7 +66,7 @@ impl Chat {
 
         self.flush()?;
         let offset = self.transcript.borrow().offset_of(from)?;
-        self.transcript.borrow().truncate(offset)?;
+        self.transcript.borrow_mut().truncate(offset)?;
         self.record.borrow_mut().history_generation += 1;
         let generation = self.record.borrow().history_generation;
         self.emit_live(json!({"type": "session_meta_updated", "historyInvalidated": true, "historyGeneration": generation}));

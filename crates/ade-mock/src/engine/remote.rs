@@ -24,6 +24,10 @@ impl Engine {
                 self.door_moved().await?;
             }
             Request::Read(reading) => drop(self.reading.send_replace(reading)),
+            Request::Store(storing) => {
+                self.chats.borrow().values().try_for_each(|chat| chat.flush())?;
+                self.storing.set(storing);
+            }
             Request::Crash => self.crash(),
             Request::Forget(session) => self.chat(&session)?.remove()?,
             Request::Emit { session, event, stored } => {

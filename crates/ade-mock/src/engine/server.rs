@@ -71,6 +71,7 @@ impl Server {
             holds: RefCell::default(),
             calls: RefCell::default(),
             reading: watch::Sender::new(true),
+            storing: true.into(),
             ending: RefCell::default(),
             changed: Notify::new(),
         };

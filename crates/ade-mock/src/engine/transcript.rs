@@ -9,6 +9,8 @@ use super::append_to;
 pub(super) struct Transcript {
     path: PathBuf,
     buffer: String,
+    /// What could not be written, each with the offset at which it would have gone.
+    lost: Lines,
     pub(super) last_sequence: u64,
 }
 
@@ -19,7 +21,8 @@ impl Transcript {
     /// Numbering goes on from the last event on disk, so a lost event's number is used again.
     pub(super) fn open(path: PathBuf) -> io::Result<Self> {
         append_to(&path, b"")?;
-        let mut transcript = Self { path, buffer: String::new(), last_sequence: 0 };
+        let mut transcript =
+            Self { path, buffer: String::new(), lost: Lines::new(), last_sequence: 0 };
         if let Some((offset, line)) = transcript.before(u64::MAX, 1024)?.pop() {
             let is_ended = offset + (line.len() as u64) < transcript.size()?;
             match sequence_of(&line).filter(|_| is_ended) {
@@ -51,12 +54,27 @@ impl Transcript {
         Ok(())
     }
 
+    pub(super) fn lose_buffer(&mut self) -> io::Result<()> {
+        let offset = self.size()?;
+        self.lost.extend(self.buffer.lines().map(|line| (offset, line.into())));
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Puts the lost lines back among the last `lines` of the file.
+    pub(super) fn add_lost(&self, lines: &mut Lines) {
+        let start = lines.first().map_or(0, |(offset, _)| *offset);
+        lines.splice(..0, self.lost.iter().filter(|(offset, _)| *offset >= start).cloned());
+        lines.sort_by_key(|(offset, _)| *offset);
+    }
+
     pub(super) fn remove(&mut self) -> io::Result<()> {
         self.buffer.clear();
         std::fs::remove_file(&self.path)
     }
 
-    pub(super) fn truncate(&self, offset: u64) -> io::Result<()> {
+    pub(super) fn truncate(&mut self, offset: u64) -> io::Result<()> {
+        self.lost.retain(|(at, _)| *at < offset);
         File::options().write(true).open(&self.path)?.set_len(offset)
     }
 

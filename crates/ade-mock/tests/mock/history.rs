@@ -32,6 +32,24 @@ async fn a_crash_loses_what_no_read_of_history_has_flushed() {
 }
 
 #[tokio::test]
+async fn what_is_not_stored_is_in_the_tail_until_a_crash_and_never_in_a_page() {
+    let (mock, mut raw) = start(Script::new(), "codex").await;
+    for (text, storing) in [("a", true), ("b", false), ("c", true)] {
+        mock.control().set_storing(storing).await.unwrap();
+        raw.ask(&format!("{{{{say {text}}}}}")).await;
+    }
+    let read = async |raw: &mut Raw, action| {
+        let history = raw.act(action, json!({"beforeOffset": LARGEST_OFFSET})).await;
+        text_of(history["events"].as_array().unwrap())
+    };
+    assert_eq!(read(&mut raw, "getEventHistory").await, "abc");
+    assert_eq!(read(&mut raw, "getEventHistoryPage").await, "ac");
+    mock.control().crash().await.unwrap();
+    let mut raw = Raw::join(mock.endpoint(), &raw.session).await;
+    assert_eq!(read(&mut raw, "getEventHistory").await, "ac");
+}
+
+#[tokio::test]
 async fn paging_back_from_past_the_end_gives_every_event_once() {
     let (mock, mut raw) = start(Script::new().profile(Profile::V1_2_77), "codex").await;
     mock.control().seed(&raw.session, 5_000).await.unwrap();

@@ -3,13 +3,14 @@
 mod ask;
 mod controls;
 mod handler;
+mod opencode;
 mod requests;
 mod tools;
 mod view;
 
 use ade_e2e::Scenario;
 use ade_sdk::event::ApprovalRequest;
-use ade_sdk::{ClientEvent, Event, Subscription, Turn};
+use ade_sdk::{Event, Turn};
 use anyhow::{Context, Result};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
@@ -17,6 +18,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         ask::scenarios(),
         controls::scenarios(),
         handler::scenarios(),
+        opencode::scenarios(),
         requests::scenarios(),
         tools::scenarios(),
         view::scenarios(),
@@ -29,14 +31,6 @@ async fn next_request(turn: &mut Turn) -> Result<ApprovalRequest> {
         let envelope = turn.next().await.context("the turn ended without asking")?;
         if let Event::ApprovalRequest(request) = envelope.event() {
             return Ok(request.clone());
-        }
-    }
-}
-
-async fn restarted(events: &mut Subscription<ClientEvent>) -> Result<()> {
-    loop {
-        if let ClientEvent::Restart { ok: true, .. } = events.next().await.context("no restart")? {
-            return Ok(());
         }
     }
 }

@@ -14,9 +14,8 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::restarted;
 use super::view::Screen;
-use crate::support::{at_once, say};
+use crate::support::{at_once, restarted, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![

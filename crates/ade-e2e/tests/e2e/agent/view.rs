@@ -7,8 +7,8 @@ use ade_sdk::{ChatView, Decision, MAX_BACKLOG_EVENTS, Thread, ViewUpdate};
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{next_request, restarted};
-use crate::support::{REAL, at_once, say};
+use super::next_request;
+use crate::support::{REAL, at_once, restarted, say};
 
 const CODEX: &[Agent] = &[Agent::Codex];
 

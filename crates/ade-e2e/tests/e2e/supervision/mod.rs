@@ -4,6 +4,7 @@ mod catalog;
 mod doctor;
 mod download;
 mod ending;
+mod freezing;
 mod host;
 mod restarts;
 mod secrets;
@@ -22,6 +23,7 @@ use tokio::process::Command;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
+        freezing::scenarios(),
         doctor::scenarios(),
         restarts::scenarios(),
         ending::scenarios(),

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod configuration;
+mod idle;
 mod lifecycle;
 mod mcp;
 mod opening;
@@ -16,6 +17,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
         attachments::scenarios(),
         configuration::scenarios(),
+        idle::scenarios(),
         lifecycle::scenarios(),
         mcp::scenarios(),
         opening::scenarios(),

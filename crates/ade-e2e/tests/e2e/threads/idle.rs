@@ -1,0 +1,133 @@
+//! A thread that nobody uses is released, and nothing that it was opened with is lost.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use ade_e2e::{Lab, Scenario};
+use ade_mock::Reply;
+use ade_sdk::schemars::{self, JsonSchema};
+use ade_sdk::{Ade, Decision, OpenOptions, Origin, Tool, ToolContext};
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::support::{MOCKS, at_once, restarted, say, until_idle};
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(MOCKS, only_a_handle_or_a_subscriber_keeps_an_idle_thread),
+        Scenario::new(MOCKS, a_released_thread_comes_back_with_its_tools_and_handler),
+        Scenario::new(MOCKS, a_running_turn_needs_no_handle),
+        Scenario::new(MOCKS, a_released_thread_answers_in_another_clients_turn),
+    ]
+}
+
+async fn start(lab: &Lab) -> Result<Ade> {
+    lab.script(|script| script.on("make", asks_after(Reply::new()))).await?;
+    Ok(lab.builder().auto_restart(at_once().max_attempts(u32::MAX)).start().await?)
+}
+
+fn asks_after(start: Reply) -> Reply {
+    start.approval("make").if_refused(Reply::text("Refused")).say("Ran")
+}
+
+fn accepting(lab: &Lab) -> OpenOptions {
+    lab.options().on_request(async |_, _| Decision::Accept)
+}
+
+/// Crashes the runtime until the client asks its successor about these sessions and no others.
+/// No event tells of a release, and a restart may put it off, so the tries thin out.
+async fn until_only_kept(lab: &Lab, ade: &Ade, kept: &[String]) -> Result<()> {
+    let (kept, mut pause) = (BTreeSet::from_iter(kept.iter().map(String::as_str)), 10);
+    loop {
+        let mut events = ade.events();
+        assert!(lab.runtime_process()?.kill());
+        restarted(&mut events).await?;
+        let calls = lab.control().await?.calls_of("getSummary").await?;
+        let asked: BTreeSet<_> = calls.iter().filter_map(|it| it["sessionId"].as_str()).collect();
+        assert!(asked.is_superset(&kept), "{asked:?} lacks one of {kept:?}");
+        if asked == kept {
+            return Ok(());
+        }
+        tracing::info!("{} threads are kept, and {} should be", asked.len(), kept.len());
+        pause *= 2;
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+    }
+}
+
+async fn only_a_handle_or_a_subscriber_keeps_an_idle_thread(lab: Lab) -> Result<()> {
+    let ade = start(&lab).await?;
+    let used = async |key| -> Result<_> {
+        let thread = ade.threads().open(key, accepting(&lab)).await?;
+        assert_eq!(say(&thread, "make").await?, "Ran");
+        Ok(thread)
+    };
+    let (held, watched) = (used("held").await?, used("watched").await?);
+    let (id, mut subscriber) = (watched.id(), watched.events());
+    drop((watched, used("used").await?, ade.threads().open("unused", lab.options()).await?));
+    until_only_kept(&lab, &ade, &[held.id(), id.clone()]).await?;
+
+    let notice = json!({"type": "system_notice", "message": "Still here"});
+    lab.control().await?.emit(&id, notice).await?;
+    while !subscriber.next().await.unwrap().json().contains("Still here") {}
+    drop(subscriber);
+    until_only_kept(&lab, &ade, &[held.id()]).await?;
+    drop(held);
+    until_only_kept(&lab, &ade, &[]).await?;
+    assert_eq!(ade.threads().list().await?.len(), 4);
+    Ok(ade.dispose().await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Order {
+    id: u32,
+}
+
+async fn a_released_thread_comes_back_with_its_tools_and_handler(lab: Lab) -> Result<()> {
+    let find = Tool::new("find", "Looks an order up", async |order: Order, call: ToolContext| {
+        Ok::<_, Infallible>(format!("found {} for {}", order.id, call.thread_key()))
+    });
+    let ade = start(&lab).await?;
+    let thread = ade.threads().open("a", accepting(&lab).tool(find)).await?;
+    say(&thread, "Before").await?;
+    let (id, usage) = (thread.id(), thread.usage());
+    drop(thread);
+    until_only_kept(&lab, &ade, &[]).await?;
+
+    let thread = ade.threads().resume("a").await?;
+    assert_eq!((thread.origin(), thread.id(), thread.usage()), (Origin::Resumed, id, usage));
+    let found = say(&thread, r#"{{tool host find {"id": 7} }}"#).await?;
+    assert!(found.contains("found 7 for a"), "{found}");
+    assert_eq!(say(&thread, "make").await?, "Ran");
+    Ok(ade.dispose().await?)
+}
+
+async fn a_running_turn_needs_no_handle(lab: Lab) -> Result<()> {
+    // The model takes far longer than an idle thread is kept.
+    let slow = asks_after(Reply::new().hold().pause(Duration::from_millis(500)));
+    lab.script(|script| script.on("slow", slow)).await?;
+    let ade = start(&lab).await?;
+    drop(ade.threads().open("a", accepting(&lab)).await?.send("slow").await?);
+    lab.release().await?;
+    assert_eq!(lab.control().await?.wait_for_calls("approve", 1).await?[0]["decision"], "accept");
+
+    let thread = ade.threads().resume("a").await?;
+    until_idle(&thread).await?;
+    assert!(thread.history().await?.iter().any(|seen| seen.json().contains(r#""Ran""#)));
+    assert!(thread.usage().total_tokens > 0);
+    drop(thread);
+    until_only_kept(&lab, &ade, &[]).await?;
+    Ok(ade.dispose().await?)
+}
+
+async fn a_released_thread_answers_in_another_clients_turn(lab: Lab) -> Result<()> {
+    let first = start(&lab).await?;
+    say(&first.threads().open("a", accepting(&lab)).await?, "Before").await?;
+    until_only_kept(&lab, &first, &[]).await?;
+
+    let second = Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
+    assert_eq!(say(&second.threads().resume("a").await?, "make").await?, "Ran");
+    second.dispose().await?;
+    Ok(first.dispose().await?)
+}
