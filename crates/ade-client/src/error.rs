@@ -1,8 +1,9 @@
 //! The one error type.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
+use ade_machine::{Cause, Class, Failure, Fault};
 use ade_protocol::ErrorCode;
 use ade_protocol::outcome::Verdict;
 use ade_protocol::transcript::Reply;
@@ -13,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call or a turn failed. The message names the cause and says what to do.
 ///
-/// It serializes as `{code, kind, message}`.
+/// It serializes as `{code, kind, message, retryable, unsent}`.
 ///
 /// ```no_run
 /// # use ade_client::{ErrorKind, Thread};
@@ -33,6 +34,8 @@ pub struct Error {
     code: ErrorCode,
     kind: ErrorKind,
     message: Arc<str>,
+    retryable: bool,
+    unsent: bool,
     #[serde(skip)]
     reply: Option<Arc<Reply>>,
     #[serde(skip)]
@@ -58,6 +61,16 @@ pub enum ErrorKind {
     InputRequired,
     /// The thread's queue is full. The message was not taken.
     QueueFull,
+    /// The turn has ended, but is not known to be in the history. [`Error::reply`] has what it said.
+    NotStored,
+    /// The runtime or the provider had frozen, and is being replaced.
+    Frozen,
+    /// The disk or the user's quota is full.
+    DiskFull,
+    /// Another process has held one of the home's locks for too long.
+    Locked,
+    /// A file of the client's cannot be read or written for another reason, or the home is gone.
+    Disk,
     /// The code says it all. Later releases may give such an error a kind of its own, so do not
     /// match on this.
     Other,
@@ -66,8 +79,13 @@ pub enum ErrorKind {
 impl Error {
     /// An error of the host's own, for example from a hook that returns this type.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        let message = message.into().into();
-        Self { code, kind: ErrorKind::Other, message, reply: None, source: None }
+        use ErrorCode::{ConnectFailed, DownloadFailed, RpcTimeout, TransportClosed, TurnInFlight};
+        let retryable = matches!(
+            code,
+            ConnectFailed | DownloadFailed | RpcTimeout | TransportClosed | TurnInFlight
+        );
+        let (kind, message) = (ErrorKind::Other, message.into().into());
+        Self { code, kind, message, retryable, unsent: false, reply: None, source: None }
     }
 
     /// The code, which the TypeScript client spells the same way.
@@ -85,6 +103,27 @@ impl Error {
         self.reply.as_deref()
     }
 
+    /// Whether the same call can succeed later, with nothing changed or repaired meanwhile.
+    ///
+    /// It does not say that a message may safely be sent again; [`is_unsent`](Self::is_unsent) does.
+    pub fn is_retryable(&self) -> bool {
+        self.retryable
+    }
+
+    /// Whether this is the error of a message that the model has not got and never will. Otherwise
+    /// it may have, so look at the history before sending it again.
+    pub fn is_unsent(&self) -> bool {
+        self.unsent
+    }
+
+    pub(crate) fn retryable(self, retryable: bool) -> Self {
+        Self { retryable, ..self }
+    }
+
+    pub(crate) fn unsent(self, unsent: bool) -> Self {
+        Self { unsent, ..self }
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::InvalidOption, message)
     }
@@ -97,10 +136,12 @@ impl Error {
         Self::new(ErrorCode::Disposed, "the client was disposed; start a new one")
     }
 
-    pub(crate) fn still_restarting() -> Self {
-        let message = "the connection to the runtime is being brought back, so nothing was sent; \
-                       call again later";
-        Self::new(ErrorCode::TransportClosed, message)
+    pub(crate) fn offline() -> Self {
+        Self::of(&Fault::Offline)
+    }
+
+    pub(crate) fn panicked() -> Self {
+        Self::refused("a callback panicked; fix it and call again")
     }
 
     /// Turns a refusal inside a successful answer into an error.
@@ -110,12 +151,6 @@ impl Error {
         }
         let why = [verdict.message, verdict.reason].into_iter().flatten().collect::<Vec<_>>();
         Err(Self::refused(format!("the runtime refused `{action}`: {}", why.join("; "))))
-    }
-
-    pub(crate) fn turn_in_flight() -> Self {
-        let message = "a turn is running on this thread, so nothing was sent or changed; wait for \
-                       it to end, steer it, or interrupt it";
-        Self::new(ErrorCode::TurnInFlight, message)
     }
 
     pub(crate) fn no_thread(key: &str) -> Self {
@@ -131,7 +166,16 @@ impl Error {
     }
 
     pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+        let retryable = match kind {
+            ErrorKind::FailedTurn
+            | ErrorKind::InvalidAnswer
+            | ErrorKind::QueueFull
+            | ErrorKind::Frozen
+            | ErrorKind::Locked => true,
+            ErrorKind::Other => self.retryable,
+            _ => false,
+        };
+        Self { kind, retryable, ..self }
     }
 
     pub(crate) fn with_reply(self, reply: Reply) -> Self {
@@ -178,6 +222,8 @@ impl fmt::Debug for Error {
             .field("code", &self.code)
             .field("kind", &self.kind)
             .field("message", &self.message)
+            .field("retryable", &self.retryable)
+            .field("unsent", &self.unsent)
             .finish_non_exhaustive()
     }
 }
@@ -203,23 +249,91 @@ impl Error {
     }
 
     pub(crate) fn runtime(error: ade_runtime::Error) -> Self {
-        Self::wrap(error.code().into(), error)
+        let kind = match &error {
+            ade_runtime::Error::HomeFile { cause, .. } => kind_of(cause),
+            ade_runtime::Error::StillRunning { .. } => ErrorKind::Locked,
+            _ => ErrorKind::Other,
+        };
+        Self::wrap(error.code().into(), error).of_kind(kind)
     }
 
     pub(crate) fn store(error: ade_store::Error) -> Self {
-        let kind = if error.is_damaged() { ErrorKind::DamagedStore } else { ErrorKind::Other };
+        let kind = match &error {
+            ade_store::Error::Io { source, .. } => kind_of(source),
+            error if error.is_damaged() => ErrorKind::DamagedStore,
+            _ => ErrorKind::Other,
+        };
         Self::wrap(ErrorCode::ProtocolError, error).of_kind(kind)
     }
 
     /// A file of ours could not be read or written. The message names it.
-    pub(crate) fn disk(error: std::io::Error) -> Self {
-        Self::wrap(ErrorCode::ProtocolError, error)
+    pub(crate) fn disk(error: io::Error) -> Self {
+        let kind = kind_of(&error);
+        Self::wrap(ErrorCode::ProtocolError, error).of_kind(kind)
     }
 
     pub(crate) fn task(error: tokio::task::JoinError) -> Self {
-        match error.is_panic() {
-            true => Self::refused("a callback panicked; fix it and call again").caused_by(error),
-            false => Self::disposed().caused_by(error),
-        }
+        if error.is_panic() { Self::panicked() } else { Self::disposed() }.caused_by(error)
+    }
+
+    /// The error as the machine takes it.
+    pub(crate) fn to_cause(&self) -> Cause {
+        let source = self.source.as_deref();
+        let class = match (&self.code, source.and_then(|source| source.downcast_ref())) {
+            (ErrorCode::ThreadNotFound, _) => Class::Gone,
+            (ErrorCode::TransportClosed, _) if self.unsent => Class::Offline,
+            (ErrorCode::TransportClosed | ErrorCode::Disposed, _)
+            | (_, Some(ade_rpc::Error::LineTooLong)) => Class::Cut,
+            (ErrorCode::RpcTimeout, _) | (_, Some(ade_rpc::Error::Unreadable(..))) => {
+                Class::Unanswered
+            }
+            _ => Class::Refused,
+        };
+        Cause { class, error: Arc::new(self.clone()) }
+    }
+
+    pub(crate) fn of_failure(failure: &Failure) -> Self {
+        Self::of(&failure.fault).unsent(failure.is_unsent)
+    }
+
+    pub(crate) fn of(fault: &Fault) -> Self {
+        let given = |cause: &Cause| match cause.error.downcast_ref::<Self>() {
+            Some(ours) => ours.clone().unsent(false),
+            None => Self::refused(cause.to_string()),
+        };
+        let (code, kind) = match fault {
+            Fault::Given(cause) => return given(cause),
+            Fault::TurnInFlight => (ErrorCode::TurnInFlight, ErrorKind::Other),
+            Fault::Offline | Fault::Restarted => (ErrorCode::TransportClosed, ErrorKind::Other),
+            Fault::Draining => (ErrorCode::Disposed, ErrorKind::Other),
+            Fault::OverBudget(..) => (ErrorCode::InvalidOption, ErrorKind::Budget),
+            // `Uncounted` passes, and a host takes the kind `Budget` as final.
+            Fault::Uncounted | Fault::SteerRefused(_) => (ErrorCode::RpcError, ErrorKind::Other),
+            Fault::QueueFull => (ErrorCode::RpcError, ErrorKind::QueueFull),
+            Fault::NoSuchRequest(_) => (ErrorCode::ApprovalNotFound, ErrorKind::Other),
+            Fault::IsQuestion(_) => (ErrorCode::InvalidOption, ErrorKind::Other),
+            Fault::Unstoppable => (ErrorCode::RpcTimeout, ErrorKind::Other),
+            Fault::NewSession => (ErrorCode::ThreadNotFound, ErrorKind::LostSession),
+            Fault::FrozenProvider => (ErrorCode::RpcError, ErrorKind::Frozen),
+            Fault::NotStored => (ErrorCode::RpcError, ErrorKind::NotStored),
+            Fault::MaybeNotStored(cause) => (given(cause).code, ErrorKind::NotStored),
+            Fault::Unfinished
+            | Fault::Switched
+            | Fault::Unanswerable(_)
+            | Fault::NoText
+            | Fault::StuckSubagent => (ErrorCode::RpcError, ErrorKind::FailedTurn),
+        };
+        let error = Self::new(code, fault.to_string()).of_kind(kind);
+        let retryable = error.retryable || matches!(fault, Fault::Uncounted);
+        error.retryable(retryable).unsent(matches!(fault, Fault::TurnInFlight | Fault::Offline))
+    }
+}
+
+/// The client's locks are its only file operations with a time limit.
+fn kind_of(error: &io::Error) -> ErrorKind {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::DiskFull,
+        io::ErrorKind::TimedOut => ErrorKind::Locked,
+        _ => ErrorKind::Disk,
     }
 }

@@ -1,5 +1,6 @@
 //! Hands items to subscribers without ever waiting for one.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt;
@@ -10,7 +11,6 @@ use std::task::{Context, Poll, Waker};
 use ade_protocol::event::Gap;
 use ade_protocol::{Envelope, Event};
 use futures_core::Stream;
-use tokio_util::sync::DropGuard;
 
 use crate::util::lock;
 
@@ -197,15 +197,15 @@ impl<T> Backlog<T> {
 pub struct Subscription<T> {
     backlog: Arc<Mutex<Backlog<T>>>,
     gap_before: fn(&T, u64) -> Option<T>,
-    _source: Option<DropGuard>,
+    _source: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl<T> Subscription<T> {
     inherent_next!(T);
 
-    /// Stops the task that feeds this subscription when it is dropped.
-    pub(crate) fn stopping(self, source: DropGuard) -> Self {
-        Self { _source: Some(source), ..self }
+    /// Keeps what feeds this subscription for as long as it lasts.
+    pub(crate) fn holding(self, source: impl Any + Send + Sync) -> Self {
+        Self { _source: Some(Box::new(source)), ..self }
     }
 }
 

@@ -3,35 +3,31 @@
 //! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
 //! change in any release.
 //!
-//! The layers, from the top: [`Threads`] finds a key's conversation, [`Thread`] and [`Turn`] are
-//! the handles on it, `conversation` keeps its state in step with the runtime's events, and
-//! `client` owns the runtime and the connection.
+//! Each module imports only those after it: `api` has the public handles, `driver` carries out what
+//! a conversation's machine decides, `setup` creates and binds sessions, and `connection` owns the
+//! runtime and the link to it.
 
 #[macro_use]
 mod util;
 
-mod catalog;
-mod client;
-mod conversation;
+mod api;
+mod connection;
+mod driver;
 mod error;
 mod feed;
-mod thread;
-mod threads;
+mod setup;
 
-pub use catalog::{
-    Model, ModelFilter, Models, ProviderStatus, ProviderStatuses, Providers, StatusSource,
-    pick_default_model,
+pub use api::{
+    Ade, AdeBuilder, ChatView, Message, Model, ModelChange, ModelFilter, ModelSelection, Models,
+    OpenOptions, ProviderStatus, ProviderStatuses, Providers, Queue, StatusSource, Thread,
+    ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor, pick_default_model,
 };
-pub use client::{
-    Ade, AdeBuilder, AutoRestart, ClientEvent, ThreadChange, TransportState, UsageLimitPolicy,
-    doctor, resolve_packaged_runtime,
+pub use connection::{
+    AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,
 };
+pub use driver::{Origin, UsageLimitPolicy};
 pub use error::{Error, ErrorKind, Result};
 pub use feed::{MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, Subscription};
-pub use thread::{
-    Capabilities, ChatView, HistoryPage, MAX_MESSAGE_BYTES, Message, ModelChange, ModelSelection,
-    Origin, Queue, Thread, Transcript, Turn, Update, ViewUpdate,
-};
-pub use threads::{
-    MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES, OpenOptions, ThreadSummary, Threads,
+pub use setup::{
+    Capabilities, HistoryPage, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES,
 };

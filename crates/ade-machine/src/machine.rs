@@ -280,10 +280,15 @@ impl Machine {
         self.spend.usage()
     }
 
-    /// The session, and what a later machine needs to go on with it.
-    pub fn ledger(&self) -> (&str, Ledger) {
+    /// The session whose events it takes.
+    pub fn session_id(&self) -> &str {
+        &self.profile.session_id
+    }
+
+    /// What a later machine needs to go on with this session.
+    pub fn ledger(&self) -> Ledger {
         let (usage, unstored) = (self.spend.whole().clone(), self.unstored().to_vec());
-        (&self.profile.session_id, Ledger { usage, queued: self.queue.ids(), unstored })
+        Ledger { usage, queued: self.queue.ids(), unstored }
     }
 
     /// Where the turns end that the runtime could not store.

@@ -47,4 +47,4 @@ pub use resolve::{
     Binary, DownloadProgress, PackagedOptions, PackagedRuntime, Resolver, RuntimeSource,
     resolve_packaged_runtime,
 };
-pub use start::{Acquired, Child, acquire, variables_of, while_stopped};
+pub use start::{Acquired, Child, Running, acquire, variables_of, while_stopped};

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ade_protocol::Cursor;
 use ade_protocol::transcript::UsageFold;
 use sha2::{Digest, Sha256};
 
@@ -19,12 +20,14 @@ pub struct LedgerEntry {
     pub usage: UsageFold,
     /// The ids of the messages that waited in the session's queue at that position.
     pub queued: Vec<String>,
+    /// Where the turns end that the runtime could not store.
+    pub unstored: Vec<Cursor>,
 }
 
 impl LedgerEntry {
     /// An entry for `usage`, counted up to a position in this session.
     pub fn new(session_id: impl Into<String>, usage: UsageFold) -> Self {
-        Self { session_id: session_id.into(), usage, queued: Vec::new() }
+        Self { session_id: session_id.into(), usage, queued: Vec::new(), unstored: Vec::new() }
     }
 
     fn read(document: &Object) -> Option<Self> {
@@ -34,7 +37,10 @@ impl LedgerEntry {
         total.get::<u64>("totalTokens")?;
         let queued =
             document.json("queued").map_or(Some(Vec::new()), |_| document.get("queued"))?;
-        Some(Self { session_id: document.get("sessionId")?, usage: document.get("usage")?, queued })
+        let unstored =
+            document.json("unstored").map_or(Some(Vec::new()), |_| document.get("unstored"))?;
+        let (session_id, usage) = (document.get("sessionId")?, document.get("usage")?);
+        Some(Self { session_id, usage, queued, unstored })
     }
 }
 
@@ -60,6 +66,10 @@ impl Ledger {
         document.set("sessionId", &entry.session_id.as_str().into());
         document.set("usage", &serde_json::to_value(&entry.usage).map_err(Error::invalid)?);
         document.set("queued", &entry.queued.as_slice().into());
+        if !entry.unstored.is_empty() || document.json("unstored").is_some() {
+            let unstored = serde_json::to_value(&entry.unstored).map_err(Error::invalid)?;
+            document.set("unstored", &unstored);
+        }
         disk::create_parent(&path).map_err(Error::io("create", &self.dir))?;
         disk::replace(&path, &document::print(&document)?, &held).map(drop)
     }
@@ -78,7 +88,7 @@ fn load(path: &Path) -> Result<Option<(Object, LedgerEntry)>> {
     let Some((bytes, _)) = disk::read(path)? else { return Ok(None) };
     let document = document::parse(path, &bytes)?;
     let entry = LedgerEntry::read(&document).ok_or_else(|| {
-        Error::damaged(path, "its `sessionId`, `usage` or `queued` cannot be read")
+        Error::damaged(path, "its `sessionId`, `usage`, `queued` or `unstored` cannot be read")
     })?;
     Ok(Some((document, entry)))
 }

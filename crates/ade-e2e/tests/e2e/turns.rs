@@ -4,7 +4,7 @@ use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Cue};
 use ade_sdk::{ErrorCode, Event, MAX_MESSAGE_BYTES, Permissions, StopMode, Turn, TurnStatus};
 use anyhow::Result;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::support::{assert_next_turn_is_clean, held_turn, times_seen, until_idle, warnings};
 
@@ -119,7 +119,7 @@ async fn a_steer_on_its_way_keeps_the_thread_busy(lab: Lab) -> Result<()> {
     control.set_reading(false).await?;
     assert!(thread.steer("late {{hold}}").now_or_never().is_none());
     lab.release().await?;
-    turn.finish().await?;
+    turn.count().await;
 
     let (next, read) = tokio::join!(biased; thread.current_turn(), control.set_reading(true));
     read?;

@@ -121,6 +121,8 @@ pub(crate) struct Snapshot {
     pub(crate) pid: u32,
     /// False for one that has ended and waits to be reaped.
     pub(crate) running: bool,
+    /// Whether a signal has stopped it.
+    pub(crate) stopped: bool,
     /// Seconds since the Unix epoch.
     pub(crate) started: u64,
     pub(crate) arguments: Vec<OsString>,
@@ -137,10 +139,21 @@ impl Snapshot {
         Some(Self {
             pid,
             running: is_running(process),
+            stopped: process.status() == ProcessStatus::Stop,
             started: process.start_time(),
             arguments: process.cmd().to_vec(),
             variables: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
         })
+    }
+
+    pub(crate) fn children(&self) -> Vec<Self> {
+        let Some(system) = system(ProcessesToUpdate::All, basics()) else { return Vec::new() };
+        let is_child = |process: &&sysinfo::Process| {
+            process.parent() == Some(Pid::from_u32(self.pid))
+                && process.start_time() >= self.started
+        };
+        let children = system.processes().values().filter(is_child);
+        children.filter_map(|child| Self::of(child.pid().as_u32())).collect()
     }
 }
 

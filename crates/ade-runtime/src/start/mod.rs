@@ -3,12 +3,14 @@
 mod child;
 mod pidfile;
 mod reclaim;
+mod running;
 
 use std::time::Duration;
 
 use ade_paths::Home;
 pub use child::Child;
 use reclaim::{Holder, Owner};
+pub use running::Running;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 

@@ -8,7 +8,7 @@ use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::Cue;
 use ade_sdk::{Budget, ErrorCode, ErrorKind, StopMode, Thread, Turn, TurnStatus};
 use anyhow::Result;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -99,7 +99,7 @@ async fn cross_the_end_of(turn: Turn, lab: &Lab, thread: &Thread) -> Result<Vec<
     let mut crossing = std::pin::pin!(thread.steer("crossing"));
     assert!(crossing.as_mut().now_or_never().is_none());
     lab.release().await?;
-    turn.finish().await?;
+    turn.count().await;
     lab.script(|script| script.lag(Duration::ZERO)).await?;
     control.set_reading(true).await?;
     assert!(!crossing.await?.queued);

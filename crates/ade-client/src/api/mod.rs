@@ -1,0 +1,20 @@
+//! The public handles. They give commands, and read snapshots.
+
+mod ade;
+mod builder;
+mod catalog;
+pub mod doctor;
+mod thread;
+mod threads;
+
+pub use self::ade::Ade;
+pub use self::builder::AdeBuilder;
+pub use self::catalog::{
+    Model, ModelFilter, Models, ProviderStatus, ProviderStatuses, Providers, StatusSource,
+    pick_default_model,
+};
+pub use self::thread::{
+    ChatView, Message, ModelChange, ModelSelection, Queue, Thread, Transcript, Turn, Update,
+    ViewUpdate,
+};
+pub use self::threads::{OpenOptions, ThreadSummary, Threads};

@@ -1,0 +1,234 @@
+//! What the user says.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ade_confine::Folders;
+use ade_machine::command_metadata;
+use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
+use ade_protocol::config::{Attachment, AttachmentType, Provider};
+use ade_protocol::event::Patch;
+use ade_protocol::literal;
+use semver::Version;
+
+use super::attachments::Places;
+use crate::driver::Conversation;
+use crate::setup::{MAX_MESSAGE_BYTES, check_name};
+use crate::util::blocking;
+use crate::{Error, Result};
+
+/// The first runtime that heeds `hydrate`, and takes an absolute path inside the working directory.
+const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
+
+/// A message: text, attachments, or both. A string converts into one.
+///
+/// Its text is never taken for a command, whatever it begins with, unless it is made by
+/// [`command`](Self::command).
+///
+/// ```no_run
+/// # use ade_client::{Message, Thread};
+/// # async fn example(thread: Thread) -> ade_client::Result<()> {
+/// let message = Message::new("What is wrong here?").attach("screenshot.png");
+/// let reply = thread.send(message).await?.finish().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone, Default, PartialEq)]
+#[must_use]
+pub struct Message {
+    pub(super) text: String,
+    is_command: bool,
+    display_text: Option<String>,
+    attachments: Option<Vec<Attachment>>,
+    reasoning_effort: Patch<String>,
+    /// The files that the text has to name, since the runtime would not, or would open them.
+    file_list: Option<String>,
+}
+
+impl Message {
+    /// A message with this text, which may be empty if a file is attached.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// One of the provider's own commands, such as `/compact`. Never make one of a stranger's text:
+    /// on Codex, `!` and `/shell` run a program outside the sandbox, under any permissions.
+    pub fn command(text: impl Into<String>) -> Self {
+        Self { is_command: true, ..Self::new(text) }
+    }
+
+    /// What the transcript shows in place of the text that the model gets.
+    pub fn display_text(self, text: impl Into<String>) -> Self {
+        Self { display_text: Some(text.into()), ..self }
+    }
+
+    /// Adds a file by its path, which is relative to the thread's working directory, or absolute
+    /// and inside that or an attachment root. An image goes to the model as an image.
+    pub fn attach(mut self, file: impl Into<Attachment>) -> Self {
+        self.attachments.get_or_insert_default().push(file.into());
+        self
+    }
+
+    /// Sets all the files. For [`edit_last`](crate::Thread::edit_last), none removes the old ones.
+    pub fn attachments(self, files: impl IntoIterator<Item = Attachment>) -> Self {
+        Self { attachments: Some(files.into_iter().collect()), ..self }
+    }
+
+    /// The reasoning effort from this message on. `None` is the model's default.
+    pub fn reasoning_effort<'a>(self, effort: impl Into<Option<&'a str>>) -> Self {
+        Self { reasoning_effort: patch(effort.into()), ..self }
+    }
+
+    /// Keeps showing the present text when more is added for the model.
+    pub(super) fn with_hidden_suffix(mut self, suffix: &str) -> Self {
+        self.display_text.get_or_insert_with(|| self.text.clone());
+        self.text.push_str(suffix);
+        self
+    }
+
+    /// The message as this thread's runtime will take it.
+    pub(super) async fn checked(self, conversation: &Arc<Conversation>) -> Result<Self> {
+        self.fitted_to(conversation).await.map_err(|error| error.unsent(true))
+    }
+
+    async fn fitted_to(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
+        self.check_not_empty()?;
+        self.check_size()?;
+        check_name("the reasoning effort", self.reasoning_effort.change().flatten())?;
+        if self.is_command && !literal::is_command(&self.text) {
+            return Err(Error::invalid("a command begins with `/` or `!`; send this as a message"));
+        }
+        if !self.is_command {
+            // A steer into a running turn is judged by what is shown.
+            self.display_text = self.display_text.as_deref().map(literal::escape);
+            self.text = literal::escape(&self.text);
+            self.check_size()?;
+        }
+        let Some(files) = self.attachments.take_if(|files| !files.is_empty()) else {
+            return Ok(self);
+        };
+
+        let is_old = conversation.ready().await?.predates(&ATTACHMENTS_REWORKED);
+        let (home, cwd) = (conversation.client.hub().home.clone(), conversation.thread.cwd());
+        let record = conversation.thread.record();
+        let places = Places {
+            folders: Folders::of(&home, conversation.key()),
+            home,
+            cwd: cwd.clone(),
+            roots: record.attachment_roots.unwrap_or_default(),
+            granted: record
+                .readable_dirs
+                .into_iter()
+                .chain(record.writable_dirs)
+                .flatten()
+                .collect(),
+            needs_relative: is_old,
+        };
+        let mut files = blocking(move || places.prepare(files)).await?;
+
+        // Codex drops a file that an old runtime gives it, and cannot read a newer one's copy.
+        let is_for_codex = |file: &Attachment| {
+            record.provider == Provider::Codex && file.kind == Some(AttachmentType::File)
+        };
+        let is_withheld = |file: &Attachment| is_old && file.hydrate == Some(false);
+        self.file_list = list(files.iter().filter(|it| is_for_codex(it) || is_withheld(it)), &cwd);
+        files.retain(|file| !is_withheld(file));
+        self.attachments = Some(files);
+        if self.file_list.is_some() {
+            self.display_text.get_or_insert_with(|| self.text.clone());
+        }
+        self.check_size().map(|()| self)
+    }
+
+    /// The list goes last, since a slash command must come first.
+    fn with_file_list(mut self) -> Self {
+        match self.file_list.take() {
+            Some(list) => self.with_hidden_suffix(&format!("\n\n{list}")),
+            None => self,
+        }
+    }
+
+    pub(super) fn check_not_empty(&self) -> Result<()> {
+        if self.text.trim().is_empty() && self.attachments.as_ref().is_none_or(Vec::is_empty) {
+            return Err(Error::invalid("the message is empty; give it text or an attachment"));
+        }
+        Ok(())
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let parts = (&self.text, &self.display_text, &self.attachments, &self.file_list);
+        let bytes = match self.text.len() > MAX_MESSAGE_BYTES {
+            true => self.text.len(),
+            false => (serde_json::to_vec(&parts))
+                .map_err(|_| Error::invalid("an attachment's path is not UTF-8; rename the file"))?
+                .len(),
+        };
+        if bytes > MAX_MESSAGE_BYTES {
+            return Err(Error::invalid(format!(
+                "the message has {bytes} bytes and the limit is {MAX_MESSAGE_BYTES}; attach the \
+                 text as a file"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_send(self) -> SendMessage {
+        let message = self.with_file_list();
+        let mut send = SendMessage::new(message.text);
+        send.metadata = message.is_command.then(command_metadata).unwrap_or_default();
+        send.display_text = message.display_text;
+        send.attachments = message.attachments.unwrap_or_default();
+        send.reasoning_effort = message.reasoning_effort;
+        send
+    }
+
+    pub(super) fn into_steer(mut self) -> Steer {
+        // The runtime counts a steer as processed only if what Codex read ends with the shown text.
+        if let Some(list) = self.file_list.filter(|_| !self.is_command) {
+            self.text = format!("{list}\n\n{}", self.text);
+        }
+        let mut steer = Steer::new(self.text);
+        steer.metadata = self.is_command.then(command_metadata).unwrap_or_default();
+        steer.display_text = self.display_text;
+        steer.attachments = self.attachments.unwrap_or_default();
+        steer.reasoning_effort = self.reasoning_effort;
+        steer
+    }
+
+    pub(super) fn into_rerun(self) -> RerunLastTurn {
+        let (message, mut rerun) = (self.with_file_list(), RerunLastTurn::new());
+        rerun.text = Some(message.text);
+        rerun.display_text = message.display_text;
+        rerun.attachments = message.attachments;
+        rerun
+    }
+}
+
+fn list<'a>(files: impl Iterator<Item = &'a Attachment>, cwd: &Path) -> Option<String> {
+    let list: String = files.map(|file| format!("\n- {:?}", cwd.join(&file.path))).collect();
+    (!list.is_empty()).then(|| literal::escape(&format!("Attached context:{list}")))
+}
+
+/// A blank value clears, as none does.
+pub(super) fn patch(value: Option<&str>) -> Patch<String> {
+    let value = value.map(str::trim).filter(|value| !value.is_empty());
+    value.map_or(Patch::Cleared, |value| Patch::Set(value.to_owned()))
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&String> for Message {
+    fn from(text: &String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}

@@ -1,0 +1,219 @@
+//! A thread as the rows of a chat window, kept up to date.
+
+use std::fmt;
+use std::future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use ade_protocol::transcript::{Row, RowChange, RowFold};
+use ade_protocol::{Cursor, Envelope, Event};
+use futures_core::Stream;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use serde::Serialize;
+
+use super::history::{Follower, page};
+use super::{Thread, open_requests};
+use crate::Result;
+use crate::connection::{ClientEvent, ThreadChange};
+use crate::driver::Conversation;
+
+/// How many stored events a view begins with, and how many each step back adds, at least.
+const PAGE_EVENTS: usize = 200;
+
+/// What has happened to the rows of a [`ChatView`].
+///
+/// It serializes as `{"type": "changed", "changes": [...]}` or `{"type": "reloaded"}`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", content = "changes", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum ViewUpdate {
+    /// These changes, in order, turn the rows as they were into the rows as they are.
+    Changed(Vec<RowChange>),
+    /// Any row may differ, as after a retry. Show [`ChatView::rows`] afresh.
+    Reloaded,
+}
+
+/// A thread's newest rows, and a stream of their changes. [`Thread::view`] makes one.
+///
+/// History and live events are joined with no gap or double, and a request that is still open has
+/// its row however old it is. Requests that the client answers for the thread's own tools have
+/// none. It does not keep the runtime alive, and ends after an error.
+#[must_use = "a view is only kept up to date while it is read"]
+pub struct ChatView {
+    conversation: Arc<Conversation>,
+    window: Window,
+    /// Tells of each rewrite. It is apart from the events, of which a slow reader misses some.
+    rewrites: stream::Fuse<BoxStream<'static, ()>>,
+    reloading: Option<BoxFuture<'static, Result<Window>>>,
+}
+
+/// The rows from one point of the transcript on.
+struct Window {
+    fold: RowFold,
+    start: Start,
+    session_id: String,
+    events: stream::Fuse<BoxStream<'static, Result<Envelope>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Start {
+    after: Cursor,
+    /// The first sequence shown, if there are events before it.
+    sequence: Option<u64>,
+}
+
+impl Thread {
+    /// The thread as chat rows: its newest turns, and then every change.
+    pub async fn view(&self) -> Result<ChatView> {
+        let conversation = self.conversation.clone();
+        let rewrites = self.rewrites().fuse();
+        let window = Window::newest(conversation.clone()).await?;
+        let mut view = ChatView { conversation, window, rewrites, reloading: None };
+        // A request may have been answered while the list of open ones was on its way.
+        while view.next().now_or_never().flatten().transpose()?.is_some() {}
+        Ok(view)
+    }
+
+    fn rewrites(&self) -> BoxStream<'static, ()> {
+        let retries = self.conversation.subscribe(|envelope| {
+            matches!(envelope.event(), Event::SessionMetaUpdated(meta) if meta.history_invalidated)
+        });
+        let own_key = self.key().to_owned();
+        let recreates = self.ade.events().filter(move |event| {
+            future::ready(matches!(
+                event,
+                ClientEvent::ThreadLifecycle { key, change: ThreadChange::Recreated } if *key == own_key
+            ))
+        });
+        stream::select(retries.map(drop), recreates.map(drop)).boxed()
+    }
+}
+
+impl Start {
+    /// At least a page back, at a message of the user's, so that no reply is cut in two.
+    async fn before(conversation: &Arc<Conversation>, mut sequence: Option<u64>) -> Result<Self> {
+        let begins_turn = |envelope: &Envelope| match envelope.event() {
+            Event::UserMessage(message) => message.steer_id.is_none(),
+            _ => false,
+        };
+        let mut newer: Option<Envelope> = None;
+        let mut passed = 0;
+        loop {
+            let page = page(conversation, sequence, PAGE_EVENTS * 2).await?;
+            for envelope in page.events.into_iter().rev() {
+                if let (Some(first), Some(after)) = (&newer, envelope.cursor())
+                    && passed >= PAGE_EVENTS
+                    && begins_turn(first)
+                {
+                    return Ok(Self { after, sequence: first.sequence() });
+                }
+                (newer, passed) = (Some(envelope), passed + 1);
+            }
+            sequence = page.next_before_sequence;
+            if sequence.is_none() {
+                return Ok(Self { after: Cursor::START, sequence: None });
+            }
+        }
+    }
+}
+
+impl Window {
+    async fn newest(conversation: Arc<Conversation>) -> Result<Self> {
+        let start = Start::before(&conversation, None).await?;
+        Self::load(&conversation, start).await
+    }
+
+    async fn load(conversation: &Arc<Conversation>, start: Start) -> Result<Self> {
+        let session_id = conversation.thread.session_id();
+        let mut follower = Follower::new(conversation, start.after);
+        let mut fold = RowFold::default();
+        while let Some(envelope) = follower.next_stored().await? {
+            if !conversation.peek(|machine| machine.answers_itself(envelope.event())) {
+                fold.push(&envelope);
+            }
+        }
+        fold.set_pending(open_requests(conversation, true).await?);
+        let events = stream::try_unfold(follower, async |mut follower| {
+            Ok(follower.next().await?.map(|envelope| (envelope, follower)))
+        });
+        Ok(Self { fold, start, session_id, events: events.boxed().fuse() })
+    }
+}
+
+impl ChatView {
+    inherent_next!(Result<ViewUpdate>);
+
+    /// The rows, oldest first, with every update so far applied.
+    pub fn rows(&self) -> &[Row] {
+        self.window.fold.rows()
+    }
+
+    /// Whether there is history before the first row.
+    pub fn has_older(&self) -> bool {
+        self.window.start.sequence.is_some()
+    }
+
+    /// Adds some older turns. Show [`rows`](Self::rows) afresh afterwards.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Thread`]. The view is then as it was, as it is if the future is dropped.
+    pub async fn load_older(&mut self) -> Result<()> {
+        if let Some(sequence) = self.window.start.sequence {
+            let start = Start::before(&self.conversation, Some(sequence)).await?;
+            self.window = Window::load(&self.conversation, start).await?;
+        }
+        Ok(())
+    }
+
+    fn reload(&mut self) {
+        self.reloading = Some(Window::newest(self.conversation.clone()).boxed());
+    }
+
+    fn end(&mut self) {
+        self.rewrites = stream::empty().boxed().fuse();
+        self.window.events = stream::empty().boxed().fuse();
+    }
+}
+
+impl Stream for ChatView {
+    type Item = Result<ViewUpdate>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            while self.rewrites.poll_next_unpin(cx) == Poll::Ready(Some(())) {
+                self.reload();
+            }
+            if let Some(reloading) = &mut self.reloading {
+                let reloaded = ready!(reloading.poll_unpin(cx));
+                self.reloading = None;
+                self.window = reloaded.inspect_err(|_| self.end())?;
+                return Poll::Ready(Some(Ok(ViewUpdate::Reloaded)));
+            }
+            let next = ready!(self.window.events.poll_next_unpin(cx));
+            let Some(envelope) = next.transpose().inspect_err(|_| self.end())? else {
+                return Poll::Ready(None);
+            };
+            if envelope.session_id() != self.window.session_id {
+                self.reload();
+            } else if !self.conversation.peek(|machine| machine.answers_itself(envelope.event())) {
+                let changes = self.window.fold.push(&envelope);
+                if !changes.is_empty() {
+                    return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes))));
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for ChatView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChatView")
+            .field("thread", &self.conversation.key())
+            .field("rows", &self.rows().len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,270 @@
+//! Finds conversations by their keys.
+
+mod options;
+mod summary;
+
+use std::sync::Arc;
+
+use ade_confine::Erasure;
+use ade_machine::Machine;
+use ade_protocol::Cursor;
+use ade_protocol::action::{Action, Archive, Delete, List, Unarchive};
+use ade_protocol::outcome::Verdict;
+use ade_store::{Record, Store};
+use futures_util::future::OptionFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+pub use self::options::OpenOptions;
+pub use self::summary::ThreadSummary;
+use super::{Ade, Thread, Transcript};
+use crate::connection::{ClientEvent, ThreadChange};
+use crate::driver::{self, Client, Opening};
+use crate::setup::{Context, Reader, check_key};
+use crate::util::blocking;
+use crate::{Error, ErrorKind, Result};
+
+/// The runtime lists no more sessions than this, and cannot page.
+const LONGEST_LIST: usize = 500;
+const CALLS_AT_ONCE: usize = 8;
+
+/// The conversations of a home, by key. [`Ade::threads`] makes this handle.
+///
+/// A key is any text of up to [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES). It is trimmed, and case matters.
+///
+/// ```no_run
+/// # use ade_client::{Ade, OpenOptions, Origin};
+/// # use ade_protocol::config::Provider;
+/// # async fn example(ade: Ade) -> ade_client::Result<()> {
+/// let options = OpenOptions::new().model(Provider::Codex, "openai/gpt-5.5");
+/// let thread = ade.threads().open("customer/ana", options).await?;
+/// if thread.origin() == Origin::Recreated {
+///     println!("The earlier conversation was lost.");
+/// }
+/// ade.threads().archive("customer/ana").await?;
+/// # Ok(())
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// Besides those that each call names: `invalid_option` for a blank or overlong key, a
+/// [`DamagedStore`](ErrorKind::DamagedStore), and the errors of the connection.
+///
+/// # Cancel safety
+///
+/// A call that changes something runs to its end even if its future is dropped, so the store and
+/// the runtime never disagree because of it.
+#[derive(Debug, Clone)]
+pub struct Threads(Ade);
+
+impl Threads {
+    pub(crate) fn new(ade: Ade) -> Self {
+        Self(ade)
+    }
+
+    /// Resumes the thread of `key`, or creates it. If the runtime has lost its conversation, an
+    /// empty one is created from what was stored. [`Thread::origin`] tells which happened.
+    ///
+    /// Opening a key that is open already costs one small call, and gives a handle on the same thread.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option` for an option that cannot work, or a new key without a model;
+    /// `unsupported` for one that this runtime cannot give, and for a provider that cannot be
+    /// confined, unless the thread [accepts less](OpenOptions::accept_less).
+    pub async fn open(&self, key: &str, options: OpenOptions) -> Result<Thread> {
+        let home = self.0.home().clone();
+        let OpenOptions { thread, on_request: handler, request_timeout: time_limit } = options;
+        let options = Arc::new(blocking(move || thread.validated(&home)).await?);
+        self.attach(key, Some(Opening { options, handler, time_limit })).await
+    }
+
+    /// Resumes the thread of `key`, and never creates one.
+    ///
+    /// The thread has the tools and the handler that this client last opened it with. After a
+    /// restart of the program it has none, so use [`open`](Self::open) for a thread that needs them.
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found`, of the kind [`LostSession`](ErrorKind::LostSession) if the key is known.
+    pub async fn resume(&self, key: &str) -> Result<Thread> {
+        self.attach(key, None).await
+    }
+
+    async fn attach(&self, key: &str, opening: Option<Opening>) -> Result<Thread> {
+        let Context { hub, catalog, .. } = &**self.0.context();
+        let opened = self.locked(key, async move |client, key| {
+            driver::open(&client, &key, opening.as_ref()).await
+        });
+        let (opened, ()) = tokio::join!(opened, catalog.load_names(hub));
+        let (conversation, origin) = opened?;
+        Ok(Thread::new(self.0.clone(), conversation, origin))
+    }
+
+    /// Every thread in this home, archived ones included, most recently active first.
+    pub async fn list(&self) -> Result<Vec<ThreadSummary>> {
+        let Context { hub, disk, catalog, .. } = &**self.0.context();
+        let list = List::new(true);
+        let (sessions, ()) = tokio::join!(hub.read(None, &list), catalog.load_names(hub));
+        let (sessions, mut keys) = (sessions?, disk.store(Store::keys_by_session).await?);
+        let is_cut_short = sessions.len() >= LONGEST_LIST;
+        let mut rows: Vec<_> = (sessions.into_iter())
+            .map(|session| ThreadSummary::new(catalog, keys.remove(&session.session_id), session))
+            .collect();
+        if is_cut_short {
+            let row = async |(session_id, key): (String, String)| {
+                let session = hub.summary(&session_id).await?;
+                Ok::<_, Error>(
+                    session.map(|session| ThreadSummary::new(catalog, Some(key), session)),
+                )
+            };
+            let rest = stream::iter(keys).map(row).buffer_unordered(CALLS_AT_ONCE);
+            rows.extend(rest.try_collect::<Vec<_>>().await?.into_iter().flatten());
+        }
+        rows.sort_by(|a, b| b.updated_at.cmp(&a.updated_at));
+        Ok(rows)
+    }
+
+    /// One thread's row, or `None` if the key is unknown or the runtime has lost its conversation.
+    pub async fn get(&self, key: &str) -> Result<Option<ThreadSummary>> {
+        let Context { hub, catalog, .. } = &**self.0.context();
+        let Some(record) = self.record(key).await? else { return Ok(None) };
+        let (session, ()) = tokio::join!(hub.summary(&record.session_id), catalog.load_names(hub));
+        Ok(session?.map(|session| ThreadSummary::new(catalog, Some(key.trim().into()), session)))
+    }
+
+    /// The whole transcript of `key`, however long, read a page at a time. Each envelope's
+    /// [`json`](ade_protocol::Envelope::json) is one line of a JSONL export.
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found`.
+    pub async fn export(&self, key: &str) -> Result<Transcript> {
+        let (context, key) = (self.0.context(), key.trim());
+        let id = self.record(key).await?.ok_or_else(|| Error::no_thread(key))?.session_id;
+        context.hub.summary(&id).await?.ok_or_else(|| Error::lost_session(key))?;
+        let unstored = match self.0.client().registry.get(key) {
+            Some(live) => live.peek(|machine| machine.unstored().to_vec()),
+            // A damaged ledger must not keep a transcript from being saved.
+            None => (context.disk.ledger(key, &id).await.map(|ledger| ledger.unstored))
+                .inspect_err(|error| context.hub.report("usage", error))
+                .unwrap_or_default(),
+        };
+        Reader::open(context, &id, Cursor::START, &unstored).await.map(Transcript::of)
+    }
+
+    /// Marks a thread as archived, after interrupting a running turn. Its key and transcript stay.
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found`.
+    pub async fn archive(&self, key: &str) -> Result<()> {
+        self.change(key, Archive::new(), ThreadChange::Archived).await
+    }
+
+    /// Undoes [`archive`](Self::archive).
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found`.
+    pub async fn unarchive(&self, key: &str) -> Result<()> {
+        self.change(key, Unarchive::new(), ThreadChange::Unarchived).await
+    }
+
+    /// Erases a thread, after interrupting a running turn: its key, transcript, usage, attachments
+    /// and own folder, and its providers' sessions. A `cwd` that the host gave stays. The runtime's
+    /// logs and databases are cleared when it next ends or starts.
+    ///
+    /// Handles on it fail with `thread_not_found` from then on, and its streams end.
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found`.
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        self.change(key, Delete::new(), ThreadChange::Deleted).await
+    }
+
+    async fn change<A>(&self, key: &str, action: A, change: ThreadChange) -> Result<()>
+    where
+        A: Action<Output = Verdict> + 'static,
+    {
+        let link = self.0.hub().link().await?;
+        if link.lists::<A>().is_some() {
+            link.require::<A>()?;
+        }
+        if change != ThreadChange::Unarchived {
+            self.stop_turn(key).await?;
+        }
+        self.locked(key, async move |client, key| {
+            let Context { hub, disk, .. } = &*client.context;
+            // A thread that is being bound would take its deleted session for a lost one.
+            let live = client.registry.get(&key);
+            let _turn = OptionFuture::from(live.as_ref().map(|it| it.thread.turn.lock())).await;
+            let record = disk.record(&key).await?.ok_or_else(|| Error::no_thread(&key))?;
+            let link = hub.link().await?;
+            let (its_link, its_key, session_id) =
+                (link.clone(), key.clone(), record.session_id.clone());
+            let take_stock =
+                move || Erasure::of(&its_link.site, &its_key, &session_id).map_err(Error::disk);
+            let erasure = match change {
+                ThreadChange::Deleted => Some(blocking(take_stock).await?),
+                _ => None,
+            };
+            match link.call(Some(&record.session_id), &action).await {
+                Err(error) if !error.is_absence_of(&record.session_id) => return Err(error),
+                Err(_) if change != ThreadChange::Deleted => return Err(Error::lost_session(&key)),
+                Err(_) => {}
+                Ok(verdict) => drop(Error::from_verdict(A::NAME, verdict)?),
+            }
+            if let Some(erasure) = erasure {
+                client.retire(&key, &record.session_id).await;
+                // The key goes last, so that a delete that fails can be repeated.
+                let its_key = key.clone();
+                let erase = move || erasure.carry_out(&link.site, &its_key, record.cwd.as_deref());
+                blocking(move || erase().map_err(Error::disk)).await?;
+                disk.at(&key, Store::remove).await?;
+            }
+            hub.emit(ClientEvent::ThreadLifecycle { key, change });
+            Ok(())
+        })
+        .await
+    }
+
+    /// Lets subscribers see the turn's `done` before the thread changes.
+    async fn stop_turn(&self, key: &str) -> Result<()> {
+        let Some(record) = self.record(key).await? else { return Ok(()) };
+        let (hub, live) = (self.0.hub(), self.0.client().registry.get(key.trim()));
+        let is_busy = live.is_some_and(|live| !live.peek(Machine::is_idle));
+        if !is_busy && !hub.summary(&record.session_id).await?.is_some_and(|s| s.is_running()) {
+            return Ok(());
+        }
+        match async { self.resume(key).await?.interrupt().await }.await {
+            Err(error) if error.kind() != ErrorKind::LostSession => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The record of `key`, once an open that is under way has ended.
+    async fn record(&self, key: &str) -> Result<Option<Record>> {
+        self.locked(key, async |client, key| client.context.disk.record(&key).await).await
+    }
+
+    /// Runs `work` to its end under the key's lock.
+    async fn locked<T, F>(
+        &self,
+        key: &str,
+        work: impl FnOnce(Arc<Client>, String) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send,
+    {
+        let (key, client) = (check_key(key)?.to_owned(), self.0.client().clone());
+        client.hub().check_not_disposed()?;
+        let work = async move {
+            let _key = client.registry.lock(&key).await;
+            work(client, key).await
+        };
+        self.0.hub().uninterrupted(work).await
+    }
+}

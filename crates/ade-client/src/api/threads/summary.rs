@@ -1,0 +1,58 @@
+//! A thread as a list shows it.
+
+use ade_protocol::config::Provider;
+use ade_protocol::session::{SessionStatus, SessionSummary};
+use serde::Serialize;
+
+use crate::api::ModelSelection;
+use crate::setup::CatalogCache;
+use crate::util::not_empty;
+
+/// A thread as a list shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ThreadSummary {
+    /// Its key, or `None` for a session that was not created through a key.
+    pub key: Option<String>,
+    /// The runtime's id for its conversation.
+    pub session_id: String,
+    /// Its provider.
+    pub provider: Provider,
+    /// The provider's name for its model.
+    pub model: String,
+    /// Its title, which may be a placeholder such as `Claude Chat`.
+    pub title: Option<String>,
+    /// Whether a turn is running.
+    pub status: SessionStatus,
+    /// When it was created.
+    pub started_at: String,
+    /// When something last happened.
+    pub last_activity_at: String,
+    /// The same time, under the name that lists sort by.
+    pub updated_at: String,
+    /// Whether it is archived.
+    pub archived: bool,
+    /// Its model in full, if the runtime names one.
+    pub model_selection: Option<ModelSelection>,
+}
+
+impl ThreadSummary {
+    pub(super) fn new(names: &CatalogCache, key: Option<String>, session: SessionSummary) -> Self {
+        let model_id = not_empty(session.model_id.clone());
+        let selection = ModelSelection::new(names, &session.provider, &session.model, model_id);
+        Self {
+            key,
+            archived: session.is_archived(),
+            session_id: session.session_id,
+            provider: session.provider,
+            model: session.model,
+            title: not_empty(session.title),
+            status: session.status,
+            started_at: session.started_at,
+            updated_at: session.last_activity_at.clone(),
+            last_activity_at: session.last_activity_at,
+            model_selection: Some(selection).filter(|selection| !selection.model_id.is_empty()),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Does each piece of work that a machine asks for, and says how it went.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use ade_machine::{Answer, Call, CallId, Cause, Class, Lapse, Message};
+use ade_protocol::Cursor;
+use ade_protocol::action::{
+    Action, Approve, CancelSteer, Interrupt, InterruptWithMode, PendingInputs, RespondToInput,
+};
+use ade_protocol::input::Request;
+use ade_protocol::outcome::StopMode;
+use futures_util::FutureExt;
+
+use super::Conversation;
+use super::effects::Work;
+use crate::connection::Link;
+use crate::setup::{self, Binding, Reader, processes};
+use crate::{Error, Result};
+
+/// The connection that a decision was made for. A call on it never goes out on a later one.
+struct Wire<'a>(&'a Binding, Option<Arc<Link>>);
+
+impl Wire<'_> {
+    async fn call<A: Action>(&self, action: &A) -> Result<A::Output> {
+        let Self(thread, link) = self;
+        let link = link.as_ref().filter(|link| !link.is_closed()).ok_or_else(Error::offline)?;
+        let answer = link.call(Some(&thread.session_id()), action).await;
+        thread.context.hub.take_events(link).await;
+        answer.map_err(|error| thread.explain(error))
+    }
+
+    async fn call_listed<A: Action>(&self, action: &A) -> Result<A::Output> {
+        self.1.as_ref().map(|link| link.require::<A>()).transpose()?;
+        self.call(action).await
+    }
+}
+
+pub(super) async fn perform(
+    on: &Arc<Conversation>,
+    id: CallId,
+    call: Call,
+    link: Option<Arc<Link>>,
+    work: Option<Work>,
+) -> Result<Answer, Cause> {
+    let (thread, hub) = (&on.thread, on.client.hub());
+    let wire = Wire(thread, link);
+    // Boxed each, or every call would take the room of the largest.
+    let answer = match call {
+        Call::Write { message, begins_turn } => {
+            prepare(on, &message, begins_turn).boxed().await?;
+            async move { write(&wire, &message).await }.boxed()
+        }
+        Call::Run(_) => run(on, work).boxed(),
+        Call::Interrupt(mode) => async move { interrupt(&wire, mode).await }.boxed(),
+        Call::CancelSteer(id) => {
+            async move { wire.call(&CancelSteer::new(id)).await.map(|_| Answer::Done) }.boxed()
+        }
+        Call::IsRunning => Box::pin(async {
+            let summary = hub.summary(&thread.session_id()).await?;
+            Ok(summary.is_some_and(|summary| summary.is_running()).into())
+        }),
+        Call::Inspect => Box::pin(async {
+            Ok(processes::find_frozen(thread).await?.map_or(Answer::Done, Answer::Frozen))
+        }),
+        Call::Replace(process) => processes::replace(thread, process).map(done).boxed(),
+        Call::SettleSubagents(ids) => processes::settle_subagents(thread, ids).map(done).boxed(),
+        Call::ListRequests => Box::pin(async {
+            Ok(Answer::Listed(thread.read(&PendingInputs::new()).await?.requests))
+        }),
+        Call::Judge(request) => {
+            Box::pin(async move { setup::judge(thread, &request).await.map(Answer::Decided) })
+        }
+        Call::Consult(request) => consult(on, *request).boxed(),
+        Call::Respond(request, response) => Box::pin(async move {
+            let id = &request.item_id;
+            match request.request_kind.is_question() {
+                true => wire.call_listed(&RespondToInput::new(id, response)).await?,
+                false => wire.call(&Approve::new(id, response)).await?,
+            };
+            Ok(Answer::Done)
+        }),
+        Call::Bind(lapse) => bind(on, lapse).boxed(),
+        Call::Read(after) => read(on, id, after).map(done).boxed(),
+        Call::Flush(sequences, end) => Box::pin(async move {
+            let session_id = thread.session_id();
+            setup::is_stored(&thread.context, &session_id, &sequences, end).await.map(Answer::from)
+        }),
+        Call::Save => on.save().map(done).boxed(),
+    };
+    let panicked = |_| Err(Error::panicked());
+    let answer: Result<Answer> =
+        AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(panicked);
+    answer.map_err(|error| thread.explain(error).to_cause())
+}
+
+fn done(outcome: Result<()>) -> Result<Answer> {
+    outcome.map(|()| Answer::Done)
+}
+
+/// What has to be done between a message's admission and its call. If it fails, nothing was sent.
+async fn prepare(
+    on: &Arc<Conversation>,
+    message: &Message,
+    begins_turn: bool,
+) -> Result<(), Cause> {
+    let thread = &on.thread;
+    let checked =
+        async { thread.context.disk.check_home().and(setup::check_confined(thread, true).await) };
+    let has_looked_again = checked.await.map_err(|error| match error.to_cause() {
+        cause if cause.class == Class::Cut => Cause { class: Class::Offline, ..cause },
+        cause if cause.class == Class::Unanswered => Cause { class: Class::Refused, ..cause },
+        cause => cause,
+    })?;
+    if has_looked_again {
+        on.reconfigure(|_| {});
+    }
+    let shown = match message {
+        Message::Send(send) => send.display_text.as_ref().unwrap_or(&send.text),
+        Message::Steer(steer) => steer.display_text.as_ref().unwrap_or(&steer.text),
+        Message::Rerun(_) => return Ok(()),
+    };
+    if begins_turn {
+        if on.peek(|machine| !machine.unstored().is_empty()) {
+            setup::end_torn_row(&thread.context, &thread.session_id()).await;
+        }
+        setup::name_after(thread, shown).await;
+    }
+    Ok(())
+}
+
+async fn write(wire: &Wire<'_>, message: &Message) -> Result<Answer> {
+    Ok(match message {
+        Message::Send(send) => wire.call(send).await.map(|_| Answer::Done)?,
+        Message::Steer(steer) => Answer::Steered(wire.call(steer).await?),
+        Message::Rerun(rerun) => wire.call(rerun).await?.map_or(Answer::Done, Answer::RolledBack),
+    })
+}
+
+async fn run(on: &Arc<Conversation>, work: Option<Work>) -> Result<Answer> {
+    let has_begun_turn = work.ok_or_else(Error::disposed)?(on.clone()).await;
+    on.reconfigure(|_| {});
+    if let Some(link) = on.client.hub().link_now() {
+        on.client.hub().take_events(&link).await;
+    }
+    has_begun_turn.map(Answer::from)
+}
+
+async fn interrupt(wire: &Wire<'_>, mode: StopMode) -> Result<Answer> {
+    if mode == StopMode::DropQueue {
+        return wire.call(&Interrupt::new()).await.map(Answer::Stopped);
+    }
+    let stopped = wire.call_listed(&InterruptWithMode::new(mode.clone())).await?;
+    if stopped.mode.is_known() && stopped.mode != mode {
+        tracing::warn!("the runtime lacks the stop mode `{mode}`, and used `{}`", stopped.mode);
+    }
+    Ok(Answer::Stopped(stopped))
+}
+
+async fn consult(on: &Arc<Conversation>, request: Request) -> Result<Answer> {
+    let Some(handler) = on.host(|host| host.handler.clone()) else { return Ok(Answer::Done) };
+    Ok(handler.0(on.clone(), request).await.map_or(Answer::Done, Answer::Decided))
+}
+
+async fn bind(on: &Arc<Conversation>, lapse: Lapse) -> Result<Answer> {
+    // A caller waits for an opening, which therefore does not queue behind a recovery.
+    let _place = match lapse {
+        Lapse::Closed => None,
+        _ => on.client.catching_up.acquire().await.ok(),
+    };
+    let _turn = on.thread.turn.lock().await;
+    let options = on.host(|host| match &host.intent {
+        Some(intent) => intent.options.clone(),
+        None => host.may_recreate.then(Arc::default),
+    });
+    let bound = setup::bind(&on.thread, lapse, options.as_deref()).await;
+    let has_recreated = matches!(bound, Ok((_, true)));
+    on.reconfigure(|host| host.intent.iter_mut().for_each(|it| it.has_recreated |= has_recreated));
+    if bound.as_ref().is_err_and(Error::is_no_thread) {
+        on.client.retire(on.key(), &on.thread.session_id()).await;
+    }
+    let (summary, _) = bound?;
+    Ok(Answer::Bound {
+        is_running: summary.is_running(),
+        is_awaiting_input: summary.awaiting_input,
+    })
+}
+
+async fn read(on: &Arc<Conversation>, id: CallId, after: Cursor) -> Result<()> {
+    let mut reader = Reader::open(&on.thread.context, &on.thread.session_id(), after, &[]).await?;
+    while let Some(mut page) = reader.next_page().await? {
+        page.retain(|envelope| !reader.has_seen(envelope));
+        if !on.tell(|machine| machine.stored(id, page)) {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,320 @@
+//! One machine under a mutex, and the way in to it.
+//!
+//! An input, the machine's decision and the start of its effects happen under that one lock, which
+//! is never held across a wait or a callback.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ade_machine::{Attendance, Command, Job, Lapse, Ledger, Machine, Profile, Wait};
+use ade_protocol::config::Permissions;
+use ade_protocol::input::{Request, Response};
+use ade_protocol::{Envelope, Event};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::Client;
+use super::effects::{Outlets, Pending, Replied, Work};
+use super::registry::{Kept, KeptRest};
+use crate::connection::{Link, Reach};
+use crate::setup::{self, Binding, Options};
+use crate::util::lock;
+use crate::{Error, ErrorKind, Result, Subscription};
+
+type Decide =
+    dyn Fn(Arc<Conversation>, Request) -> BoxFuture<'static, Option<Response>> + Send + Sync;
+
+/// The host's function that decides requests.
+#[derive(Clone)]
+pub(crate) struct Handler(pub(crate) Arc<Decide>);
+
+/// An `open` or a `resume` that is under way.
+pub(super) struct Intent {
+    pub(super) options: Option<Arc<Options>>,
+    pub(super) has_recreated: bool,
+}
+
+/// What the host has said of a thread that is not stored.
+#[derive(Default)]
+pub(super) struct Host {
+    pub(super) handler: Option<Handler>,
+    /// How many different handlers there have been.
+    handlers: u64,
+    pub(super) time_limit: Option<Duration>,
+    /// Whether the thread was opened, and not only resumed, so that a lost session is made anew.
+    pub(super) may_recreate: bool,
+    pub(super) intent: Option<Intent>,
+}
+
+impl Host {
+    pub(super) fn replace_handler(&mut self, new: Handler) -> Option<Handler> {
+        let is_same = self.handler.as_ref().is_some_and(|old| Arc::ptr_eq(&old.0, &new.0));
+        self.handlers += u64::from(!is_same);
+        self.handler.replace(new)
+    }
+
+    fn profile(&self, facts: &setup::Facts) -> Profile {
+        let record = &facts.record;
+        let approval_limit = match &record.permissions {
+            Some(Permissions::Policy(policy)) => policy.approval_timeout_ms,
+            _ => None,
+        };
+        let attendance = Attendance {
+            is_own: Some(setup::own_requests(facts)),
+            handler: self.handler.as_ref().map(|_| self.handlers),
+            time_limit: self.time_limit,
+            approval_limit: approval_limit.map(Duration::from_millis),
+            is_changing: self.intent.is_some(),
+        };
+        let (session_id, provider) = (record.session_id.clone(), record.provider.clone());
+        Profile { session_id, provider, budget: record.budget, attendance }
+    }
+}
+
+struct State {
+    machine: Machine,
+    outlets: Outlets,
+    host: Host,
+}
+
+pub(crate) struct Conversation {
+    pub(crate) client: Arc<Client>,
+    pub(crate) thread: Binding,
+    pub(crate) page_hint: setup::PageHint,
+    /// What the ledger holds. Its lock keeps saves in order.
+    pub(super) saved: tokio::sync::Mutex<(String, Ledger)>,
+    /// The machine's time counts from here.
+    pub(super) born: Instant,
+    state: Mutex<State>,
+}
+
+impl Conversation {
+    pub(super) fn new(
+        client: &Arc<Client>,
+        thread: Binding,
+        ledger: Ledger,
+        lapse: Option<Lapse>,
+        intent: Option<Intent>,
+    ) -> Arc<Self> {
+        let (mut host, mut facts) = (Host { intent, ..Host::default() }, thread.facts());
+        if let Some(Kept { handler, rest }) = client.registry.kept(&thread.key) {
+            let KeptRest { time_limit, tools, servers } = *rest.unwrap_or_default();
+            (host.handler, host.time_limit) = (handler, time_limit);
+            (facts.tools, facts.may_have_run) = (tools, true);
+            facts.servers = facts.servers.take().or(servers);
+        }
+        let (profile, seed) = (host.profile(&facts), RandomState::new().hash_one(()));
+        drop(facts);
+        let saved = tokio::sync::Mutex::new((profile.session_id.clone(), ledger.clone()));
+        let mut machine = Machine::new(profile, ledger, seed);
+        lapse.into_iter().for_each(|lapse| machine.fall_behind(lapse));
+        let state = Mutex::new(State { machine, outlets: Outlets::default(), host });
+        let (client, page_hint, born) = (client.clone(), <_>::default(), Instant::now());
+        Arc::new(Self { client, thread, page_hint, saved, born, state })
+    }
+
+    pub(crate) fn key(&self) -> &str {
+        &self.thread.key
+    }
+
+    /// Gives the machine the time, the link and an input, and carries out what it decides.
+    fn step<T>(self: &Arc<Self>, input: impl FnOnce(&mut State) -> T) -> T {
+        let (hub, mut state) = (self.client.hub(), lock(&self.state));
+        let reach = hub.reach();
+        state.machine.set_time(self.born.elapsed());
+        state.machine.set_link(match &reach {
+            Reach::Up(link) => ade_machine::Link::Up(link.features),
+            Reach::Recovering => ade_machine::Link::Recovering,
+            Reach::Down(error) => ade_machine::Link::Down(error.to_cause()),
+        });
+        if hub.is_draining() {
+            state.machine.drain();
+        }
+        let result = input(&mut state);
+        let State { machine, outlets, .. } = &mut *state;
+        machine.advance();
+        outlets.carry_out(self, machine, reach.link());
+        result
+    }
+
+    pub(super) fn tell<T>(self: &Arc<Self>, input: impl FnOnce(&mut Machine) -> T) -> T {
+        self.step(|state| input(&mut state.machine))
+    }
+
+    pub(super) fn tell_both<T>(
+        self: &Arc<Self>,
+        it: impl FnOnce(&mut Machine, &mut Outlets) -> T,
+    ) -> T {
+        self.step(|state| it(&mut state.machine, &mut state.outlets))
+    }
+
+    pub(crate) fn peek<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
+        look(&lock(&self.state).machine)
+    }
+
+    pub(super) fn host<T>(&self, use_it: impl FnOnce(&mut Host) -> T) -> T {
+        use_it(&mut lock(&self.state).host)
+    }
+
+    pub(super) fn receive(self: &Arc<Self>, events: Vec<Envelope>) {
+        self.thread.facts().may_have_run = true;
+        self.tell(|machine| events.into_iter().for_each(|envelope| machine.event(envelope)));
+    }
+
+    /// Tells the machine and the registry what `change`, and any setup before it, has changed.
+    pub(super) fn reconfigure<T>(self: &Arc<Self>, change: impl FnOnce(&mut Host) -> T) -> T {
+        let Client { registry, usage_limits, .. } = &*self.client;
+        let (result, _replaced, limit) = self.step(|State { machine, host, .. }| {
+            let (result, mut facts) = (change(host), self.thread.facts());
+            let (profile, session_id) = (host.profile(&facts), &facts.record.session_id);
+            if machine.session_id() != session_id {
+                registry.follow(machine.session_id(), session_id);
+            }
+            let servers = facts.servers.clone().filter(|servers| !servers.is_empty());
+            let rest =
+                KeptRest { time_limit: host.time_limit, tools: facts.tools.clone(), servers };
+            let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
+            let kept = Kept { handler: host.handler.clone(), rest };
+            let has_duty = profile.budget.is_some() || usage_limits.fails_over();
+            let is_kept = has_duty || kept.handler.is_some() || kept.rest.is_some();
+            let replaced = (is_kept && machine.closed().is_none())
+                .then(|| registry.keep(self.key(), session_id, kept));
+            machine.configure(profile);
+            (result, replaced, facts.usage_limit.take())
+        });
+        if let Some(limit) = limit {
+            let (owner, session_id) = ((Some(self.key()), Some(self)), self.thread.session_id());
+            usage_limits.note(self.client.hub(), owner, &session_id, limit.as_deref());
+        }
+        result
+    }
+
+    /// Ends the thread's turns, calls and streams. Later calls fail with `why`.
+    pub(super) fn close(self: &Arc<Self>, why: &Error) {
+        // A handler may own a handle, whose drop must not run under the lock.
+        let _handler = self.step(|state| {
+            state.machine.close(why.to_cause().into());
+            state.host.handler.take()
+        });
+    }
+
+    /// Writes the ledger, unless it is there already.
+    pub(super) async fn save(&self) -> Result<()> {
+        let mut saved = self.saved.lock().await;
+        let (now, is_deleted) = self.peek(|machine| {
+            let is_deleted = machine.closed().is_some_and(|why| Error::of(why).is_no_thread());
+            ((machine.session_id().to_owned(), machine.ledger()), is_deleted)
+        });
+        if !is_deleted && *saved != now {
+            self.client.context.disk.save_ledger(self.key(), &now.0, now.1.clone()).await?;
+            *saved = now;
+        }
+        Ok(())
+    }
+
+    /// Gives the command at once. Dropping the future abandons it.
+    pub(crate) fn command(self: &Arc<Self>, command: Command) -> Pending {
+        self.give(command, None)
+    }
+
+    fn give(self: &Arc<Self>, command: Command, work: Option<Work>) -> Pending {
+        self.tell_both(|machine, outlets| {
+            let (ticket, pending) = outlets.expect(self, work);
+            machine.command(ticket, command);
+            pending
+        })
+    }
+
+    /// Runs `work` at its turn in the line of messages, and to its end. With its result, it says
+    /// whether it has begun a turn.
+    pub(crate) async fn job<T, F>(
+        self: &Arc<Self>,
+        job: Job,
+        work: impl FnOnce(Arc<Self>) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<(T, bool)>> + Send + 'static,
+    {
+        let (give, given) = oneshot::channel();
+        let work = move |this: Arc<Self>| {
+            async move {
+                if job.spends {
+                    setup::check_confined(&this.thread, true).await?;
+                }
+                let (value, has_begun_turn) = work(this).await?;
+                // Its caller may have gone.
+                give.send(value).ok();
+                Ok(has_begun_turn)
+            }
+            .boxed()
+        };
+        self.give(Command::Job(job), Some(Box::new(work))).await?;
+        given.await.map_err(|_| Error::disposed())
+    }
+
+    /// The connection, once the thread is bound to its session and has missed nothing.
+    pub(crate) async fn ready(self: &Arc<Self>) -> Result<Arc<Link>> {
+        let hub = self.client.hub();
+        let is_in_step = self.peek(|machine| !machine.is_behind() && machine.closed().is_none());
+        if let Some(link) = hub.link_now().filter(|_| is_in_step) {
+            return Ok(link);
+        }
+        self.wait(Wait::InStep).await?;
+        hub.link().await
+    }
+
+    pub(crate) async fn wait(self: &Arc<Self>, wait: Wait) -> Result<Replied> {
+        self.command(Command::Wait(wait)).await
+    }
+
+    /// Runs `work` once the thread is in step. It may not change the thread's settings.
+    pub(crate) async fn when_ready<T>(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.ready().await?;
+        work.await.map_err(|error| self.thread.explain(error)).inspect_err(|error| {
+            if error.kind() == ErrorKind::LostSession {
+                self.tell(Machine::doubt);
+            }
+        })
+    }
+
+    /// Runs `work`, which changes the thread's settings, to its end even if the caller goes.
+    pub(crate) async fn change<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) -> F) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.peek(|machine| machine.closed().map(Error::of)).map_or(Ok(()), Err)?;
+        let (this, work) = (self.clone(), work(self.clone()));
+        let changing = async move {
+            let outcome = work.await;
+            this.reconfigure(|_| {});
+            outcome
+        };
+        self.client.hub().uninterrupted(changing).await
+    }
+
+    /// The events from now on that `wants` picks. They keep the thread live, but not the runtime.
+    pub(crate) fn subscribe(
+        self: &Arc<Self>,
+        wants: fn(&Envelope) -> bool,
+    ) -> Subscription<Envelope> {
+        lock(&self.state).outlets.feed.subscribe(wants).holding(self.clone())
+    }
+
+    /// Gives subscribers an event of the client's own.
+    pub(crate) fn announce(self: &Arc<Self>, event: Event) {
+        self.tell_both(|machine, outlets| outlets.announce(machine, event, &[]));
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        self.client.registry.remove(self, lock(&self.state).machine.session_id());
+    }
+}

@@ -1,0 +1,75 @@
+//! Words a failed turn as an error.
+
+use ade_protocol::ErrorCode;
+use ade_protocol::event::ErrorCategory;
+use ade_protocol::transcript::Reply;
+use serde_json::Value;
+
+use crate::{Error, ErrorKind};
+
+pub(super) fn failure(reply: &Reply) -> Error {
+    // Claude reports some failures as the reply's text, with no error event.
+    let cause = reply.error.as_ref().map_or(reply.text.as_str(), |error| &error.message).trim();
+    let plain = without_json_body(cause);
+    let cause = plain.as_deref().unwrap_or(cause);
+    let cause = match cause.char_indices().nth(500) {
+        Some((end, _)) if reply.error.is_none() => &cause[..end],
+        _ if cause.is_empty() => "the provider gave no reason",
+        _ => cause,
+    };
+    let info = reply.error.as_ref().and_then(|error| error.error_info.as_ref());
+    let needs_repair = info.is_some_and(|info| {
+        info.agent_cli.is_some()
+            || matches!(info.category, ErrorCategory::Auth | ErrorCategory::Budget)
+    });
+    let remedy = match info.and_then(|info| info.agent_cli.as_ref()) {
+        Some(program) if program.category.as_str() == "missing" => {
+            format!("install {} with `{}`", program.display_name, program.install_command)
+        }
+        Some(program) => format!("sign in with `{}`", program.auth_command),
+        None => "fix that, or send the message again".to_owned(),
+    };
+    let message = format!("the turn failed: {}; {remedy}", cause.trim_end_matches('.'));
+    let error = Error::new(ErrorCode::RpcError, message);
+    match info.is_some_and(|info| info.code.as_deref() == Some("disk_full")) {
+        true => error.of_kind(ErrorKind::DiskFull),
+        false => error.of_kind(ErrorKind::FailedTurn).retryable(!needs_repair),
+    }
+}
+
+/// `text` with the model server's JSON error body, which providers pass on raw, cut to its message.
+fn without_json_body(text: &str) -> Option<String> {
+    let (before, rest) = text.split_at(text.find('{')?);
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+    let body = values.next()?.ok()?;
+    let after = rest.get(values.byte_offset()..)?;
+    let places = ["/error/message", "/message", "/detail", "/error"];
+    let mut messages = places.into_iter().filter_map(|place| body.pointer(place)?.as_str());
+    let message = messages.find(|message| !message.trim().is_empty())?.trim();
+    // OpenCode gives the message, and then the body.
+    Some(match before.contains(message) {
+        true => format!("{}{after}", before.trim_end()),
+        false => format!("{before}{message}{after}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_json_body_gives_way_to_its_message() {
+        let body = r#"{"error":{"message":"too long","type":"invalid_request_error"}}"#;
+        for (raw, plain) in [
+            (body.to_owned(), "too long"),
+            (format!("too long {body}"), "too long"),
+            (format!("status 400: {body}, request 7"), "status 400: too long, request 7"),
+            (r#"{"detail": "no such model"}"#.to_owned(), "no such model"),
+        ] {
+            assert_eq!(without_json_body(&raw).as_deref(), Some(plain));
+        }
+        for raw in ["no body", "a {brace}", r#"{"error": {"code": 7}}"#, r#"{"message": " "}"#] {
+            assert_eq!(without_json_body(raw), None);
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Holds each conversation's machine under a mutex, and carries out what it decides. Nothing else
+//! spawns a task or sets a timer for a conversation.
+
+mod calls;
+mod client;
+mod conversation;
+mod effects;
+mod failure;
+mod opening;
+mod registry;
+mod slot;
+mod usage_limits;
+
+pub(crate) use self::client::{Client, Keeper};
+pub(crate) use self::conversation::{Conversation, Handler};
+pub(crate) use self::effects::Replied;
+pub use self::opening::Origin;
+pub(crate) use self::opening::{Opening, open};
+pub(crate) use self::slot::{Begun, Placed, Slot};
+pub use self::usage_limits::UsageLimitPolicy;
+pub(crate) use self::usage_limits::continue_on_alternate;

@@ -1,0 +1,109 @@
+//! Tells the host of providers' usage limits, and fails over if it was asked to.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use ade_machine::{Job, WhenBusy};
+use ade_protocol::action::{Action, ContinueOnAlternate};
+use ade_protocol::outcome::Verdict;
+use ade_protocol::session::{UsageLimit, UsageLimitState};
+
+use super::Conversation;
+use crate::connection::{ClientEvent, Hub};
+use crate::util::lock;
+use crate::{Error, Result};
+
+/// What the client does when a provider's usage limit stops a turn. It always emits
+/// [`ClientEvent::UsageLimit`](crate::ClientEvent::UsageLimit).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UsageLimitPolicy {
+    /// Nothing more. The runtime goes on by itself when the limit is lifted.
+    #[default]
+    Wait,
+    /// Calls [`Thread::continue_on_alternate`](crate::Thread::continue_on_alternate), once for each
+    /// stopped turn, if the runtime names another account.
+    Failover,
+}
+
+pub(super) struct UsageLimits {
+    policy: UsageLimitPolicy,
+    by_session: Mutex<HashMap<String, Known>>,
+}
+
+#[derive(Default)]
+struct Known {
+    limit: Option<UsageLimit>,
+    /// The turn that was last failed over. It outlasts its limit, which a failed attempt sets again.
+    failed_over: Option<Option<String>>,
+}
+
+/// The part of a limit whose change is news.
+fn gist(limit: &UsageLimit) -> impl PartialEq {
+    let alternate = limit.alternate_account.as_ref().map(|account| &account.instance_id);
+    (&limit.state, &limit.turn_id, alternate)
+}
+
+/// Goes on under another account, in a session that the runtime makes for it.
+pub(crate) async fn continue_on_alternate(conversation: &Arc<Conversation>) -> Result<Verdict> {
+    let job = Job { when_busy: WhenBusy::Proceed, spends: true, begins_turn: false };
+    let work = async |it: Arc<Conversation>| {
+        let verdict = it.thread.call_listed(&ContinueOnAlternate::new()).await?;
+        Ok((Error::from_verdict(ContinueOnAlternate::NAME, verdict)?, false))
+    };
+    conversation.job(job, work).await
+}
+
+impl UsageLimits {
+    pub(super) fn new(policy: UsageLimitPolicy) -> Self {
+        Self { policy, by_session: Mutex::default() }
+    }
+
+    pub(super) fn fails_over(&self) -> bool {
+        self.policy == UsageLimitPolicy::Failover
+    }
+
+    /// Takes a session's limit as an event or a summary gives it. `None` means that it has none.
+    pub(super) fn note(
+        &self,
+        hub: &Hub,
+        (key, live): (Option<&str>, Option<&Arc<Conversation>>),
+        session_id: &str,
+        limit: Option<&UsageLimit>,
+    ) {
+        let mut limits = lock(&self.by_session);
+        let mut known = limits.remove(session_id).unwrap_or_default();
+        let before = std::mem::replace(&mut known.limit, limit.cloned());
+        // Another client's sessions are that client's to move.
+        let fails_over = limit.is_some_and(|limit| {
+            live.is_some()
+                && self.calls_for_failover(limit)
+                && known.failed_over.replace(limit.turn_id.clone()).as_ref() != Some(&limit.turn_id)
+        });
+        if known.limit.is_some() || known.failed_over.is_some() {
+            limits.insert(session_id.to_owned(), known);
+        }
+        drop(limits);
+
+        if before.as_ref().map(gist) != limit.map(gist)
+            && let Some(UsageLimit { provider, .. }) = limit.cloned().or(before)
+        {
+            let (key, session_id) = (key.map(str::to_owned), session_id.to_owned());
+            let status = limit.cloned().map(Box::new);
+            hub.emit(ClientEvent::UsageLimit { key, session_id, provider, status });
+        }
+        if let Some(conversation) = live.filter(|_| fails_over).cloned() {
+            hub.spawn(async move {
+                if let Err(error) = continue_on_alternate(&conversation).await {
+                    conversation.client.hub().report("usageLimit.failover", &error);
+                }
+            });
+        }
+    }
+
+    fn calls_for_failover(&self, limit: &UsageLimit) -> bool {
+        self.fails_over()
+            && limit.alternate_account.is_some()
+            && !matches!(limit.state, UsageLimitState::Resuming | UsageLimitState::OptedOut)
+    }
+}

@@ -1,0 +1,272 @@
+//! Ties a key to its session: the first time, and again whenever that is in doubt.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use ade_machine::Lapse;
+use ade_protocol::ErrorCode;
+use ade_protocol::action::{Action, GetSummary};
+use ade_protocol::config::{McpServers, Provider};
+use ade_protocol::session::{SessionSummary, UsageLimit};
+use ade_store::Record;
+
+use super::confinement::{Confinement, check_confined, confine_anew, confine_or_report};
+use super::create::{Created, create};
+use super::servers::{replace_servers, restore_headers};
+use super::settings::replace_attachment_roots;
+use super::title::is_untitled;
+use super::{Capabilities, Context, Options};
+use crate::util::{lock, not_empty};
+use crate::{ClientEvent, Error, Result, ThreadChange};
+
+/// What the store and the runtime have said of a thread.
+pub(crate) struct Facts {
+    pub(crate) record: Record,
+    /// The provider's own name for the model, as the runtime last gave it.
+    pub(crate) model: String,
+    pub(crate) capabilities: Capabilities,
+    /// The MCP servers as the runtime was last given them, header values included.
+    pub(crate) servers: Option<McpServers>,
+    /// The names of the host's own tools.
+    pub(crate) tools: Vec<String>,
+    /// What the last summary said of a usage limit, until that has been passed on.
+    pub(crate) usage_limit: Option<Option<Box<UsageLimit>>>,
+    /// Whether its provider may have started, as far as this client knows.
+    pub(crate) may_have_run: bool,
+    pub(super) confinement: Option<Confinement>,
+}
+
+/// A key, and the session that it stands for.
+pub(crate) struct Binding {
+    pub(crate) context: Arc<Context>,
+    pub(crate) key: String,
+    /// Held while the thread is bound, is given servers or is deleted.
+    pub(crate) turn: tokio::sync::Mutex<()>,
+    facts: Mutex<Facts>,
+    /// Held from reading or writing the stored record until the facts have it too.
+    recording: tokio::sync::Mutex<()>,
+}
+
+impl Binding {
+    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
+        lock(&self.facts)
+    }
+
+    pub(crate) fn record(&self) -> Record {
+        self.facts().record.clone()
+    }
+
+    pub(crate) fn session_id(&self) -> String {
+        self.facts().record.session_id.clone()
+    }
+
+    /// The thread's working directory.
+    pub(crate) fn cwd(&self) -> PathBuf {
+        let facts = self.facts();
+        let found = facts.confinement.as_ref().map(|it| it.reach.cwd().to_owned());
+        found.or(facts.record.cwd.clone()).unwrap_or_else(|| self.context.hub.home.workspaces_dir())
+    }
+
+    /// Calls an action on the session.
+    pub(crate) async fn call<A: Action>(&self, action: &A) -> Result<A::Output> {
+        let link = self.context.hub.link().await?;
+        link.call(Some(&self.session_id()), action).await.map_err(|error| self.explain(error))
+    }
+
+    /// The same for an action that not every runtime has.
+    pub(crate) async fn call_listed<A: Action>(&self, action: &A) -> Result<A::Output> {
+        self.context.hub.link().await?.require::<A>()?;
+        self.call(action).await
+    }
+
+    /// The same for an action that changes nothing, and so outlives a cut connection.
+    pub(crate) async fn read<A: Action>(&self, action: &A) -> Result<A::Output> {
+        let answer = self.context.hub.read(Some(&self.session_id()), action).await;
+        answer.map_err(|error| self.explain(error))
+    }
+
+    /// Words the runtime's refusal as the loss of the session, if it is that.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match error.is_absence_of(&self.session_id()) {
+            true => Error::lost_session(&self.key).caused_by(error),
+            false => error,
+        }
+    }
+
+    /// Changes the thread's record, in the store first.
+    pub(crate) async fn amend(
+        &self,
+        change: impl Fn(&mut Record) + Clone + Send + 'static,
+    ) -> Result<()> {
+        let (its_change, _turn) = (change.clone(), self.recording.lock().await);
+        let stored = self.context.disk.at(&self.key, |store, key| store.update(key, its_change));
+        stored.await?.ok_or_else(|| Error::no_thread(&self.key))?;
+        change(&mut self.facts().record);
+        Ok(())
+    }
+
+    /// Takes over what the runtime says of the session, which wins over the record.
+    fn take_summary(&self, summary: &SessionSummary) {
+        let mut facts = self.facts();
+        let record = &mut facts.record;
+        record.title = not_empty(summary.title.clone()).or(record.title.take());
+        if !summary.provider.as_str().is_empty() && !summary.model.is_empty() {
+            let model_id = not_empty(summary.model_id.clone());
+            if summary.provider != record.provider || model_id != record.model_id {
+                (record.provider, record.model) = (summary.provider.clone(), summary.model.clone());
+                record.model_id = model_id;
+            }
+        }
+        facts.model = summary.model.clone();
+        facts.usage_limit = Some(summary.usage_limit_resume.clone().map(Box::new));
+        facts.capabilities = Capabilities::of(summary, &facts.record);
+    }
+
+    pub(super) async fn refresh_summary(&self) -> Result<SessionSummary> {
+        self.read(&GetSummary::new()).await.inspect(|summary| self.take_summary(summary))
+    }
+
+    /// Stores the title and the model, if they are no longer those of `stored`.
+    pub(super) async fn store_summary(&self, stored: &Record) -> Result<()> {
+        let part =
+            |r: &Record| (r.title.clone(), r.provider.clone(), r.model.clone(), r.model_id.clone());
+        let now = part(&self.facts().record);
+        if now == part(stored) {
+            return Ok(());
+        }
+        self.amend(move |r| (r.title, r.provider, r.model, r.model_id) = now.clone()).await
+    }
+
+    async fn take_new_session(&self, summary: &SessionSummary, servers: McpServers) {
+        self.facts().servers = Some(servers);
+        self.take_summary(summary);
+        confine_or_report(self, summary).await;
+    }
+}
+
+/// The binding of a stored key, which has yet to be [bound](bind), or with `options` that of a new
+/// one. It also says whether the session is new.
+pub(crate) async fn load(
+    context: &Arc<Context>,
+    key: &str,
+    options: Option<&Options>,
+) -> Result<(Binding, bool)> {
+    let Created { record, ours } = match (context.disk.record(key).await?, options) {
+        (Some(record), _) => Created { record, ours: None },
+        (None, None) => return Err(Error::no_thread(key)),
+        (None, Some(options)) => {
+            let draft = Record::new("", Provider::default(), "");
+            create(context, key, draft, options, &McpServers::new()).await?
+        }
+    };
+    let facts = Facts {
+        model: record.model.clone(),
+        record,
+        capabilities: Capabilities::default(),
+        servers: None,
+        tools: Vec::new(),
+        usage_limit: None,
+        may_have_run: false,
+        confinement: None,
+    };
+    let (context, key, facts) = (context.clone(), key.to_owned(), Mutex::new(facts));
+    let thread = Binding { context, key, facts, turn: <_>::default(), recording: <_>::default() };
+    let Some((summary, servers)) = ours else { return Ok((thread, false)) };
+    thread.take_new_session(&summary, servers).await;
+    Ok((thread, true))
+}
+
+/// Checks the thread against the store and the runtime. With `options`, a lost session is created
+/// again. Returns the session's summary, and whether it was. The caller holds the thread's turn.
+pub(crate) async fn bind(
+    thread: &Binding,
+    lapse: Lapse,
+    options: Option<&Options>,
+) -> Result<(SessionSummary, bool)> {
+    let Binding { context, key, .. } = thread;
+    loop {
+        // Another process may have changed, deleted or recreated it.
+        let recording = thread.recording.lock().await;
+        let record = context.disk.record(key).await?.ok_or_else(|| Error::no_thread(key))?;
+        thread.facts().record = record.clone();
+        drop(recording);
+        if let Some(summary) = context.hub.summary(&record.session_id).await? {
+            thread.take_summary(&summary);
+            thread.store_summary(&record).await?;
+            confine_or_report(thread, &summary).await;
+            if lapse > Lapse::Gap {
+                match restore_headers(thread, options).await {
+                    Err(cut) if cut.is_cut() => return Err(cut),
+                    Err(error) => context.hub.report("mcpServers", &error),
+                    Ok(()) => {}
+                }
+            }
+            return Ok((summary, false));
+        }
+        let options = options.ok_or_else(|| Error::lost_session(key))?;
+        if let Some(summary) = recreate(thread, record, options).await? {
+            return Ok((summary, true));
+        }
+    }
+}
+
+/// `None` if another process has done it first.
+async fn recreate(
+    thread: &Binding,
+    mut record: Record,
+    options: &Options,
+) -> Result<Option<SessionSummary>> {
+    let Binding { context, key, .. } = thread;
+    // Sent as a title, the runtime's placeholder would keep it from naming the thread.
+    if is_untitled(&record) {
+        record.title = None;
+    }
+    let earlier = thread.facts().servers.clone().unwrap_or_default();
+    let created = create(context, key, record, options, &earlier).await?;
+    let Some((summary, servers)) = created.ours else { return Ok(None) };
+    tracing::warn!(key, "the runtime had lost this thread; it begins again, empty");
+    options.warn_of_ignored(key, &created.record);
+    thread.facts().record = created.record;
+    thread.take_new_session(&summary, servers).await;
+    let (key, change) = (key.clone(), ThreadChange::Recreated);
+    context.hub.emit(ClientEvent::ThreadLifecycle { key, change });
+    Ok(Some(summary))
+}
+
+/// Applies the options that count for a thread that exists, and the tools of any.
+pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
+    let (key, _turn) = (&thread.key, thread.turn.lock().await);
+    if is_resumed {
+        let record = thread.record();
+        let mut filled = record.clone();
+        options.fill_reach(&mut filled);
+        if filled != record {
+            let options = options.clone();
+            thread.amend(move |record| options.fill_reach(record)).await?;
+            confine_anew(thread).await?;
+        }
+        options.warn_of_ignored(key, &filled);
+        if let (None, budget @ Some(_)) = (record.budget, options.budget) {
+            thread.amend(move |record| record.budget = budget).await?;
+        }
+        if let Some(roots) = &options.refresh_attachment_roots {
+            replace_attachment_roots(thread, roots).await?;
+        }
+        if let Some(servers) = &options.refresh_mcp_servers {
+            // A thread that runs a turn must still open, if only to be interrupted.
+            let is_not_now = [ErrorCode::Unsupported, ErrorCode::TurnInFlight];
+            match replace_servers(thread, servers.clone()).await {
+                Err(error) if is_not_now.contains(&error.code()) => {
+                    tracing::warn!(key, "`refresh_mcp_servers` is ignored: {error}");
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+    check_confined(thread, false).await?;
+    #[cfg(feature = "tools")]
+    if !options.tools.is_empty() {
+        super::tools::serve_tools(thread, &options.tools).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Creates a session from a record, for a new key and for one whose session was lost alike.
+
+use ade_protocol::action::{Create, ModelCatalog};
+use ade_protocol::catalog::CatalogMode;
+use ade_protocol::config::{Fallback, McpServers, PermissionPolicy, Permissions, Provider};
+use ade_protocol::session::SessionSummary;
+use ade_protocol::{ErrorCode, action};
+use ade_store::{Record, Store};
+
+use super::draft::Draft;
+use super::servers::{lend_headers, note_servers, recorded, tool_token, with_headers};
+use super::validate::with_denials_spelt_out;
+use super::{Capabilities, Context, Options, TOOL_SERVER};
+use crate::util::{blocking, not_empty};
+use crate::{Error, Result};
+
+/// A session that is in the store.
+pub(super) struct Created {
+    pub(super) record: Record,
+    /// The session's summary and servers; `None` if another process's session came first.
+    pub(super) ours: Option<(SessionSummary, McpServers)>,
+}
+
+/// Creates the session of `record`, which names the lost one or none, and stores the result.
+pub(super) async fn create(
+    context: &Context,
+    key: &str,
+    mut record: Record,
+    options: &Options,
+    earlier: &McpServers,
+) -> Result<Created> {
+    let lost = not_empty(Some(record.session_id.clone()));
+    options.fill(&mut record, context.defaults.instructions.as_ref());
+    check_model(context, key, &record).await?;
+    #[cfg(feature = "tools")]
+    if !options.tools.is_empty() {
+        super::tools::add_tool_server(context, key, &mut record).await?;
+    }
+    let mut servers = recorded(&record);
+    lend_headers(&mut servers, options.given_servers());
+    let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
+    let has_tools = servers.contains_key(TOOL_SERVER) && tool_token(context, key).await?.is_some();
+    let create = arguments(&record, servers.clone(), has_tools);
+
+    let link = context.hub.link().await?;
+    if !servers.is_empty() && link.features.refuses_servers {
+        return Err(link.unsupported("cannot give MCP servers to a thread"));
+    }
+    let draft = Draft {
+        key: key.to_owned(),
+        home: context.hub.home.clone(),
+        link: link.clone(),
+        record,
+        create,
+    };
+    let (draft, reservation) = blocking(move || draft.confined()).await?;
+    let created = create_from(context, &draft, lost, &servers).await;
+    let won = created.as_ref().ok().filter(|it| it.ours.is_some()).map(|it| it.record.clone());
+    // The key is stored, and its first message makes up for what this leaves undone.
+    if let Err(error) = blocking(move || draft.settle(won, reservation).map_err(Error::disk)).await
+    {
+        context.hub.report("confine", &error);
+    }
+    created
+}
+
+async fn create_from(
+    context: &Context,
+    Draft { key, link, record, create, .. }: &Draft,
+    lost: Option<String>,
+    servers: &McpServers,
+) -> Result<Created> {
+    let summary = link.call(None, create).await?;
+    if summary.session_id.is_empty() {
+        let message = "the runtime created a thread but gave no id; check its version";
+        return Err(Error::new(ErrorCode::ProtocolError, message));
+    }
+
+    let mut record = record.clone();
+    record.session_id = summary.session_id.clone();
+    record.model_id = not_empty(summary.model_id.clone()).or(record.model_id);
+    record.title = not_empty(summary.title.clone()).or(record.title);
+    record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
+    record.requested_mcp = Some(asks_about_mcp(&record, servers));
+    note_servers(&mut record, servers);
+    let insert = move |store: &Store, key: &str| store.insert(key, lost.as_deref(), record);
+    let stored = context.disk.at(key, insert).await;
+    match stored {
+        Ok(record) if record.session_id == summary.session_id => {
+            Capabilities::of(&summary, &record).warn_of_shortfalls(key, &record);
+            Ok(Created { record, ours: Some((summary, servers.clone())) })
+        }
+        other => {
+            // No key leads to this session, so nobody could ever delete it.
+            if let Err(error) = link.call(Some(&summary.session_id), &action::Delete::new()).await {
+                context.hub.report("delete", &error);
+            }
+            other.map(|record| Created { record, ours: None })
+        }
+    }
+}
+
+/// The runtime would take an unknown provider, and run the turn on Claude.
+async fn check_model(context: &Context, key: &str, record: &Record) -> Result<()> {
+    let provider = &record.provider;
+    if provider.as_str().is_empty() || (record.model.is_empty() && record.model_id.is_none()) {
+        return Err(Error::invalid(format!(
+            "the key {key:?} has no conversation, so it needs a provider and a model"
+        )));
+    }
+    if provider.is_known() {
+        return Ok(());
+    }
+    let catalog = context.hub.read(None, &ModelCatalog::new(CatalogMode::Cached)).await?;
+    // A group such as `ollama` is no provider, so its name alone proves nothing.
+    let id = record.model_id.as_ref().unwrap_or(&record.model);
+    let mut groups = catalog.groups.iter().filter(|group| group.key == *provider);
+    if groups.any(|group| group.models().any(|model| model.id == *id)) {
+        return Ok(());
+    }
+    let remedy = match record.session_id.is_empty() {
+        true => "use `claude`, `codex`, `opencode` or a model's provider and id from its catalog",
+        false => "use a runtime that has it, or delete the key",
+    };
+    Err(Error::invalid(format!(
+        "the runtime does not know the provider {:?} of {key:?}; {remedy}",
+        provider.as_str()
+    )))
+}
+
+fn asks_about_mcp(record: &Record, servers: &McpServers) -> bool {
+    !servers.is_empty() || record.load_user_mcp_servers.is_some()
+}
+
+fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
+    let model = record.model_id.as_ref().unwrap_or(&record.model);
+    let text = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
+    let mut create = Create::new(record.provider.clone(), model);
+    create.model_id = (record.provider == Provider::OpenCode).then(|| model.clone());
+    create.title = record.title.clone();
+    create.reasoning_effort = record.reasoning_effort.clone();
+    create.instructions = record.instructions.clone();
+    create.requested_cwd = record.cwd.as_ref().map(text);
+    create.attachment_roots = record.attachment_roots.iter().flatten().map(text).collect();
+    create.setting_sources = record.setting_sources.clone();
+    create.strict_mcp_config =
+        asks_about_mcp(record, &servers).then(|| record.load_user_mcp_servers != Some(true));
+    create.mcp_servers = servers;
+
+    let permissions = record.permissions.clone().unwrap_or_default();
+    create.set_permissions(&match permissions {
+        Permissions::Policy(policy) if has_tools => {
+            policy.auto_approve_mcp_server(TOOL_SERVER).into()
+        }
+        // Claude runs an MCP tool only under a policy. This one allows nothing else that it did not.
+        Permissions::Default if has_tools && record.provider == Provider::Claude => {
+            PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server(TOOL_SERVER).into()
+        }
+        permissions => permissions,
+    });
+    create.permission_policy = create.permission_policy.map(with_denials_spelt_out);
+    create
+}

@@ -1,0 +1,113 @@
+//! A session on its way to being created: its guards, and its folder. All of this blocks.
+
+use std::io;
+use std::sync::Arc;
+
+use ade_confine::{Folders, Reservation, note_session};
+use ade_paths::Home;
+use ade_protocol::ErrorCode;
+use ade_protocol::action::Create;
+use ade_protocol::config::Provider;
+use ade_store::Record;
+
+use super::guards::{Session, confining_policy, modes_for, plan_of};
+use super::validate::MAX_RULES;
+use crate::connection::Link;
+use crate::{Error, Result};
+
+pub(super) struct Draft {
+    pub(super) key: String,
+    pub(super) home: Home,
+    pub(super) link: Arc<Link>,
+    /// It names the session that was lost, if there was one.
+    pub(super) record: Record,
+    pub(super) create: Create,
+}
+
+impl Draft {
+    /// Adds what confines the session, or refuses it. Launchers wait from now until `settle`.
+    pub(super) fn confined(mut self) -> Result<(Self, Reservation)> {
+        self.add_guards()?;
+        let folders = Folders::of(&self.home, &self.key);
+        let is_new = self.record.session_id.is_empty();
+        if !is_new {
+            note_session(&self.home, &self.key, &self.record.session_id).map_err(Error::disk)?;
+        }
+        let reservation = folders.reserve().map_err(Error::disk)?;
+        // A thread from before they had folders of their own keeps the shared one.
+        if is_new || self.record.cwd.is_some() {
+            let address = folders.address_for(self.record.cwd.as_deref()).map_err(Error::disk)?;
+            self.create.requested_cwd = Some(address.to_string_lossy().into_owned());
+            self.record.cwd = Some(address);
+        }
+        Ok((self, reservation))
+    }
+
+    fn add_guards(&mut self) -> Result<()> {
+        let Self { link, record, create, .. } = self;
+        let (site, provider, plan) =
+            (&link.site, record.provider.clone(), plan_of(&self.key, record));
+        if provider == Provider::OpenCode {
+            if link.lacks_launcher(&provider) && site.is_prepared() {
+                // Our variables keep the user's servers out, and a strict session would lose them.
+                create.strict_mcp_config = None;
+            }
+        } else if link.lacks_launcher(&Provider::Codex) {
+            create.strict_mcp_config = Some(!plan.loads_user_servers);
+        }
+        record.is_confined_by_policy = link.lacks_launcher(&Provider::Claude).then_some(true);
+        if record.is_confined_by_policy.is_some() {
+            create.permission_policy = Some(confining_policy(
+                record,
+                create.permission_policy.take(),
+                site.claude_denials(&plan),
+            ));
+        }
+        let denials = create.permission_policy.as_ref().map_or(0, |it| it.denied_tools.len());
+        if denials > MAX_RULES {
+            return Err(Error::invalid(format!(
+                "with the client's own, the policy has {denials} denials and the runtime keeps \
+                 {MAX_RULES}; use `*` to merge some"
+            )));
+        }
+        create.mcp_servers =
+            site.servers(&provider, &plan, std::mem::take(&mut create.mcp_servers));
+        let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
+        if provider == Provider::OpenCode
+            && link.lacks_launcher(&provider)
+            && site.withholds_from_opencode(&plan, &servers)
+        {
+            let message = "OpenCode has no launcher on this runtime, so it can load neither the \
+                           project's settings nor the user's MCP servers; leave those options out";
+            return Err(Error::new(ErrorCode::Unsupported, message));
+        }
+
+        let is_strict = create.strict_mcp_config == Some(true);
+        let guard = link.guard(&provider, is_strict);
+        let mode = create.permission_modes.get("permissionMode").copied();
+        create.permission_modes.extend(modes_for(&provider, guard, mode));
+        let session = Session { record, provider: &provider, guard, is_strict };
+        session.shortfall(site, &plan, &site.reach(&plan)).map_or(Ok(()), Err)
+    }
+
+    /// Hands the plan to the launcher of the session that was `stored`, or tidies up if none was.
+    pub(super) fn settle(self, stored: Option<Record>, waiting: Reservation) -> io::Result<()> {
+        let folders = Folders::of(&self.home, &self.key);
+        let Some(record) = stored else {
+            let is_new = self.record.session_id.is_empty();
+            let address = self.record.cwd.filter(|_| is_new);
+            return address.map_or(Ok(()), |address| folders.give_up(&address));
+        };
+        // The runtime has started Claude in the folder, and only a launcher makes that wait.
+        let is_in_use =
+            record.provider == Provider::Claude && self.link.lacks_launcher(&record.provider);
+        let address = record.cwd.as_ref().filter(|_| !is_in_use);
+        let moved = address.map_or(Ok(()), |address| folders.move_in(address));
+        let plan = plan_of(&self.key, &record);
+        match moved.and_then(|()| self.link.site.confine(&record.session_id, &plan)) {
+            Ok(_) => Ok(()),
+            // Its provider must not start on the plan of a session that no thread has.
+            Err(error) => waiting.keep().and(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What can be done only in the runtime's own file of a transcript.
+//!
+//! The file's place is not part of the protocol, so only an event of the right session is believed.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use ade_paths::Home;
+use ade_protocol::Envelope;
+use ade_protocol::frame::MAX_FRAME_BYTES;
+use ade_protocol::outcome::StoredEvents;
+
+const FIRST_READ_BYTES: u64 = 4 << 20;
+
+fn path(home: &Home, session_id: &str) -> io::Result<PathBuf> {
+    if !session_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(io::Error::other("the session's id names no file"));
+    }
+    Ok(home.state_dir().join(format!(".ade/transcripts/chat/{session_id}.jsonl")))
+}
+
+/// A full disk can leave half a row, to which the runtime would join the next and so lose it too.
+pub(super) fn end_torn_row(home: &Home, session_id: &str) -> io::Result<()> {
+    let (mut file, mut last) =
+        (File::options().read(true).append(true).open(path(home, session_id)?)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+}
+
+/// The last whole row before the offset `end`, as a page. The runtime refuses to read a long one.
+pub(super) fn row_before(home: &Home, session_id: &str, end: u64) -> io::Result<StoredEvents> {
+    let mut file = File::open(path(home, session_id)?)?;
+    let end = end.min(file.metadata()?.len());
+    let mut reach = FIRST_READ_BYTES;
+    while reach <= MAX_FRAME_BYTES as u64 {
+        let (from, mut bytes) = (end.saturating_sub(reach), Vec::new());
+        file.seek(SeekFrom::Start(from))?;
+        (&mut file).take(end - from).read_to_end(&mut bytes)?;
+        // From the end: what is still being written, the row, and what came before it.
+        let mut parts = bytes.rsplitn(3, |byte| *byte == b'\n').skip(1);
+        let (row, earlier) = (parts.next(), parts.next());
+        if let Some(row) = row.filter(|_| earlier.is_some() || from == 0) {
+            let envelope: Envelope = String::from_utf8_lossy(row).parse()?;
+            if envelope.session_id() != session_id {
+                break;
+            }
+            let mut page = StoredEvents::default();
+            page.start_offset = earlier.map_or(0, |earlier| from + earlier.len() as u64 + 1);
+            (page.events, page.has_more) = (vec![envelope], page.start_offset > 0);
+            return Ok(page);
+        }
+        reach *= 2;
+    }
+    Err(io::Error::other("the file has no row of this session there"))
+}

@@ -1,0 +1,80 @@
+//! Creates sessions, binds keys to them, configures them and reads their transcripts: plain async
+//! functions of a link and a store, which decide nothing about turns.
+
+mod binding;
+mod capabilities;
+mod catalog;
+mod confinement;
+mod create;
+mod disk;
+mod draft;
+mod guards;
+mod history;
+mod limits;
+mod options;
+pub(crate) mod processes;
+mod servers;
+mod settings;
+mod title;
+#[cfg(feature = "tools")]
+mod tools;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ade_protocol::config::{Headers, Instructions};
+use futures_util::future::BoxFuture;
+
+pub(crate) use self::binding::{Binding, Facts, adopt, bind, load};
+pub use self::capabilities::Capabilities;
+pub(crate) use self::catalog::CatalogCache;
+pub(crate) use self::confinement::{check_confined, check_switch, judge, own_requests};
+pub(crate) use self::disk::Disk;
+pub use self::history::HistoryPage;
+pub(crate) use self::history::{PageHint, Reader, end_torn_row, is_stored, page};
+pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
+pub(crate) use self::limits::{check_name, check_size, check_update};
+pub(crate) use self::options::Options;
+pub(crate) use self::servers::replace_servers;
+pub(crate) use self::settings::update;
+pub(crate) use self::title::name_after;
+pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};
+use crate::connection::Hub;
+
+/// The name under which a thread's Rust tools are offered to the agent.
+const TOOL_SERVER: &str = "host";
+
+pub(crate) type HeaderSource =
+    Arc<dyn Fn(String, String) -> BoxFuture<'static, Headers> + Send + Sync>;
+
+/// The choices that hold for all of a client's threads.
+#[derive(Clone)]
+pub(crate) struct Defaults {
+    pub(crate) instructions: Option<Instructions>,
+    pub(crate) mcp_headers: Option<HeaderSource>,
+    pub(crate) poll_interval: Duration,
+}
+
+/// What these functions work on.
+pub(crate) struct Context {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) disk: Disk,
+    pub(crate) defaults: Defaults,
+    pub(crate) catalog: CatalogCache,
+    #[cfg(feature = "tools")]
+    pub(crate) tools: tools::ToolServers,
+}
+
+impl Context {
+    pub(crate) fn new(hub: Arc<Hub>, disk: Disk, defaults: Defaults) -> Self {
+        Self {
+            hub,
+            disk,
+            defaults,
+            catalog: CatalogCache::default(),
+            #[cfg(feature = "tools")]
+            tools: Default::default(),
+        }
+    }
+}

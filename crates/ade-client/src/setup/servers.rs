@@ -1,0 +1,175 @@
+//! A thread's MCP servers. Their header values live in memory only, and are supplied anew.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ade_protocol::action::UpdateSession;
+use ade_protocol::config::{Headers, McpServer, McpServers};
+use ade_store::{Record, Store, StoredServer};
+
+use super::confinement::confine_anew;
+use super::guards::plan_of;
+use super::validate::check_headers;
+use super::{Binding, Context, Options, TOOL_SERVER};
+use crate::connection::Link;
+use crate::{Error, Result};
+
+const HEADER_WAIT: Duration = Duration::from_secs(30);
+
+fn headers(server: &mut McpServer) -> Option<&mut Headers> {
+    match server {
+        McpServer::Http(remote) | McpServer::Sse(remote) => Some(&mut remote.headers),
+        _ => None,
+    }
+}
+
+pub(super) fn stored_form(servers: &McpServers) -> BTreeMap<String, StoredServer> {
+    servers.iter().map(|(name, server)| (name.clone(), server.into())).collect()
+}
+
+pub(super) fn recorded(record: &Record) -> McpServers {
+    record.mcp_servers.iter().map(|(name, server)| (name.clone(), server.to_server())).collect()
+}
+
+/// Gives each server that has no headers those of the same server in `from`.
+pub(super) fn lend_headers(servers: &mut McpServers, from: &McpServers) {
+    for (name, server) in servers {
+        if let Some(same) =
+            from.get(name).filter(|it| StoredServer::from(*it).to_server() == *server)
+        {
+            *server = same.clone();
+        }
+    }
+}
+
+/// Records the servers that the runtime was given. One that got no values keeps its header names.
+pub(super) fn note_servers(record: &mut Record, servers: &McpServers) {
+    let before = std::mem::replace(&mut record.mcp_servers, stored_form(servers));
+    let got_no_values =
+        |(name, old): &(String, StoredServer)| servers.get(name) == Some(&old.to_server());
+    record.mcp_servers.extend(before.into_iter().filter(got_no_values));
+}
+
+/// Gives headers to each server that has none: our own token, else what the host's callback
+/// says, else those of the same server in one of `earlier`.
+pub(super) async fn with_headers(
+    context: &Context,
+    key: &str,
+    record: &Record,
+    mut servers: McpServers,
+    earlier: &[&McpServers],
+) -> Result<McpServers> {
+    for (name, server) in &mut servers {
+        if let Some(wanted) = headers(server).filter(|given| given.is_empty()) {
+            *wanted = supply_headers(context, key, name).await?;
+            check_headers(name, wanted)?;
+        }
+    }
+    earlier.iter().for_each(|earlier| lend_headers(&mut servers, earlier));
+    for (name, server) in &mut servers {
+        let names = record.mcp_servers.get(name).map_or(&[][..], StoredServer::header_names);
+        if headers(server).is_some_and(|values| values.is_empty()) && !names.is_empty() {
+            let remedy = "give them with `refresh_mcp_servers` or the `mcp_headers` callback";
+            tracing::warn!(key, server = name, ?names, "no values for these MCP headers; {remedy}");
+        }
+    }
+    Ok(servers)
+}
+
+async fn supply_headers(context: &Context, key: &str, server: &str) -> Result<Headers> {
+    if server == TOOL_SERVER
+        && let Some(token) = tool_token(context, key).await?
+    {
+        return Ok(Headers::from([("Authorization".into(), format!("Bearer {token}"))]));
+    }
+    let Some(supply) = &context.defaults.mcp_headers else { return Ok(Headers::new()) };
+    tokio::time::timeout(HEADER_WAIT, supply(key.into(), server.into())).await.map_err(|_| {
+        Error::invalid(format!("the `mcp_headers` callback gave no answer for {server:?} in 30 s"))
+    })
+}
+
+pub(super) async fn tool_token(context: &Context, key: &str) -> Result<Option<String>> {
+    let access = context.disk.at(key, Store::tool_access).await?;
+    Ok(access.map(|access| access.token().to_owned()))
+}
+
+/// Gives a runtime that may have forgotten them the values of the recorded servers' headers.
+pub(super) async fn restore_headers(thread: &Binding, options: Option<&Options>) -> Result<()> {
+    let link = thread.context.hub.link().await?;
+    let record = thread.record();
+    let bare = recorded(&record);
+    let mut servers = bare.clone();
+    options.inspect(|options| lend_headers(&mut servers, &options.mcp_servers));
+    // A runtime that cannot replace servers has stored the values.
+    if !link.features.replaces_servers {
+        let is_remote = |(name, server): (&String, &McpServer)| {
+            name != TOOL_SERVER && !matches!(server, McpServer::Stdio(_))
+        };
+        let has_callback = thread.context.defaults.mcp_headers.is_some();
+        if servers != bare || (has_callback && bare.iter().any(is_remote)) {
+            let why = "keeps the MCP header values that the thread was created with";
+            tracing::warn!(key = thread.key, "this runtime {why}; new ones need 1.2.81");
+        }
+        return Ok(());
+    }
+    let earlier = thread.facts().servers.take().unwrap_or_default();
+    // If this fails, the open tries again and tells its caller.
+    if let Some(refreshed) = options.and_then(|options| options.refresh_mcp_servers.clone())
+        && replace_servers(thread, refreshed).await.is_ok()
+        && thread.facts().servers.is_some()
+    {
+        return Ok(());
+    }
+    thread.facts().servers = Some(earlier.clone()).filter(|earlier| !earlier.is_empty());
+    let servers = with_headers(&thread.context, &thread.key, &record, servers, &[&earlier]).await?;
+    if servers == bare { Ok(()) } else { push_servers(thread, &link, servers).await }
+}
+
+/// Replaces the host's servers. The tool server stays. The caller holds the thread's turn.
+pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -> Result<()> {
+    let link = thread.context.hub.link().await?;
+    let record = thread.record();
+    if let Some(tools) = record.mcp_servers.get(TOOL_SERVER)
+        && tool_token(&thread.context, &thread.key).await?.is_some()
+    {
+        servers.insert(TOOL_SERVER.into(), tools.to_server());
+    }
+    let servers = with_headers(&thread.context, &thread.key, &record, servers, &[]).await?;
+    let in_use = thread.facts().servers.clone().unwrap_or_else(|| recorded(&record));
+    if in_use == servers {
+        return Ok(());
+    }
+    push_servers(thread, &link, servers.clone()).await?;
+    thread
+        .amend(move |record| {
+            note_servers(record, &servers);
+            record.requested_mcp = Some(true);
+        })
+        .await?;
+    confine_anew(thread).await
+}
+
+/// This restarts the provider's process.
+pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServers) -> Result<()> {
+    if !link.features.replaces_servers {
+        return Err(link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81"));
+    }
+    let record = thread.record();
+    let (plan, mut update) = (plan_of(&thread.key, &record), UpdateSession::new());
+    update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
+    let summary = link.call(Some(&thread.session_id()), &update).await?;
+    let mut facts = thread.facts();
+    facts.servers = Some(servers);
+    if !summary.mcp_servers_pending {
+        facts.capabilities.take_mcp(summary.mcp_capability);
+    }
+    Ok(())
+}
+
+#[cfg(feature = "tools")]
+pub(super) fn name_is_taken() -> Error {
+    Error::invalid(format!(
+        "the thread has an MCP server {TOOL_SERVER:?} whose port and token are not in \
+         thread-tools.json, so its tools cannot be served; restore that file, or open a new key"
+    ))
+}

@@ -1,0 +1,63 @@
+//! Changes to a thread that exists.
+
+use std::path::PathBuf;
+
+use ade_protocol::action::UpdateSession;
+use ade_protocol::config::{Permissions, Provider};
+use ade_protocol::session::SessionSummary;
+use ade_store::Record;
+use semver::Version;
+
+use super::confinement::confine_or_report;
+use super::{Binding, Facts};
+use crate::Result;
+
+/// The first runtime that takes attachment roots. Only its version tells.
+const ROOTS_SINCE: Version = Version::new(1, 2, 82);
+
+pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]) -> Result<()> {
+    if thread.facts().record.attachment_roots.as_deref().unwrap_or_default() == roots {
+        return Ok(());
+    }
+    let link = thread.context.hub.link().await?;
+    if !link.predates(&ROOTS_SINCE) {
+        let mut update = UpdateSession::new();
+        update.attachment_roots = Some(roots.iter().map(|r| r.to_string_lossy().into()).collect());
+        link.call(Some(&thread.session_id()), &update).await?;
+    }
+    let roots = roots.to_vec();
+    thread.amend(move |record| record.attachment_roots = Some(roots.clone())).await
+}
+
+/// Changes the session, and takes over what the runtime then says of it.
+pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<()> {
+    let stored = thread.record();
+    thread.call(update).await?;
+    // On 1.2.77 the update's own answer lacks the title and the reports.
+    let summary = thread.refresh_summary().await?;
+    if update.model_id.is_some() {
+        confine_or_report(thread, &summary).await;
+        let Facts { record, capabilities, .. } = &*thread.facts();
+        if record.provider != stored.provider {
+            capabilities.warn_of_shortfalls(&thread.key, record);
+            warn_of_refused_tools(&thread.key, record, &summary);
+        }
+    }
+    thread.store_summary(&stored).await?;
+    match update.reasoning_effort.change().map(Option::<&String>::cloned) {
+        Some(effort) => thread.amend(move |r| r.reasoning_effort = effort.clone()).await,
+        None => Ok(()),
+    }
+}
+
+/// Claude runs an MCP tool only under a policy, which a thread gets at its creation or never.
+fn warn_of_refused_tools(key: &str, record: &Record, summary: &SessionSummary) {
+    if record.provider == Provider::Claude
+        && record.permissions == Some(Permissions::Default)
+        && summary.permission_capability.is_none()
+        && !record.mcp_servers.is_empty()
+    {
+        let remedy = "give a policy to a thread that may move to Claude";
+        tracing::warn!(key, "Claude refuses tools and MCP servers by default; {remedy}");
+    }
+}

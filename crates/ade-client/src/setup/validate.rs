@@ -1,0 +1,169 @@
+//! Checks options before anything is sent. The runtime would drop or repair bad ones in silence.
+
+use std::path::PathBuf;
+
+use ade_paths::{Home, SandboxRoot, WorkDir, attachment_roots};
+use ade_protocol::config::{
+    Budget, Headers, Instructions, McpServer, McpServers, PermissionPolicy, Permissions, Provider,
+};
+use ade_protocol::event::ToolIdentity;
+
+use super::limits::{MAX_KEY_BYTES, MAX_SERVER_BYTES, check_name, check_size, check_title};
+use super::{MAX_MESSAGE_BYTES, Options, TOOL_SERVER};
+use crate::util::{not_blank, not_empty};
+use crate::{Error, Result};
+
+/// The runtime cuts a policy's lists off here, which would drop denials.
+pub(crate) const MAX_RULES: usize = 256;
+const MAX_FURTHER_DIRS: usize = 32;
+const CLAUDE_TOOLS: &str = "Agent Bash Edit Glob Grep KillShell MultiEdit NotebookEdit Read Skill \
+                            Task WebFetch WebSearch Write";
+
+pub(crate) fn check_key(key: &str) -> Result<&str> {
+    let key = not_blank("the thread's key", key)?;
+    check_size("the thread's key", key.len(), MAX_KEY_BYTES).map(|()| key)
+}
+
+pub(crate) fn check_instructions(instructions: &Instructions) -> Result<()> {
+    not_blank("`instructions`", &instructions.text)?;
+    check_size("`instructions`", instructions.text.len(), MAX_MESSAGE_BYTES)?;
+    match instructions.mode.is_known() {
+        true => Ok(()),
+        false => Err(Error::invalid("the mode of `instructions` must be `append` or `replace`")),
+    }
+}
+
+pub(crate) fn check_budget(budget: &Budget) -> Result<()> {
+    match budget.is_valid() {
+        true => Ok(()),
+        false => {
+            Err(Error::invalid("a budget needs a limit, and each must be finite and at least 0"))
+        }
+    }
+}
+
+/// The runtime checks the rest of a server, and names what it refuses.
+pub(crate) fn check_servers(servers: &McpServers) -> Result<()> {
+    for server in servers {
+        let bytes = serde_json::to_vec(&server).map_or(0, |json| json.len());
+        check_size("an MCP server", bytes, MAX_SERVER_BYTES)?;
+    }
+    servers.iter().try_for_each(|(name, server)| match server {
+        _ if name == TOOL_SERVER || name.starts_with("ade-sdk-") => Err(Error::invalid(format!(
+            "the MCP server name {name:?} is kept for the thread's tools and settings; choose another"
+        ))),
+        McpServer::Http(remote) | McpServer::Sse(remote) => check_headers(name, &remote.headers),
+        _ => Ok(()),
+    })
+}
+
+/// A provider would drop the server over such a header, or send the rest as another header.
+pub(crate) fn check_headers(server: &str, headers: &Headers) -> Result<()> {
+    let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    for (name, value) in headers {
+        // A bad name may be a whole header line, so neither part is quoted.
+        let fault = if name.is_empty() || !name.chars().all(is_token) {
+            "a header's name is not a plain word".to_owned()
+        } else if value.contains(|c: char| c.is_control() && c != '\t') {
+            format!("the value of {name} has a line break or another control character")
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("for the MCP server {server:?}, {fault}; correct it")));
+    }
+    Ok(())
+}
+
+impl Options {
+    /// The options in canonical form. This reads the file system.
+    pub(crate) fn validated(mut self, home: &Home) -> Result<Self> {
+        if let Some((provider, model)) = &mut self.model {
+            *model = not_blank("the model", model)?.to_owned();
+            check_name("the model", Some(model))?;
+            check_name("the provider", Some(&provider.to_string()))?;
+            if model.starts_with("opencode/") {
+                *provider = Provider::OpenCode;
+            }
+        }
+        self.title = not_empty(self.title.map(|title| title.trim().to_owned()));
+        self.reasoning_effort = not_empty(self.reasoning_effort);
+        check_title(self.title.as_ref())?;
+        check_name("the reasoning effort", self.reasoning_effort.as_ref())?;
+        self.instructions.as_ref().map(check_instructions).transpose()?;
+        self.budget.as_ref().map(check_budget).transpose()?;
+        self.refresh_mcp_servers.iter().chain([&self.mcp_servers]).try_for_each(check_servers)?;
+        if let Some(unknown) = self.setting_sources.as_ref().filter(|sources| !sources.is_known()) {
+            return Err(Error::invalid(format!(
+                "{:?} is no setting source; use `none`, `project`, `user` or `all`",
+                unknown.as_str()
+            )));
+        }
+        let further = self.readable_dirs.iter_mut().chain(&mut self.writable_dirs);
+        let further: Vec<_> = further.flatten().collect();
+        if further.len() > MAX_FURTHER_DIRS {
+            return Err(Error::invalid(format!(
+                "the thread has {} further folders and the limit is {MAX_FURTHER_DIRS}; name a \
+                 common parent",
+                further.len()
+            )));
+        }
+        for dir in self.cwd.iter_mut().chain(further) {
+            *dir = WorkDir::new(&*dir, home)?.as_path().to_owned();
+            if dir.to_string_lossy().contains(char::is_control) {
+                let message = format!("{dir:?} has a control character; choose another folder");
+                return Err(Error::invalid(message));
+            }
+        }
+        for roots in self.attachment_roots.iter_mut().chain(&mut self.refresh_attachment_roots) {
+            let canonical = attachment_roots(&*roots, home)?;
+            *roots = canonical.iter().map(|root| root.as_path().to_owned()).collect();
+        }
+        if let Some(Permissions::Policy(policy)) = &mut self.permissions {
+            tidy_policy(policy)?;
+        }
+        #[cfg(feature = "tools")]
+        ade_tools::check_tools(&self.tools)
+            .map_err(|error| Error::wrap(ade_protocol::ErrorCode::InvalidOption, error))?;
+        Ok(self)
+    }
+}
+
+fn tidy_policy(policy: &mut PermissionPolicy) -> Result<()> {
+    let lists =
+        [&mut policy.allowed_tools, &mut policy.denied_tools, &mut policy.auto_approve_mcp_servers];
+    for list in lists {
+        check_length(list)?;
+        for rule in list {
+            *rule = not_blank("a policy's rule", rule)?.to_owned();
+            check_name("a policy's rule", Some(rule))?;
+        }
+    }
+    check_length(&with_denials_spelt_out(policy.clone()).denied_tools)?;
+    if let Some(root) = &mut policy.sandbox_root {
+        *root = PathBuf::from(SandboxRoot::new(&*root)?.as_path());
+    }
+    match policy.approval_timeout_ms {
+        Some(0) => Err(Error::invalid("a policy's approval timeout must be at least 1 ms")),
+        _ => Ok(()),
+    }
+}
+
+fn check_length(rules: &[String]) -> Result<()> {
+    match rules.len() {
+        0..=MAX_RULES => Ok(()),
+        length => Err(Error::invalid(format!(
+            "a policy's list has {length} rules and the limit is {MAX_RULES}; use `*` to merge some"
+        ))),
+    }
+}
+
+/// Claude heeds a denial only by the tool's exact name, so `bash` or `Web*` would stop nothing.
+pub(crate) fn with_denials_spelt_out(mut policy: PermissionPolicy) -> PermissionPolicy {
+    for tool in CLAUDE_TOOLS.split(' ') {
+        if policy.denies(&ToolIdentity::parse(tool)) && !policy.denied_tools.contains(&tool.into())
+        {
+            policy.denied_tools.push(tool.into());
+        }
+    }
+    policy
+}

@@ -1,0 +1,58 @@
+//! A look at a home's runtime and at the providers that it has started. All of it blocks.
+
+use std::ffi::{OsStr, OsString};
+
+use ade_paths::Home;
+
+use super::reclaim::{self, Holder};
+use crate::Endpoint;
+use crate::process::{Snapshot, Tree};
+
+/// A process that is shown to be a home's runtime, or a child of that, as it was when it was found.
+pub struct Running(Snapshot);
+
+impl Running {
+    /// The runtime that serves `home`, whoever started it.
+    pub fn runtime_of(home: &Home) -> Option<Self> {
+        match reclaim::holder(home, &Endpoint::for_home(home).ok()?) {
+            Holder::Runtime { process, .. } => Some(Self(process)),
+            Holder::Nobody | Holder::Ending => None,
+        }
+    }
+
+    /// The processes that it has started itself.
+    pub fn children(&self) -> Vec<Self> {
+        self.0.children().into_iter().map(Self).collect()
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> u32 {
+        self.0.pid
+    }
+
+    /// Whether a signal has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        self.0.stopped
+    }
+
+    /// Its command line.
+    pub fn arguments(&self) -> &[OsString] {
+        &self.0.arguments
+    }
+
+    /// One of the variables that it was started with.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.0.variables.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// Kills it and all that it started, and waits until they are gone.
+    pub fn kill(&self) {
+        Tree::of(&self.0).kill();
+    }
+}
+
+impl std::fmt::Debug for Running {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Running").field(&self.pid()).finish()
+    }
+}
