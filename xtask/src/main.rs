@@ -3,6 +3,7 @@
 
 mod bench;
 mod docs;
+mod imports;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -49,6 +50,8 @@ enum Task {
     Bench(bench::Bench),
     /// Compile the Rust blocks of the README and the manual
     CheckDocs,
+    /// Fail if a crate's top-level modules import each other in a circle
+    CheckImports,
     /// Build the mock runtime's profiles into target/mocks
     BuildMocks,
     /// Run a command in the sandbox, with a scripted model up and a lab's variables set
@@ -120,6 +123,7 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
         }
         Task::Bench(bench) => bench.run(workspace),
         Task::CheckDocs => docs::check(workspace),
+        Task::CheckImports => imports::check(workspace),
         Task::BuildMocks => {
             workspace.build(&["ade-mock"], &[])?;
             workspace.mocks().iter().for_each(|mock| println!("{}", mock.display()));

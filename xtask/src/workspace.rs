@@ -1,7 +1,7 @@
 //! Building with cargo, and launching what was built.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -58,6 +58,15 @@ impl Workspace {
     fn targets(&self, package: &str) -> impl Iterator<Item = &Value> {
         let found = self.packages.iter().find(|candidate| candidate["name"] == package);
         found.and_then(|package| package["targets"].as_array()).into_iter().flatten()
+    }
+
+    /// The root file of each library and program under `crates/`.
+    pub(crate) fn crate_roots(&self) -> impl Iterator<Item = &Path> {
+        let targets = self.packages.iter().filter_map(|package| package["targets"].as_array());
+        (targets.flatten())
+            .filter(|target| matches!(target["kind"][0].as_str(), Some("lib" | "bin")))
+            .filter_map(|target| target["src_path"].as_str().map(Path::new))
+            .filter(|root| root.starts_with(self.root.join("crates")))
     }
 
     /// The test targets of `ade-e2e` that plain `cargo test` leaves out.
