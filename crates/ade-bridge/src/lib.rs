@@ -44,13 +44,14 @@ mod options;
 mod peer;
 mod rows;
 mod session;
+mod shared;
 mod topics;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use bridge::Bridge;
-pub use hooks::{BridgeBuilder, Call, KeyAccess, ModelAccess, Opening};
+pub use bridge::{Bridge, BridgeBuilder};
+pub use hooks::{Call, KeyAccess, ModelAccess, Opening};
 pub use peer::{Peer, Pushes};
 
 /// The longest call, in bytes.

@@ -13,9 +13,9 @@ use futures_util::{StreamExt, future, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::MAX_CALLS_IN_FLIGHT;
-use crate::session::Session;
+use crate::session::{Queued, Session};
 use crate::wire::{self, Invocation, Json};
+use crate::{MAX_CALLS_IN_FLIGHT, gates};
 
 /// One view. Dropping it ends its subscriptions and releases its threads. Conversations go on.
 pub struct Peer {
@@ -56,7 +56,7 @@ impl Peer {
         // In a task, a host that stops polling for a slow view cannot sit on the client's locks.
         let call = tokio::spawn(async move {
             let _permit = permit;
-            session.dispatch(invocation, replied).await
+            gates::dispatch(session, invocation, replied).await
         });
         call.await.map_err(|error| match error.is_panic() {
             true => Error::new(ErrorCode::RpcError, "the host failed while it handled the call"),
@@ -76,9 +76,6 @@ impl fmt::Debug for Peer {
         f.debug_struct("Peer").field("name", &self.session.name).finish_non_exhaustive()
     }
 }
-
-/// A push, with the token that ends its subscription.
-pub(crate) type Queued = (Json, CancellationToken);
 
 /// The pushes for one view, as JSON text. It ends when the [`Peer`] is dropped or the bridge closes.
 ///

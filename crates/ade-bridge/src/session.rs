@@ -1,30 +1,36 @@
-//! What one view holds: its threads and its subscriptions.
+//! One view: its threads, its subscriptions, and what the host allows it.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use ade_client::{Ade, ClientEvent, Error, Result, Subscription, Thread, ThreadChange};
 use ade_protocol::ErrorCode;
-use futures_util::FutureExt;
+use ade_protocol::config::Provider;
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::Fields;
-use crate::bridge::Shared;
-use crate::peer::Queued;
+use crate::hooks::Hook;
 use crate::rows::Pager;
+use crate::shared::Shared;
 use crate::topics::Topic;
-use crate::wire::{disposed, invalid};
-use crate::{MAX_SUBSCRIPTIONS, Opening, Pushes, lock};
+use crate::wire::{Json, Push, disposed, invalid};
+use crate::{KeyAccess, MAX_SUBSCRIPTIONS, ModelAccess, Opening, lock};
 
 /// Small, since the backlog that counts is the client's: that one can tell of a gap.
 const QUEUED_PUSHES: usize = 16;
+
+/// A push, with the token that ends its subscription.
+pub(crate) type Queued = (Json, CancellationToken);
 
 pub(crate) struct Session {
     pub(crate) bridge: Arc<Shared>,
     pub(crate) name: String,
     pub(crate) closed: CancellationToken,
-    pub(crate) pushes: mpsc::Sender<Queued>,
+    pushes: mpsc::Sender<Queued>,
     /// The client that `held` belongs to. Its lock makes calls wait for a move to another.
     client: tokio::sync::Mutex<Weak<Ade>>,
     held: Mutex<Held>,
@@ -46,12 +52,11 @@ struct Subscribed {
 }
 
 impl Session {
-    pub(crate) fn new(bridge: Arc<Shared>, name: String) -> (Arc<Self>, Pushes) {
+    pub(crate) fn new(bridge: Arc<Shared>, name: String) -> (Arc<Self>, mpsc::Receiver<Queued>) {
         let closed = bridge.closed.child_token();
         let (pushes, queue) = mpsc::channel(QUEUED_PUSHES);
-        let reader = Pushes::new(queue, closed.clone());
         let (client, held) = Default::default();
-        (Arc::new(Self { bridge, name, closed, pushes, client, held }), reader)
+        (Arc::new(Self { bridge, name, closed, pushes, client, held }), queue)
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
@@ -125,7 +130,8 @@ impl Session {
         topic: Topic,
         replied: CancellationToken,
     ) -> Result<()> {
-        let (pushes, pager) = topic.start(self, ade, id).await?;
+        let (pushes, pager) =
+            topic.start(ade, id, self.hides_keys(), |key| self.thread(key)).await?;
         let mut held = self.held()?;
         if topic.key().is_some_and(|key| !held.threads.contains_key(key)) {
             return Err(not_open());
@@ -139,6 +145,37 @@ impl Session {
         tokio::spawn(ended.clone().run_until_cancelled_owned(forwarding));
         held.subscriptions.insert(id.to_owned(), Subscribed { topic, ended, pager });
         Ok(())
+    }
+
+    /// Every push passes the key gate here.
+    async fn forward(
+        self: Arc<Self>,
+        topic: Topic,
+        mut pushes: BoxStream<'static, Push>,
+        replied: CancellationToken,
+        ended: CancellationToken,
+    ) {
+        replied.cancelled().await;
+        while let Some(Push { key, json }) = pushes.next().await {
+            if let Some(key) = key
+                && !self.allows_key(&key).await.unwrap_or(false)
+            {
+                // A thread's pushes are of no use with one missing.
+                topic.key().inspect(|key| self.release(key));
+                match ended.is_cancelled() {
+                    true => return,
+                    false => continue,
+                }
+            }
+            match json {
+                Ok(json) => {
+                    if self.pushes.send((json, ended.clone())).await.is_err() {
+                        return;
+                    }
+                }
+                Err(error) => tracing::error!(%error, "a push cannot be sent to a view"),
+            }
+        }
     }
 
     pub(crate) fn unsubscribe(&self, id: &str) {
@@ -182,6 +219,55 @@ impl Session {
             }
         }
         self.check_open().map(|()| ade)
+    }
+
+    pub(crate) fn hides_keys(&self) -> bool {
+        self.bridge.hooks.key.is_some()
+    }
+
+    pub(crate) async fn allows_key(&self, key: &str) -> Result<bool> {
+        let access = || KeyAccess { peer: self.name.clone(), key: key.to_owned() };
+        self.ask(&self.bridge.hooks.key, access).await
+    }
+
+    pub(crate) async fn require_model(
+        &self,
+        key: &str,
+        model_id: &str,
+        provider: Option<Provider>,
+    ) -> Result<()> {
+        let (peer, key, model_id) = (self.name.clone(), key.to_owned(), model_id.to_owned());
+        let access = || ModelAccess { peer, key, model_id, provider };
+        require(self.ask(&self.bridge.hooks.model, access).await?, "this model")
+    }
+
+    /// A gate that is not set allows.
+    pub(crate) async fn ask<In>(
+        &self,
+        gate: &Hook<In, bool>,
+        input: impl FnOnce() -> In,
+    ) -> Result<bool> {
+        let Some(gate) = gate else { return self.check_open().map(|()| true) };
+        let verdict = AssertUnwindSafe(async { gate(input()).await }).catch_unwind();
+        Ok(self.unless_closed(verdict).await?.unwrap_or_else(|_| {
+            tracing::error!(peer = self.name, "a gate of the bridge panicked, and so refuses");
+            false
+        }))
+    }
+
+    /// Waits for a hook, but only for as long as the view is there.
+    async fn unless_closed<T>(&self, hook: impl Future<Output = T>) -> Result<T> {
+        let output = self.closed.run_until_cancelled(hook).await.ok_or_else(disposed)?;
+        self.check_open().map(|()| output)
+    }
+}
+
+pub(crate) fn require(allowed: bool, what: &str) -> Result<()> {
+    match allowed {
+        true => Ok(()),
+        false => {
+            Err(Error::new(ErrorCode::Unauthorized, format!("the host does not allow {what}")))
+        }
     }
 }
 

@@ -1,17 +1,13 @@
-//! What a view can subscribe to, and the way from there to its queue.
+//! What a view can subscribe to.
 
-use std::sync::Arc;
-
-use ade_client::{Ade, ClientEvent, ProviderStatuses, Result};
+use ade_client::{Ade, ClientEvent, ProviderStatuses, Result, Thread};
 use ade_protocol::Envelope;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use serde::Serialize;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use crate::rows::{self, Pager};
-use crate::session::Session;
 use crate::wire::Push;
 
 #[derive(Clone)]
@@ -39,14 +35,14 @@ impl Topic {
 
     pub(crate) async fn start(
         &self,
-        session: &Session,
         ade: &Ade,
         id: &str,
+        hides_keys: bool,
+        thread: impl FnOnce(&str) -> Result<Thread>,
     ) -> Result<(BoxStream<'static, Push>, Option<Pager>)> {
         let id = id.to_owned();
         let pushes = match self.clone() {
             Self::Client => {
-                let hides_keys = session.hides_keys();
                 let push = move |event| std::future::ready(client_push(&id, &event, hides_keys));
                 ade.events().filter_map(push).boxed()
             }
@@ -55,12 +51,12 @@ impl Topic {
                 ade.providers().changes().map(push).boxed()
             }
             Self::Thread(key) => {
-                let events = session.thread(&key)?.events();
+                let events = thread(&key)?.events();
                 let push = move |one| Push::of_thread("thread", &id, &key, Body::Envelope(one));
                 events.map(push).boxed()
             }
             Self::Rows(key) => {
-                let (pushes, pager) = rows::follow(session.thread(&key)?, id).await?;
+                let (pushes, pager) = rows::follow(thread(&key)?, id).await?;
                 return Ok((pushes, Some(pager)));
             }
         };
@@ -75,38 +71,5 @@ fn client_push(id: &str, event: &ClientEvent, hides_keys: bool) -> Option<Push> 
         Some(Value::String(key)) => Some(Push { key: Some(key.clone()), ..push }),
         Some(_) if hides_keys => None,
         _ => Some(push),
-    }
-}
-
-impl Session {
-    /// Every push passes the key gate here.
-    pub(crate) async fn forward(
-        self: Arc<Self>,
-        topic: Topic,
-        mut pushes: BoxStream<'static, Push>,
-        replied: CancellationToken,
-        ended: CancellationToken,
-    ) {
-        replied.cancelled().await;
-        while let Some(Push { key, json }) = pushes.next().await {
-            if let Some(key) = key
-                && !self.allows_key(&key).await.unwrap_or(false)
-            {
-                // A thread's pushes are of no use with one missing.
-                topic.key().inspect(|key| self.release(key));
-                match ended.is_cancelled() {
-                    true => return,
-                    false => continue,
-                }
-            }
-            match json {
-                Ok(json) => {
-                    if self.pushes.send((json, ended.clone())).await.is_err() {
-                        return;
-                    }
-                }
-                Err(error) => tracing::error!(%error, "a push cannot be sent to a view"),
-            }
-        }
     }
 }

@@ -8,6 +8,7 @@ use clap_complete::Shell;
 
 use crate::client::Options;
 use crate::failure::{Failure, Outcome};
+use crate::open::name_and_value;
 use crate::{chat, models, send, serve, threads};
 
 const EXAMPLES: &str = "\
@@ -106,11 +107,6 @@ fn grammar() -> clap::Command {
         .help("Let the agent's commands have a variable, or with '*' all; may be repeated");
     let both = [env, pass_env];
     Cli::command().args(&both).mut_subcommands(|command| command.args(&both))
-}
-
-pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("it needs a name, `=` and a value")
 }
 
 fn refusal(error: clap::Error) -> Failure {

@@ -1,20 +1,15 @@
 //! `ade-chat doctor`: the client's health, with a remedy for each problem.
 
 use ade_sdk::doctor::Report;
-use ade_sdk::{Ade, Error, ErrorCode, Logins, Provider, ProviderStatus, StatusSource};
+use ade_sdk::{Ade, Error, ErrorCode, Logins, Provider, ProviderStatus};
 
 use crate::failure::Outcome;
-use crate::models;
 use crate::output::{self, BOLD, DIM, GREEN, PLAIN, RED, STDOUT, YELLOW, show};
-
-pub(crate) struct Trouble {
-    pub(crate) state: &'static str,
-    pub(crate) remedy: Option<String>,
-}
+use crate::providers::{Trouble, lacks_opencode, trouble};
 
 pub(crate) async fn run(ade: &Ade, json: bool) -> Outcome {
     let mut report = ade.doctor().await?;
-    if !has_provider(&report) && models::lacks_opencode(&report.providers) {
+    if !has_provider(&report) && lacks_opencode(&report.providers) {
         ade.models().refresh().await?;
         report = ade.doctor().await?;
     }
@@ -33,22 +28,6 @@ fn has_provider(report: &Report) -> bool {
     statuses().filter(|status| status.installed && status.provider.is_known()).any(|status| {
         status.available || (status.provider == Provider::OpenCode && has_local_model)
     })
-}
-
-/// What keeps a provider from working, as far as the runtime can tell.
-pub(crate) fn trouble(status: &ProviderStatus) -> Option<Trouble> {
-    let remedy = |verb: &str, command: &Option<String>| match (command, &status.docs_url) {
-        (Some(command), _) => Some(format!("{verb} with `{command}`")),
-        (None, url) => url.as_ref().map(|url| format!("see {url}")),
-    };
-    let (state, remedy) = match status {
-        _ if status.source == StatusSource::Derived && !status.available => ("no models", None),
-        _ if !status.installed => ("not installed", remedy("install it", &status.install_command)),
-        _ if !status.authenticated => ("no login found", remedy("sign in", &status.login_command)),
-        _ if status.requires_configuration => ("not set up", remedy("set it up", &None)),
-        _ => return None,
-    };
-    Some(Trouble { state, remedy })
 }
 
 fn describe(ade: &Ade, report: &Report) -> String {

@@ -1,12 +1,8 @@
 //! How a command ends when it does not succeed.
 
 use std::io;
-use std::process::ExitCode;
 
 use ade_sdk::{Error, ErrorCode};
-
-use crate::output;
-use crate::signals::Signal;
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -29,26 +25,26 @@ impl Failure {
     pub(crate) fn io(action: &str, cause: impl Into<io::Error>) -> Self {
         Error::new("io_error".into(), format!("cannot {action}: {}", cause.into())).into()
     }
-
-    /// Tells the user, and gives the exit code.
-    pub(crate) fn report(self) -> ExitCode {
-        match self {
-            Self::Error(error) => {
-                output::error(&error);
-                ExitCode::FAILURE
-            }
-            Self::Usage(message) => {
-                output::error(&Error::new(ErrorCode::InvalidOption, message));
-                ExitCode::from(2)
-            }
-            Self::Signal(signal) => ExitCode::from(128 + signal as u8),
-            Self::ClosedPipe => ExitCode::SUCCESS,
-        }
-    }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Error(error)
+    }
+}
+
+/// A request to stop, with the number that Unix gives it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Hangup = 1,
+    Interrupt = 2,
+    Pipe = 13,
+    Terminate = 15,
+}
+
+impl Signal {
+    /// Whether somebody wants the process gone, as opposed to having read enough.
+    pub(crate) fn is_urgent(self) -> bool {
+        self != Self::Pipe
     }
 }

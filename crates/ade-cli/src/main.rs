@@ -13,6 +13,7 @@ mod models;
 mod open;
 mod output;
 mod presence;
+mod providers;
 mod render;
 mod send;
 mod serve;
@@ -23,12 +24,13 @@ mod turn;
 use std::process::ExitCode;
 
 use ade_sdk::ThreadChange::{Archived, Deleted, Unarchived};
+use ade_sdk::{Error, ErrorCode};
 
 use crate::cli::{Cli, Command};
 use crate::failure::{Failure, Outcome};
 
 fn main() -> ExitCode {
-    Cli::read().and_then(run).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    Cli::read().and_then(run).map_or_else(report, |()| ExitCode::SUCCESS)
 }
 
 fn run(Cli { options, command }: Cli) -> Outcome {
@@ -55,5 +57,21 @@ fn run(Cli { options, command }: Cli) -> Outcome {
             session.signals.race(serve::run(&session.ade, args)).await
         }),
         Command::Completions { shell } => output::print(&Cli::completions(shell)),
+    }
+}
+
+/// Tells the user, and gives the exit code.
+fn report(failure: Failure) -> ExitCode {
+    match failure {
+        Failure::Error(error) => {
+            output::error(&error);
+            ExitCode::FAILURE
+        }
+        Failure::Usage(message) => {
+            output::error(&Error::new(ErrorCode::InvalidOption, message));
+            ExitCode::from(2)
+        }
+        Failure::Signal(signal) => ExitCode::from(128 + signal as u8),
+        Failure::ClosedPipe => ExitCode::SUCCESS,
     }
 }

@@ -1,12 +1,12 @@
 //! `ade-chat models`: the catalog, and why a provider is missing from it.
 
-use ade_sdk::{Ade, Model, Provider, ProviderStatus, ProviderStatuses};
+use ade_sdk::{Ade, Model, Provider};
 
-use crate::doctor;
 use crate::failure::{Failure, Outcome};
 use crate::open;
 use crate::open::model::{self, runs_on};
 use crate::output::{self, BOLD, DIM, GREEN, PLAIN, show};
+use crate::providers::{Trouble, lacks_opencode, trouble};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -70,15 +70,9 @@ pub(crate) async fn run(ade: &Ade, args: Args, json: bool) -> Outcome {
         output::warning("no model can be used yet");
     }
     for status in statuses.values().filter(|status| is_wanted(&status.provider)) {
-        if let Some(doctor::Trouble { state, remedy: Some(remedy) }) = doctor::trouble(status) {
+        if let Some(Trouble { state, remedy: Some(remedy) }) = trouble(status) {
             output::note(&format!("{}: {state}; {remedy}", status.display_name));
         }
     }
     Ok(())
-}
-
-/// Runtime 1.2.77 lists OpenCode's models only after a refresh, and each run has a new runtime.
-pub(crate) fn lacks_opencode(statuses: &ProviderStatuses) -> bool {
-    let is_missing = |status: &ProviderStatus| status.installed && !status.available;
-    statuses.get(&Provider::OpenCode).is_some_and(is_missing)
 }

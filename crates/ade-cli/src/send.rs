@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use ade_sdk::{Error, ErrorCode, MAX_MESSAGE_BYTES, Message, Origin, TurnStatus};
 
 use crate::client::Options;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, Signal};
 use crate::open::OpenArgs;
-use crate::signals::Signal;
 use crate::turn::{self, Ending, Follower, Layout};
 use crate::{attach, input, output};
 

@@ -2,23 +2,7 @@
 
 use std::io;
 
-use crate::failure::{Failure, Outcome};
-
-/// A request to stop, with the number that Unix gives it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Signal {
-    Hangup = 1,
-    Interrupt = 2,
-    Pipe = 13,
-    Terminate = 15,
-}
-
-impl Signal {
-    /// Whether somebody wants the process gone, as opposed to having read enough.
-    pub(crate) fn is_urgent(self) -> bool {
-        self != Self::Pipe
-    }
-}
+use crate::failure::{Failure, Outcome, Signal};
 
 /// Once this exists, those signals no longer end the process: they wait here.
 pub(crate) struct Signals {

@@ -9,12 +9,9 @@ use ade_paths::Home;
 use crate::launchers::{self, DEFAULT_PLAN, Launchers};
 use crate::programs::{self, CLAUDE, CODEX, OPENCODE};
 use crate::providers::{codex, opencode};
-use crate::variables::{self, Lookup, SPAWN_MARKS};
+use crate::variables::{self, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
 use crate::{Plan, Site, Variables, logins};
 
-/// Marks a runtime as one whose variables were set here.
-pub(crate) const PREPARED: &str = "ADESDK_PREPARED";
-pub(crate) const SIDE_REQUESTS: &str = "ADESDK_SIDE_REQUESTS";
 pub(crate) const NO_REPOSITORY: &str = "/dev/null";
 
 /// What the host has chosen for every provider of a runtime.

@@ -8,13 +8,12 @@ use ade_paths::Home;
 use ade_protocol::config::{McpServer, McpServers, Provider, SettingSources};
 
 use crate::disk::{self, real};
-use crate::erase::provider_sessions;
 use crate::launchers::{self, Launchers};
 use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
 use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
 use crate::providers::{claude, codex, opencode};
-use crate::setup::{PREPARED, SIDE_REQUESTS};
-use crate::variables::{self, Lookup};
+use crate::sessions::provider_sessions;
+use crate::variables::{self, Lookup, PREPARED, SIDE_REQUESTS};
 use crate::{Folders, Plan, Reach, Variables, process, toolchains};
 
 /// What holds a provider back.

@@ -5,6 +5,10 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+/// Marks a runtime as one whose variables were set by [`Setup`](crate::Setup).
+pub(crate) const PREPARED: &str = "ADESDK_PREPARED";
+pub(crate) const SIDE_REQUESTS: &str = "ADESDK_SIDE_REQUESTS";
+
 /// A complete set of variables.
 pub type Variables = BTreeMap<OsString, OsString>;
 

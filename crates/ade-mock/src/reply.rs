@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) const CRASH_REASON: &str = "The mock runtime crashed, as it was told to.";
+
 /// The steps of one turn, played in order. The turn completes after the last one.
 ///
 /// ```
@@ -273,7 +275,7 @@ impl Reply {
 
     /// Crashes, as [`Control::crash`](crate::Control::crash) does.
     pub fn crash(self) -> Self {
-        self.exit(1, crate::engine::CRASH_REASON)
+        self.exit(1, CRASH_REASON)
     }
 
     /// Crashes. A spawned mock prints the reason to stderr and exits with the code.

@@ -2,8 +2,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::MAX_ATTACHMENT_ROOTS;
-
 /// A refused path, with the rule that it broke.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the {role} \"{}\" {rule}{}", path.display(), in_brackets(cause.as_deref()))]
@@ -13,6 +11,9 @@ pub struct PathError {
     rule: Rule,
     cause: Option<Arc<io::Error>>,
 }
+
+/// How many attachment roots one thread can have.
+pub const MAX_ATTACHMENT_ROOTS: usize = 32;
 
 const MAX_PATH_BYTES: usize = 4096;
 

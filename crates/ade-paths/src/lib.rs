@@ -52,10 +52,7 @@ mod roots;
 mod style;
 
 pub use dirs::{AttachmentRoot, SandboxRoot, WorkDir};
-pub use error::{PathError, Rule};
+pub use error::{MAX_ATTACHMENT_ROOTS, PathError, Rule};
 pub use home::Home;
 pub use resolve::relative_to;
-pub use roots::{
-    FilteredRoots, MAX_ATTACHMENT_ROOTS, attachment_roots, check_attachment_root,
-    filter_attachment_roots,
-};
+pub use roots::{FilteredRoots, attachment_roots, check_attachment_root, filter_attachment_roots};

@@ -4,10 +4,7 @@ use std::path::Path;
 
 use crate::error::Candidate;
 use crate::style::Style;
-use crate::{AttachmentRoot, Home, PathError, Rule};
-
-/// How many attachment roots one thread can have.
-pub const MAX_ATTACHMENT_ROOTS: usize = 32;
+use crate::{AttachmentRoot, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule};
 
 /// What [`filter_attachment_roots`] kept and what it left out.
 #[derive(Debug, Clone, Default)]

@@ -1,11 +1,13 @@
 //! Private files that are read whole and replaced whole.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
 use crate::lock::Held;
+pub(crate) use crate::private::create_parent;
+use crate::private::{private, sync_parent};
 use crate::{Error, Result};
 
 const MAX_MIB: u64 = 256;
@@ -98,33 +100,6 @@ pub(crate) fn replace(path: &Path, text: &str, _lock: &Held<'_>) -> Result<Seen>
 pub(crate) fn remove(path: &Path, _lock: &Held<'_>) -> Result<()> {
     let removed = fs::remove_file(path).and_then(|()| sync_parent(path));
     if_present(removed).map(drop).map_err(Error::io("remove", path))
-}
-
-/// Options for writing a file that only its owner can read.
-pub(crate) fn private() -> OpenOptions {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
-    options
-}
-
-/// Creates the directories that lead to `path`, for their owner alone.
-pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|parent| !parent.is_dir()) else { return Ok(()) };
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(parent)?;
-    sync_parent(parent)
-}
-
-/// A new name is durable only once its directory is. Windows cannot sync a directory.
-fn sync_parent(path: &Path) -> io::Result<()> {
-    match path.parent() {
-        Some(parent) if cfg!(unix) => File::open(parent)?.sync_all(),
-        _ => Ok(()),
-    }
 }
 
 fn check_size(bytes: u64) -> io::Result<()> {

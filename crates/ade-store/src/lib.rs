@@ -31,6 +31,7 @@ mod error;
 mod ledger;
 mod lock;
 mod object;
+mod private;
 mod record;
 mod server;
 mod store;

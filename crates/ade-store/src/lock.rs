@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::{Error, Result, disk};
+use crate::private::{create_parent, private};
+use crate::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -38,8 +39,8 @@ impl Lock {
         let mut turn = acquire(&self.last_taken);
         // Time in a queue that moves does not count; a queue that is stuck gives up together.
         let deadline = arrived.max(*turn) + patience;
-        disk::create_parent(&self.path)?;
-        let file = disk::private().create(true).truncate(false).open(&self.path)?;
+        create_parent(&self.path)?;
+        let file = private().create(true).truncate(false).open(&self.path)?;
         loop {
             match file.try_lock() {
                 Ok(()) => break,

@@ -1,6 +1,7 @@
 use std::io;
 
-use crate::tool::MAX_NAME_LEN;
+/// Model APIs take 64 characters, and a provider puts up to 11 in front for the server's name.
+pub(crate) const MAX_NAME_LEN: usize = 53;
 
 /// Why tools cannot be served.
 #[derive(Debug, thiserror::Error)]

@@ -11,10 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::error::MAX_NAME_LEN;
 use crate::{Error, ToolContext};
-
-/// Model APIs take 64 characters, and a provider puts up to 11 in front for the server's name.
-pub(crate) const MAX_NAME_LEN: usize = 53;
 
 /// The text that the model gets, as a result or as an error.
 pub(crate) type Outcome = Result<String, String>;

@@ -11,10 +11,10 @@ use futures_util::FutureExt;
 
 use self::editor::{Editor, Input};
 use crate::client::{Options, Session};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, Signal};
 use crate::open::OpenArgs;
 use crate::output::{self, BOLD, DIM, STDERR};
-use crate::signals::{Signal, Signals};
+use crate::signals::Signals;
 use crate::turn::{self, Ending, Follower, Layout, Screen};
 use crate::{attach, threads};
 

@@ -12,7 +12,6 @@ use ade_sdk::{
 };
 use clap::ValueEnum;
 
-use crate::cli::name_and_value;
 use crate::failure::{Failure, Outcome};
 
 #[derive(clap::Args)]
@@ -114,6 +113,11 @@ fn absolute(path: &str) -> std::io::Result<PathBuf> {
 pub(crate) fn provider(name: &str) -> Result<Provider, &'static str> {
     let name = name.trim().to_lowercase();
     if name.is_empty() { Err("it is empty") } else { Ok(name.as_str().into()) }
+}
+
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("it needs a name, `=` and a value")
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

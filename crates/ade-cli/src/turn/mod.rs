@@ -13,9 +13,9 @@ use tokio::time::timeout;
 
 pub(crate) use self::screen::{Layout, Screen};
 use crate::describe;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, Signal};
 use crate::output::{self, STDERR};
-use crate::signals::{Signal, Signals};
+use crate::signals::Signals;
 
 /// How long a process that is leaving waits for its turn to stop.
 const STOP_WAIT: Duration = Duration::from_secs(10);

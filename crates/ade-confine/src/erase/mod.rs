@@ -3,7 +3,6 @@
 //! Most goes at once. An [`Erasure`] stays on disk until the rest has gone too, which takes a moment
 //! at which no runtime runs.
 
-mod sessions;
 mod sweep;
 
 use std::fs::File;
@@ -15,11 +14,10 @@ use ade_protocol::config::Provider;
 use ade_protocol::{Event, jsonl};
 use serde::{Deserialize, Serialize};
 
-pub use self::sessions::note_session;
-pub(crate) use self::sessions::provider_sessions;
 pub use self::sweep::sweep;
 use crate::launchers::is_id;
 use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
+use crate::sessions::note_session;
 use crate::{Folders, Site, disk, process};
 
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.

@@ -9,8 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::read_config;
 use crate::reach::repository_of;
-use crate::setup::SIDE_REQUESTS;
-use crate::variables::Lookup;
+use crate::variables::{Lookup, SIDE_REQUESTS};
 use crate::{Plan, Reach, Variables, disk};
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";

@@ -43,9 +43,8 @@ use self::bus::Bus;
 use self::chat::Chat;
 use self::server::Door;
 pub(crate) use self::server::Server;
+use crate::reply::CRASH_REASON;
 use crate::{Call, Profile, Script};
-
-pub(crate) const CRASH_REASON: &str = "The mock runtime crashed, as it was told to.";
 
 /// Where the mock runs.
 #[derive(Clone, Copy, PartialEq)]
