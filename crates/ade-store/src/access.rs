@@ -40,13 +40,13 @@ impl Grants {
 
     /// The port of the oldest grant.
     pub(crate) fn port(&self) -> Result<Option<u16>> {
-        let grants = self.0.read()?;
+        let grants = self.0.first()?;
         let Some(oldest) = grants.names().next() else { return Ok(None) };
         Ok(self.find(&grants, oldest)?.map(|access| access.port))
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<ToolAccess>> {
-        self.find(&*self.0.read()?, key)
+        self.find(&self.0.get(key)?, key)
     }
 
     pub(crate) fn grant(&self, key: &str, port: u16) -> Result<ToolAccess> {
@@ -56,7 +56,7 @@ impl Grants {
         if port == 0 {
             return Err(Error::invalid("its tools cannot be reached on port 0"));
         }
-        let mut edit = self.0.edit()?;
+        let mut edit = self.0.edit(Some(key))?;
         if let Some(access) = self.find(&edit.entries, key)? {
             return Ok(access);
         }
@@ -70,10 +70,10 @@ impl Grants {
     }
 
     pub(crate) fn remove(&self, key: &str) -> Result<()> {
-        if self.0.read()?.json(key).is_none() {
+        if self.0.get(key)?.json(key).is_none() {
             return Ok(());
         }
-        let mut edit = self.0.edit()?;
+        let mut edit = self.0.edit(Some(key))?;
         edit.entries.remove(key);
         edit.commit()
     }

@@ -1,7 +1,7 @@
-//! Private files that are read whole and replaced whole.
+//! Private files that are replaced whole.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -52,45 +52,73 @@ impl Seen {
             _open: file,
         })
     }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.identity.len
+    }
+
+    /// Whether nothing has been written into `file`. Its name may have gone to another.
+    pub(crate) fn has_same_content(&self, file: &File) -> io::Result<bool> {
+        let now = Identity::from(&file.metadata()?);
+        Ok((now.len, now.modified) == (self.identity.len, self.identity.modified))
+    }
 }
 
-pub(crate) fn identity(path: &Path) -> Result<Option<Identity>> {
-    let metadata = if_present(fs::metadata(path)).map_err(Error::io("read", path))?;
-    Ok(metadata.as_ref().map(Identity::from))
-}
-
-pub(crate) fn read(path: &Path) -> Result<Option<(Vec<u8>, Seen)>> {
-    let read = || {
+pub(crate) fn open(path: &Path) -> Result<Option<(File, Seen)>> {
+    let open = || {
         // Opening a pipe would wait for ever.
         if !fs::metadata(path)?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let mut file = File::open(path)?;
-        // Taken first, so that a change during the read shows as a change afterwards.
+        let file = File::open(path)?;
+        // Taken first, so that a change during a read shows as a change afterwards.
         let seen = Seen::new(file.try_clone()?)?;
         check_size(seen.identity.len)?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        Ok((bytes, seen))
+        Ok((file, seen))
     };
-    if_present(read()).map_err(Error::io("read", path))
+    if_present(open()).map_err(Error::io("read", path))
 }
 
-/// Puts `text` in the file's place, so that a crash at any moment leaves the old or the new.
-pub(crate) fn replace(path: &Path, text: &str, _lock: &Held<'_>) -> Result<Seen> {
+pub(crate) fn read(path: &Path) -> Result<Option<(Vec<u8>, Seen)>> {
+    let Some((mut file, seen)) = open(path)? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+    Ok(Some((bytes, seen)))
+}
+
+pub(crate) fn replace(path: &Path, text: &str, lock: &Held<'_>) -> Result<Seen> {
+    replace_with(path, lock, |file| {
+        file.write_all(text.as_bytes()).map_err(Error::io("write", path))
+    })
+}
+
+/// Puts what `fill` writes in the file's place, so that a crash at any moment leaves the old or
+/// the new.
+pub(crate) fn replace_with(
+    path: &Path,
+    _lock: &Held<'_>,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<Seen> {
     // The lock allows a fixed name, so the drafts of killed writers do not pile up.
     let draft = path.with_added_extension("new");
-    let write = || {
-        check_size(text.len() as u64)?;
+    let begin = || {
         if_present(fs::remove_file(&draft))?;
-        let mut file = private().create_new(true).open(&draft)?;
-        file.write_all(text.as_bytes())?;
+        private().create_new(true).open(&draft).map(BufWriter::new)
+    };
+    let finish = |file: BufWriter<File>| {
+        let file = file.into_inner()?;
+        check_size(file.metadata()?.len())?;
         file.sync_all()?;
         fs::rename(&draft, path)?;
         sync_parent(path)?;
         Seen::new(file)
     };
-    write().map_err(Error::io("write", path)).inspect_err(|_| {
+    let write = || {
+        let mut file = begin().map_err(Error::io("write", path))?;
+        fill(&mut file)?;
+        finish(file).map_err(Error::io("write", path))
+    };
+    write().inspect_err(|_| {
         if let Err(error) = if_present(fs::remove_file(&draft)) {
             tracing::warn!(%error, path = %draft.display(), "could not remove an unfinished file");
         }

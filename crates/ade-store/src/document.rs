@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::error::Category;
+use serde_json::value::RawValue;
 
 use crate::object::Object;
 use crate::{Error, Result};
@@ -36,8 +37,12 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Object> {
         };
         Error::damaged(path, reason)
     })?;
+    check_version(path, &document).map(|()| document)
+}
+
+pub(crate) fn check_version(path: &Path, document: &Object) -> Result<()> {
     match document.get::<f64>("version") {
-        Some(version) if version == VERSION as f64 => Ok(document),
+        Some(version) if version == VERSION as f64 => Ok(()),
         Some(version) if version > VERSION as f64 && version.fract() == 0.0 => {
             Err(Error::Newer { path: path.to_owned(), version: version as u64 })
         }
@@ -50,6 +55,12 @@ pub(crate) fn print(document: &Object) -> Result<String> {
     let text = document.print() + "\n";
     Object::parse(&text).map_err(|_| reserved_name())?;
     Ok(text)
+}
+
+/// As [`print`], for a part of a file.
+pub(crate) fn check_value(json: &str) -> Result<()> {
+    let is_readable = !json.contains(RESERVED) || serde_json::from_str::<&RawValue>(json).is_ok();
+    if is_readable { Ok(()) } else { Err(reserved_name()) }
 }
 
 /// Refuses a reserved key wherever it would stand, since removing others can make it the first.

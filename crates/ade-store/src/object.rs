@@ -49,6 +49,19 @@ impl Object {
         self.members.keys().map(String::as_str)
     }
 
+    /// Each name as it is spelt, with its value's text. Hidden members come first.
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.shadowed.iter().chain(self.members.values());
+        all.map(|member| (member.quoted_name.as_str(), member.json.as_str()))
+    }
+
+    /// Adds a member that was read after the others.
+    pub(crate) fn push(&mut self, name: String, quoted_name: &str, json: String) {
+        let is_repaired = name.contains(char::REPLACEMENT_CHARACTER);
+        let earlier = self.members.insert(name, Member { quoted_name: quoted_name.into(), json });
+        self.shadowed.extend(earlier.filter(|it| is_repaired && it.quoted_name != quoted_name));
+    }
+
     /// Offers `rewrite` the text of each member, and tells whether it replaced any.
     pub(crate) fn rewrite_each(&mut self, rewrite: impl Fn(&str) -> Option<String>) -> bool {
         let mut changed = false;
@@ -105,7 +118,7 @@ impl Object {
     pub(crate) fn print(&self) -> String {
         let mut text = String::from("{");
         let mut separator = "\n  ";
-        for Member { quoted_name, json } in self.shadowed.iter().chain(self.members.values()) {
+        for (quoted_name, json) in self.members() {
             text.extend([separator, quoted_name, ": ", &json.replace('\n', "\n  ")]);
             separator = ",\n  ";
         }
@@ -131,11 +144,7 @@ impl<'de> Visitor<'de> for Object {
         while let Some((quoted_name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
             let quoted_name = quoted_name.get();
             let name: String = json::from_str(quoted_name).map_err(de::Error::custom)?;
-            let is_repaired = name.contains(char::REPLACEMENT_CHARACTER);
-            let json = value.get().replace("\n  ", "\n");
-            let member = Member { quoted_name: quoted_name.into(), json };
-            let earlier = self.members.insert(name, member);
-            self.shadowed.extend(earlier.filter(|it| is_repaired && it.quoted_name != quoted_name));
+            self.push(name, quoted_name, value.get().replace("\n  ", "\n"));
         }
         Ok(self)
     }

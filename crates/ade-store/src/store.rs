@@ -7,12 +7,14 @@ use std::sync::Mutex;
 use ade_paths::Home;
 
 use crate::access::Grants;
+use crate::index::KeyId;
 use crate::ledger::Ledger;
 use crate::lock::acquire;
 use crate::object::Object;
 use crate::server::scrub_headers;
 use crate::table::{Edit, Table};
-use crate::{LedgerEntry, Record, Result, ToolAccess, document, time};
+use crate::time::{self, Moment};
+use crate::{LedgerEntry, Record, Result, ToolAccess, document};
 
 /// The threads of one home. Any number of threads and processes may use a home at once.
 ///
@@ -23,7 +25,7 @@ pub struct Store {
     ledger: Ledger,
     grants: Grants,
     /// Times of opening that are not written yet, by key.
-    touched: Mutex<HashMap<String, String>>,
+    touched: Mutex<HashMap<KeyId, Moment>>,
 }
 
 impl Store {
@@ -42,10 +44,9 @@ impl Store {
             grants: Grants::new(home.join("thread-tools.json")),
             touched: Mutex::default(),
         };
-        let records = store.threads.read()?;
-        if records.names().any(|key| records.json(key).and_then(scrub_headers).is_some())
-            && let Err(error) = store.edit().and_then(|edit| store.commit(edit))
-        {
+        let mut has_headers = false;
+        store.threads.each(|entry| has_headers |= scrub_headers(&entry.json).is_some())?;
+        if has_headers && let Err(error) = store.edit(None).and_then(|edit| store.commit(edit)) {
             tracing::warn!(%error, "could not remove old header values from the thread store");
         }
         Ok(store)
@@ -54,28 +55,31 @@ impl Store {
     /// The record of `key`. One that names no session reads as absent.
     pub fn get(&self, key: &str) -> Result<Option<Record>> {
         // Before the file, or a write in between would hide the time from both.
-        let touched = acquire(&self.touched).get(key).cloned();
-        Ok(find(&*self.threads.read()?, key, touched.as_ref()))
+        let touched = acquire(&self.touched).get(&KeyId::of(key)).copied();
+        Ok(find(&self.threads.get(key)?, key, touched))
     }
 
     /// Every record with its key, sorted by key.
     pub fn records(&self) -> Result<Vec<(String, Record)>> {
         let touched = acquire(&self.touched).clone();
-        let records = self.threads.read()?;
-        let keyed = |key: &str| Some((key.to_owned(), find(&records, key, touched.get(key))?));
-        let mut all: Vec<_> = records.names().filter_map(keyed).collect();
+        let mut all = Vec::new();
+        self.threads.each(|entry| {
+            let record = find(&entry.to_object(), &entry.key, touched.get(&entry.id).copied());
+            all.extend(record.map(|record| (entry.key, record)));
+        })?;
         all.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         Ok(all)
     }
 
     /// The key of each session.
     pub fn keys_by_session(&self) -> Result<HashMap<String, String>> {
-        let records = self.threads.read()?;
-        let by_session = |key: &str| {
-            let session_id: String = records.object(key)?.get("sessionId")?;
-            (!session_id.is_empty()).then(|| (session_id, key.to_owned()))
-        };
-        Ok(records.names().filter_map(by_session).collect())
+        let mut keys = HashMap::new();
+        self.threads.each(|entry| {
+            let record = Object::parse(&entry.json).unwrap_or_default();
+            let session_id = record.get::<String>("sessionId").filter(|id| !id.is_empty());
+            keys.extend(session_id.map(|id| (id, entry.key)));
+        })?;
+        Ok(keys)
     }
 
     /// Writes `record` if `key` is absent or holds the session `replacing`, and returns the record
@@ -84,7 +88,7 @@ impl Store {
     /// A replaced record keeps its time of creation and the members that we do not know.
     pub fn insert(&self, key: &str, replacing: Option<&str>, mut record: Record) -> Result<Record> {
         document::check_key(key)?;
-        let mut edit = self.edit()?;
+        let mut edit = self.edit(Some(key))?;
         if let Some(standing) = Record::find(&edit.entries, key) {
             if replacing != Some(&standing.session_id) {
                 return Ok(standing);
@@ -101,13 +105,13 @@ impl Store {
     ///
     /// `change` runs under the lock, so it must not write to the store.
     pub fn update(&self, key: &str, change: impl FnOnce(&mut Record)) -> Result<Option<Record>> {
-        let mut edit = self.edit()?;
-        let now = time::now();
-        let Some(before) = find(&edit.entries, key, Some(&now)) else { return Ok(None) };
+        let mut edit = self.edit(Some(key))?;
+        let now = Moment::now();
+        let Some(before) = find(&edit.entries, key, Some(now)) else { return Ok(None) };
         let mut record = before.clone();
         change(&mut record);
         if record == before {
-            acquire(&self.touched).insert(key.to_owned(), now);
+            acquire(&self.touched).insert(KeyId::of(key), now);
             return Ok(Some(record));
         }
         let record = record.put(&mut edit.entries, key)?;
@@ -118,7 +122,7 @@ impl Store {
     /// Forgets `key`: its record, then its usage and its tool token. An absent key is no error, so
     /// a call that failed half way can be repeated.
     pub fn remove(&self, key: &str) -> Result<()> {
-        let mut edit = self.edit()?;
+        let mut edit = self.edit(Some(key))?;
         if edit.entries.remove(key) {
             self.commit(edit)?;
         }
@@ -129,7 +133,7 @@ impl Store {
     /// Notes that `key` was opened now. This store's reads show it at once, and the file gets it
     /// with the next write or [`flush`](Self::flush). Dropping the store does not flush.
     pub fn touch(&self, key: &str) {
-        acquire(&self.touched).insert(key.to_owned(), time::now());
+        acquire(&self.touched).insert(KeyId::of(key), Moment::now());
     }
 
     /// Writes what [`touch`](Self::touch) has put off, if anything.
@@ -137,7 +141,7 @@ impl Store {
         if acquire(&self.touched).is_empty() {
             return Ok(());
         }
-        self.commit(self.edit()?)
+        self.commit(self.edit(None)?)
     }
 
     /// What `key` has spent. A damaged entry is an error, since a budget depends on it.
@@ -166,30 +170,37 @@ impl Store {
         self.grants.grant(key, port)
     }
 
-    fn edit(&self) -> Result<Edit<'_>> {
-        let mut edit = self.threads.edit()?;
+    fn edit<'a>(&'a self, key: Option<&'a str>) -> Result<Edit<'a>> {
+        let mut edit = self.threads.edit(key)?;
         edit.entries.rewrite_each(scrub_headers);
         Ok(edit)
     }
 
     /// Writes an edit, along with the times that were waiting for a write.
-    fn commit(&self, mut edit: Edit<'_>) -> Result<()> {
+    fn commit(&self, edit: Edit<'_>) -> Result<()> {
         let touched = acquire(&self.touched).clone();
-        for (key, at) in &touched {
-            if let Some(record) = find(&edit.entries, key, Some(at)) {
-                record.put(&mut edit.entries, key)?;
+        edit.commit_with(|entry| {
+            if let Some(scrubbed) = scrub_headers(&entry.json) {
+                entry.json = scrubbed;
             }
-        }
-        edit.commit()?;
+            if let Some(&at) = touched.get(&entry.id).filter(|_| !entry.is_hidden) {
+                let (mut records, key) = (entry.to_object(), &entry.key);
+                if let Some(record) = find(&records, key, Some(at)) {
+                    record.put(&mut records, key)?;
+                    entry.json = records.json(key).unwrap_or(&entry.json).to_owned();
+                }
+            }
+            Ok(())
+        })?;
         acquire(&self.touched).retain(|key, at| touched.get(key) != Some(at));
         Ok(())
     }
 }
 
-fn find(records: &Object, key: &str, opened_at: Option<&String>) -> Option<Record> {
+fn find(records: &Object, key: &str, opened_at: Option<Moment>) -> Option<Record> {
     let mut record = Record::find(records, key)?;
     if let Some(at) = opened_at {
-        time::advance(&mut record.last_opened_at, at);
+        time::advance(&mut record.last_opened_at, &at.text());
     }
     Some(record)
 }

@@ -1,25 +1,33 @@
 //! A file of entries by thread key, shared with other processes.
+//!
+//! Its text is never in memory whole. An allocator would keep what that took, for each thread
+//! that had done it.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::disk::{self, Seen};
+use crate::index::{Index, KeyId, Place};
 use crate::lock::{Held, Lock, acquire};
 use crate::object::Object;
-use crate::{Error, Result, document};
+use crate::snapshot::{ENTRIES, Entry, Known, Snapshot, entries_at};
+use crate::{Error, Result, disk, document};
 
-const ENTRIES: &str = "threads";
+/// What each line of an entry begins with.
+const MARGIN: &str = "\n    ";
 
 pub(crate) struct Table {
     path: PathBuf,
     lock: Lock,
-    cache: Mutex<Option<(Seen, Arc<Object>)>>,
+    cache: Mutex<Option<Arc<Known>>>,
 }
 
-/// The entries as they are on disk, with other writers kept out. Dropping it changes nothing.
+/// A key as it is on disk, with other writers kept out. Dropping it changes nothing.
 pub(crate) struct Edit<'a> {
+    /// It has, and may be given, no other member than the key.
     pub(crate) entries: Object,
-    document: Object,
+    key: Option<&'a str>,
+    snapshot: Option<Snapshot<'a>>,
     table: &'a Table,
     held: Held<'a>,
 }
@@ -33,44 +41,143 @@ impl Table {
         &self.path
     }
 
-    /// The entries. While the file stays the same this costs one `stat`.
-    pub(crate) fn read(&self) -> Result<Arc<Object>> {
+    /// An object with the entry of `key`, if any. While the file stays the same, no other is read.
+    pub(crate) fn get(&self, key: &str) -> Result<Object> {
+        self.look_up(|_| Some(KeyId::of(key)))
+    }
+
+    /// As [`get`](Self::get), for the key that comes first.
+    pub(crate) fn first(&self) -> Result<Object> {
+        self.look_up(Index::first)
+    }
+
+    fn look_up(&self, pick: impl Fn(&Index) -> Option<KeyId>) -> Result<Object> {
         let mut cache = acquire(&self.cache);
-        if let Some((seen, entries)) = &*cache
-            && disk::identity(&self.path)?.as_ref() == Some(&seen.identity)
+        let Some((file, seen)) = disk::open(&self.path)? else {
+            *cache = None;
+            return Ok(Object::default());
+        };
+        // An edit in place can keep a file's identity and still move its entries.
+        if let Some(known) = cache.as_ref().filter(|known| known.seen.identity == seen.identity)
+            && let places = pick(&known.index).map_or(&[][..], |id| known.index.find(id))
+            && let Ok(entries) = entries_at(&file, places)
         {
-            return Ok(entries.clone());
+            return Ok(entries);
         }
-        let (_, entries, seen) = self.load()?;
-        let entries = Arc::new(entries);
-        *cache = seen.map(|seen| (seen, entries.clone()));
-        Ok(entries)
+        *cache = None;
+        let snapshot = Snapshot::new(&self.path, file, seen)?;
+        let known = cache.insert(snapshot.known.clone());
+        pick(&known.index).map_or(Ok(Object::default()), |id| snapshot.entries_of(id))
+    }
+
+    /// Visits the entry of every key.
+    pub(crate) fn each(&self, mut visit: impl FnMut(Entry)) -> Result<()> {
+        let Some(snapshot) = self.load()? else { return Ok(()) };
+        *acquire(&self.cache) = Some(snapshot.known.clone());
+        snapshot.each(|entry| {
+            if !entry.is_hidden {
+                visit(entry);
+            }
+            Ok(())
+        })
     }
 
     /// Starts from the file, never from the cache: a write must not rest on a time stamp.
-    pub(crate) fn edit(&self) -> Result<Edit<'_>> {
+    pub(crate) fn edit<'a>(&'a self, key: Option<&'a str>) -> Result<Edit<'a>> {
         let held = self.lock.take()?;
-        let (document, entries, _) = self.load()?;
-        Ok(Edit { entries, document, table: self, held })
+        let snapshot = self.load()?;
+        let entries = match snapshot.as_ref().zip(key) {
+            Some((snapshot, key)) => snapshot.entries_of(KeyId::of(key))?,
+            None => Object::default(),
+        };
+        Ok(Edit { entries, key, snapshot, table: self, held })
     }
 
-    fn load(&self) -> Result<(Object, Object, Option<Seen>)> {
-        let Some((bytes, seen)) = disk::read(&self.path)? else {
-            return Ok((document::empty(), Object::default(), None));
-        };
-        let document = document::parse(&self.path, &bytes)?;
-        let entries = document.object(ENTRIES).ok_or_else(|| {
-            Error::damaged(&self.path, "its `threads` is missing or is not an object")
-        })?;
-        Ok((document, entries, Some(seen)))
+    fn load(&self) -> Result<Option<Snapshot<'_>>> {
+        disk::open(&self.path)?
+            .map(|(file, seen)| Snapshot::new(&self.path, file, seen))
+            .transpose()
     }
 }
 
 impl Edit<'_> {
-    pub(crate) fn commit(mut self) -> Result<()> {
-        self.document.set_json(ENTRIES, self.entries.print());
-        let seen = disk::replace(&self.table.path, &document::print(&self.document)?, &self.held)?;
-        *acquire(&self.table.cache) = Some((seen, Arc::new(self.entries)));
+    pub(crate) fn commit(self) -> Result<()> {
+        self.commit_with(|_| Ok(()))
+    }
+
+    /// Lets `rewrite` change the text of every entry on its way to the new file.
+    pub(crate) fn commit_with(self, rewrite: impl Fn(&mut Entry) -> Result<()>) -> Result<()> {
+        let Self { entries, key, mut snapshot, table, held } = self;
+        let mut edited = key.map_or_else(Vec::new, |key| listed(key, &entries));
+        let mut document = (snapshot.as_mut())
+            .map_or_else(document::empty, |snapshot| std::mem::take(&mut snapshot.document));
+        // No JSON has a NUL, so it can mark where the entries go.
+        document.set_json(ENTRIES, "{\0}".into());
+        let frame = document.print() + "\n";
+        let (head, tail) = frame.split_once('\0').unwrap_or_default();
+
+        let count = snapshot.as_ref().map_or(0, |snapshot| snapshot.known.index.len());
+        let mut places = Vec::with_capacity(count + 1);
+        let seen = disk::replace_with(&table.path, &held, |file| {
+            let mut draft = Draft { file, len: 0, places: &mut places };
+            let failed = Error::io("write", &table.path);
+            draft.write(head).map_err(&failed)?;
+            let mut put = |mut entry: Entry| {
+                rewrite(&mut entry)?;
+                document::check_value(&entry.json)?;
+                draft.add(&entry).map_err(&failed)
+            };
+            // The old file is closed with this, or Windows could not replace it.
+            if let Some(snapshot) = snapshot {
+                snapshot.each(|entry| match key {
+                    Some(key) if key == entry.key => edited.drain(..).try_for_each(&mut put),
+                    // To JavaScript, a key that differs in a lone surrogate is another.
+                    _ if entry.is_hidden && !entry.key.contains('\u{fffd}') => Ok(()),
+                    _ => put(entry),
+                })?;
+            }
+            edited.into_iter().try_for_each(put)?;
+            let margin = if draft.places.is_empty() { "" } else { "\n  " };
+            draft.write(margin).and_then(|()| draft.write(tail)).map_err(&failed)
+        })?;
+        *acquire(&table.cache) = Some(Arc::new(Known { seen, index: Index::new(places) }));
+        Ok(())
+    }
+}
+
+fn listed(key: &str, entries: &Object) -> Vec<Entry> {
+    let count = entries.members().count();
+    let entry = |(at, (quoted_key, json)): (usize, (&str, &str))| Entry {
+        key: key.into(),
+        id: KeyId::of(key),
+        quoted_key: quoted_key.into(),
+        json: json.into(),
+        is_hidden: at + 1 < count,
+    };
+    entries.members().enumerate().map(entry).collect()
+}
+
+/// A file in the making, and where its entries have gone.
+struct Draft<'a> {
+    file: &'a mut dyn Write,
+    len: u64,
+    places: &'a mut Vec<Place>,
+}
+
+impl Draft<'_> {
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        self.len += text.len() as u64;
+        self.file.write_all(text.as_bytes())
+    }
+
+    fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        self.write(if self.places.is_empty() { "" } else { "," })?;
+        self.write(MARGIN)?;
+        let start = self.len;
+        for text in [&entry.quoted_key, ": ", &entry.json.replace('\n', MARGIN)] {
+            self.write(text)?;
+        }
+        self.places.push(Place::new(entry.id, start..self.len));
         Ok(())
     }
 }

@@ -198,3 +198,39 @@ fn old_header_values_leave_the_file_when_it_is_opened() {
     });
     assert_eq!(site.json()["threads"]["k"]["mcpServers"], servers);
 }
+
+#[test]
+fn of_a_repeated_name_the_last_counts() {
+    let site = Site::with(
+        r#"{"threads":{"gone":{"sessionId":"g"}},"version":1,"threads":{
+            "k":{"sessionId":"old"}, "\ud83d":{"sessionId":"a"},
+            "\u006b":{"sessionId":"new"}, "\ud83e":{"sessionId":"b"}}}"#,
+    );
+    let store = site.open();
+    store.touch("\u{fffd}");
+    for _ in 0..2 {
+        assert_eq!(store.get("k").unwrap().unwrap().session_id, "new");
+        assert_eq!(site.keys(), ["k", "\u{fffd}"]);
+        assert_eq!(store.keys_by_session().unwrap().len(), 2);
+        store.flush().unwrap();
+    }
+    let text = site.text();
+    assert!(text.contains(r#""\ud83d": {"sessionId":"a"}"#) && !text.contains("old"), "{text}");
+}
+
+#[test]
+fn a_record_of_any_length_reads_back_among_others() {
+    let site = Site::new();
+    let store = site.open();
+    let titles = [1, 100_000, 16_000, 0].map(|len| Some("é".repeat(len)));
+    for (key, title) in titles.iter().enumerate() {
+        let mut new = record("s");
+        new.title = title.clone();
+        store.insert(&key.to_string(), None, new).unwrap();
+    }
+    for store in [store, site.open()] {
+        for (key, title) in titles.iter().enumerate() {
+            assert_eq!(&store.get(&key.to_string()).unwrap().unwrap().title, title);
+        }
+    }
+}
