@@ -32,8 +32,11 @@ async fn resume(ade: &Ade, key: &str) -> Result<(Thread, f64)> {
 pub(crate) async fn large_store() -> Result<Vec<Row>> {
     let mock = Mock::start(Script::new()).await?;
     let ade = attach(&mock, mock.home()).await?;
+    // A copy of a home is refused the original's own folders.
+    let cwd = mock.home().with_file_name("work");
+    fs::create_dir(&cwd)?;
     for key in 0..KEYS_WITH_SESSION {
-        ade.threads().open(&format!("key-{key}"), options()).await?;
+        ade.threads().open(&format!("key-{key}"), options().cwd(&cwd)).await?;
     }
     ade.dispose().await?;
     let homes = [padded_home(&mock, 10_000)?, padded_home(&mock, KEYS_WITH_SESSION)?];
