@@ -11,7 +11,7 @@ pub(crate) struct Bench {
     #[arg(long)]
     check: bool,
     /// Take only the measures whose name contains this: events, round-trip, start, memory,
-    /// resume, reopen, export
+    /// idle-keys, resume, reopen, export
     filter: Option<String>,
 }
 

@@ -4,9 +4,13 @@ use std::io::{BufRead, BufReader, Lines};
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+
+/// Time for the last turn's watchdog and for tokio's spare threads to end.
+pub(crate) const SETTLING: Duration = Duration::from_secs(12);
 
 static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| crate::Options::parse().client);
 

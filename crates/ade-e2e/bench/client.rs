@@ -2,10 +2,12 @@
 #![allow(clippy::print_stdout)]
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ade_sdk::{Ade, Event, OpenOptions, Provider};
-use anyhow::{Result, bail};
+use ade_sdk::{
+    Ade, AutoRestart, ClientEvent, Decision, Event, OpenOptions, Origin, Provider, TransportState,
+};
+use anyhow::{Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 
 #[tokio::main]
@@ -17,6 +19,11 @@ async fn main() -> Result<()> {
             subscribe(attach(home, socket).await?, threads.parse()?, batch.parse()?).await
         }
         ["exporter", home, socket, key] => export(attach(home, socket).await?, key).await,
+        ["service", home, socket, keys] => {
+            let at_once = AutoRestart::new().backoff(Duration::ZERO);
+            let ade = Ade::builder(home).attach(socket).auto_restart(at_once).start().await?;
+            serve(ade, keys.parse()?).await
+        }
         _ => bail!("this is a part of `cargo xtask bench`"),
     }
 }
@@ -60,4 +67,26 @@ async fn export(ade: Ade, key: &str) -> Result<()> {
     }
     println!("{events} {}", start.elapsed().as_secs_f64() * 1e3);
     std::future::pending().await
+}
+
+/// Keeps one thread open, gives `count` others a turn each, and prints a line. Then prints one each
+/// time that it has reconnected and the runtime has taken a message.
+async fn serve(ade: Ade, count: usize) -> Result<()> {
+    let options = || OpenOptions::new().on_request(async |_, _| Decision::Reject);
+    let kept = ade.threads().open("kept", options()).await?;
+    for key in (0..count).map(|key| format!("key-{key}")) {
+        let thread = ade.threads().open(&key, options()).await?;
+        ensure!(thread.origin() == Origin::Resumed, "{key} was not resumed");
+        thread.send("Hello").await?.finish().await?;
+    }
+    let mut events = ade.events();
+    println!("{count}");
+    while let Some(event) = events.next().await {
+        if let ClientEvent::Transport { state: TransportState::Reconnected, .. } = event {
+            let turn = kept.send("Hello").await?;
+            println!("back");
+            turn.finish().await?;
+        }
+    }
+    Ok(())
 }

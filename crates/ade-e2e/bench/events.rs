@@ -6,14 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::sleep;
 
-use crate::child::{Child, megabytes, wake_ups};
+use crate::child::{Child, SETTLING, megabytes, wake_ups};
 use crate::feeder::Feeder;
 use crate::recorded::{at_least, recordings};
 use crate::report::{Row, Target, interleave};
 
 const BASELINE: &str = "crates/ade-e2e/bench/baseline.js";
-/// Time for the last turn's watchdog and for tokio's spare threads to end.
-const SETTLING: Duration = Duration::from_secs(12);
 const IDLING: Duration = Duration::from_secs(10);
 
 async fn subscriber(threads: usize, events_each: usize) -> Result<Feeder> {

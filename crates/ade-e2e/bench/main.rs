@@ -4,6 +4,7 @@
 mod child;
 mod events;
 mod feeder;
+mod idle;
 mod opening;
 mod real;
 mod recorded;
@@ -19,11 +20,12 @@ use crate::report::Row;
 
 type Measure = fn() -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 
-const MEASURES: [(&str, Measure); 7] = [
+const MEASURES: [(&str, Measure); 8] = [
     ("events", || events::throughput().boxed_local()),
     ("round-trip", || real::round_trip().boxed_local()),
     ("start", || real::start().boxed_local()),
     ("memory", || events::memory().boxed_local()),
+    ("idle-keys", || idle::keys().boxed_local()),
     ("resume", || opening::large_store().boxed_local()),
     ("reopen", || opening::long_thread().boxed_local()),
     ("export", || real::export().boxed_local()),
