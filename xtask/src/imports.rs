@@ -11,9 +11,9 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use crate::workspace::Workspace;
 
-/// Its modules mirror the runtime's types, which contain each other: an event holds an outcome, and
-/// an outcome holds events.
-const EXEMPT: &str = "crates/ade-protocol";
+/// The protocol's modules mirror the runtime's types, which contain each other. The one error type
+/// of `ade-runtime` quotes the types that fail with it.
+const EXEMPT: [&str; 2] = ["crates/ade-protocol", "crates/ade-runtime"];
 
 /// The modules that each module imports.
 type Graph = BTreeMap<String, BTreeSet<String>>;
@@ -21,7 +21,8 @@ type Read<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
 pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     let mut found = Vec::new();
-    for root in workspace.crate_roots().filter(|it| !it.starts_with(workspace.root.join(EXEMPT))) {
+    let is_exempt = |root: &Path| EXEMPT.iter().any(|it| root.starts_with(workspace.root.join(it)));
+    for root in workspace.crate_roots().filter(|root| !is_exempt(root)) {
         let name = root.strip_prefix(&workspace.root)?.display();
         let graph = graph(root, &|file| fs::read_to_string(file)).context(name.to_string())?;
         found.extend(circles(&graph).iter().map(|circle| format!("{name}: {circle}")));

@@ -66,12 +66,15 @@ pub(crate) struct Failure {
     code: ErrorCode,
     kind: ErrorKind,
     message: String,
+    retryable: bool,
+    unsent: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (code, kind, message) = (error.code(), error.kind(), error.to_string());
-        Self { is_ade_error: true, name: "AdeError", code, kind, message }
+        let (retryable, unsent) = (error.is_retryable(), error.is_unsent());
+        Self { is_ade_error: true, name: "AdeError", code, kind, message, retryable, unsent }
     }
 }
 

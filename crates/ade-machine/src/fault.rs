@@ -102,8 +102,8 @@ pub enum Fault {
     )]
     StuckSubagent,
     #[error(
-        "the turn has ended, but the runtime could not store it, so the history has a gap there; \
-         check the disk of the home"
+        "the turn has ended, but the runtime did not store it, so the history has a gap there; \
+         unless the runtime has crashed, check the disk of the home"
     )]
     NotStored,
     #[error("the turn has ended, but may not have been stored: {0}")]

@@ -389,7 +389,6 @@ impl Machine {
         // No event marks the end of a runtime, but a living queue lets no new message go first.
         if matches!(event, Event::UserMessage(echo) if echo.steer_id.is_none())
             && !turns.gate.is_handing_over()
-            && turns.gate.current_turn().is_none_or(|turn| !turns.gate.has_arrived(turn))
             && !self.quirks.stores_queue
         {
             queue.clear(out);

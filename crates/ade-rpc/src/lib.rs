@@ -3,9 +3,10 @@
 //! Applications use `ade-sdk`. Only what that re-exports is stable; the rest of this crate can
 //! change in any release.
 //!
-//! jsonrpsee numbers the calls, encodes them and wakes their callers. Its client dies on much that
-//! the runtime really sends and logs whole frames, so this crate reads the socket itself, hands
-//! events on at once, and shows jsonrpsee no more of a reply than its id.
+//! This crate numbers the calls, limits their time, reads the socket, hands events on at once, and
+//! keeps each reply for its caller. jsonrpsee only encodes a call, queues it for our writer, and
+//! wakes its caller. It sees no more of a reply than its id, since its client dies on much that the
+//! runtime really sends, and logs whole frames.
 
 mod calls;
 mod connection;

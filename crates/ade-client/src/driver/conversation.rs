@@ -178,7 +178,8 @@ impl Conversation {
                 KeptRest { time_limit: host.time_limit, tools: facts.tools.clone(), servers };
             let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
             let kept = Kept { handler: host.handler.clone(), rest };
-            let has_duty = profile.budget.is_some() || usage_limits.fails_over();
+            let has_limit = profile.budget.is_some() || profile.attendance.approval_limit.is_some();
+            let has_duty = has_limit || usage_limits.fails_over();
             let is_kept = has_duty || kept.handler.is_some() || kept.rest.is_some();
             let replaced = (is_kept && machine.closed().is_none())
                 .then(|| registry.keep(self.key(), session_id, kept));

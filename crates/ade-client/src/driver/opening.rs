@@ -79,7 +79,11 @@ async fn load(
         setup::load(&client.context, key, opening.map(|it| &*it.options)).await?;
     let session_id = thread.session_id();
     let (ledger, lapse, origin) = match is_new {
-        true => (Ledger::default(), None, Origin::Created),
+        true => {
+            // Another process may have deleted a thread of this key.
+            client.registry.forget(key, &session_id);
+            (Ledger::default(), None, Origin::Created)
+        }
         false => {
             let ledger = client.context.disk.ledger(key, &session_id).await?;
             (ledger, Some(Lapse::Closed), Origin::Resumed)

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::audit::{Expected, Journal, is_whole};
+use super::audit::{Expected, Journal, is_dropped_text};
 use super::within;
 use crate::{Backend, Lab};
 
@@ -57,10 +57,12 @@ impl Actor {
             let is_upheaval = self.journal.has_upheaval_since(since);
             match (error.code(), error.kind()) {
                 (ErrorCode::TurnInFlight, _) | (_, ErrorKind::QueueFull) => true,
-                // A cut can fail a call that it hits, but never a turn.
-                (ErrorCode::TransportClosed, _) => is_upheaval || error.reply().is_none(),
-                (ErrorCode::Disposed, _) => is_upheaval,
-                _ => false,
+                // A cut can fail a call that it hits, but never a turn or a message that waits.
+                (ErrorCode::TransportClosed, _) => {
+                    is_upheaval || (error.reply().is_none() && !error.is_unsent())
+                }
+                (ErrorCode::Disposed, _) | (_, ErrorKind::NotStored) => is_upheaval,
+                _ => is_dropped_text(error, self.backend),
             }
         })
     }
@@ -97,7 +99,7 @@ impl Actor {
 
     async fn send(&self, message: &str) -> Result<Turn, Error> {
         self.thread.send(message).await.inspect_err(|error| {
-            if error.code() == ErrorCode::TurnInFlight {
+            if error.is_unsent() {
                 self.journal.expect(message, Expected::Never);
             }
         })
@@ -125,7 +127,7 @@ impl Actor {
         ensure!(is_done && reply.text == text, "{message} streamed {text:?}, but gave {reply:?}");
         match reply.status {
             TurnStatus::Completed => {
-                let is_right = is_steered || is_whole(&text, &whole, self.backend);
+                let is_right = is_steered || text == whole;
                 ensure!(is_right, "{message} said only {text:?}");
                 self.journal.expect(message, Expected::Once);
                 self.journal.note_completion();

@@ -5,15 +5,15 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ade_sdk::{Cursor, Envelope, Event};
+use ade_sdk::{Cursor, Envelope, Error, Event};
 use anyhow::{Result, bail, ensure};
 use tokio::sync::watch;
 
 use crate::{Agent, Backend};
 
-/// The runtime can drop all the text of an OpenCode turn, from its events and its transcript alike.
-pub(super) fn is_whole(text: &str, whole: &str, backend: Backend) -> bool {
-    text == whole || (text.is_empty() && backend == Backend::real(Agent::OpenCode))
+/// The runtime can drop all the text of an OpenCode turn, which then has to fail.
+pub(super) fn is_dropped_text(error: &Error, backend: Backend) -> bool {
+    backend == Backend::real(Agent::OpenCode) && error.to_string().contains("dropped its text")
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -98,7 +98,9 @@ impl Rig {
     /// What the runtime has on disk for a thread. A mock tells without the client's help.
     pub(super) async fn stored(&self, thread: &Thread) -> Result<Vec<Envelope>> {
         if self.real.is_some() {
-            return Ok(thread.history().await?);
+            // A gap stands for a turn that a kill kept from being stored.
+            let history = thread.history().await?;
+            return Ok(history.into_iter().filter(|event| event.cursor().is_some()).collect());
         }
         let control = self.lab.control().await?;
         control.flush().await?;

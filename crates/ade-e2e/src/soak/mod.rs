@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::actor::Actor;
 pub use self::audit::Tally;
-use self::audit::{Journal, Watched, is_whole};
+use self::audit::{Journal, Watched, is_dropped_text};
 use self::faults::{Fault, Rig};
 use crate::Lab;
 
@@ -209,14 +209,17 @@ async fn settle(thread: &Thread, lab: &Lab, rig: &Rig) -> Result<Vec<Envelope>> 
         thread.summary().await?;
         actor::until_idle(thread).await.context("waiting until it is idle")?;
         let turn = thread.send("{{say The end}}").await.context("sending when it is idle")?;
-        let reply = turn.finish().await.context("the last turn")?;
+        let text = match turn.finish().await {
+            Err(error) if is_dropped_text(&error, lab.backend()) => None,
+            reply => Some(reply.context("the last turn")?.text),
+        };
         // A queue that has outlived its runtime runs only now.
         actor::until_idle(thread).await.context("waiting for the queue")?;
-        anyhow::Ok(reply)
+        anyhow::Ok(text)
     };
-    let reply =
+    let text =
         within("the last turn", last_turn).await?.with_context(|| thread.key().to_owned())?;
-    ensure!(is_whole(&reply.text, "The end", lab.backend()), "the last turn said {:?}", reply.text);
+    ensure!(text.as_ref().is_none_or(|text| text == "The end"), "the last turn said {text:?}");
     rig.stored(thread).await
 }
 

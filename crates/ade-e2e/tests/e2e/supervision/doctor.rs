@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{expect, fails};
-use crate::support::{CURRENT, EVERY_RUNTIME, at_once, say};
+use crate::support::{CURRENT, EVERY_RUNTIME, at_once, held_turn};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -118,7 +118,7 @@ async fn trouble_shows(lab: Lab) -> Result<()> {
 async fn a_hung_runtime_holds_up_neither_doctor_nor_dispose(lab: Lab) -> Result<()> {
     let owner = lab.builder().start().await?;
     let (adopter, thread) = lab.open("a").await?;
-    say(&thread, "Hello").await?;
+    let _turn = held_turn(&thread).await?;
     lab.control().await?.set_reading(false).await?;
     let (report, disposed) = tokio::join!(owner.doctor(), adopter.dispose());
     fails(disposed, ErrorCode::RpcTimeout, &["transcripts"]);

@@ -125,9 +125,12 @@ async fn an_ending_whose_future_is_dropped_loses_nothing(lab: Lab) -> Result<()>
     lab.script(|script| script.never_flush()).await?;
     for key in ["dispose", "shutdown"] {
         let (ade, thread) = lab.open(key).await?;
-        say(&thread, "{{say Kept}}").await?;
+        say(&thread, "Hello").await?;
+        // A turn is written out as it ends, and what follows it is not.
+        let (control, mut events) = (lab.control().await?, thread.events());
+        control.emit(&thread.id(), r#"{"type":"system_notice","message":"Kept"}"#).await?;
+        while !events.next().await.unwrap().json().contains("Kept") {}
         drop(thread);
-        let control = lab.control().await?;
         control.answer("getEventHistory", Answer::hold()).await?;
         let end = async |ade: Ade| match key {
             "dispose" => ade.dispose().await,
@@ -139,7 +142,7 @@ async fn an_ending_whose_future_is_dropped_loses_nothing(lab: Lab) -> Result<()>
         lab.no_process_left().await?;
 
         let (ade, thread) = lab.open(key).await?;
-        assert!(thread.history().await?.iter().any(|seen| matches!(seen.event(), Event::Done(_))));
+        assert!(thread.history().await?.iter().any(|seen| seen.json().contains("Kept")));
         ade.dispose().await?;
     }
     Ok(())
