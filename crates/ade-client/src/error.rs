@@ -325,7 +325,7 @@ impl Error {
         };
         let error = Self::new(code, fault.to_string()).of_kind(kind);
         let retryable = error.retryable || matches!(fault, Fault::Uncounted);
-        error.retryable(retryable).unsent(matches!(fault, Fault::TurnInFlight | Fault::Offline))
+        error.retryable(retryable).unsent(matches!(fault, Fault::TurnInFlight))
     }
 }
 

@@ -264,6 +264,16 @@ impl Machine {
         self.sync.is_behind()
     }
 
+    /// Whether it is being bound, or reading the transcript, at this moment.
+    pub fn is_catching_up(&self) -> bool {
+        self.sync.is_at_work()
+    }
+
+    /// Whether it knows of a request that is open, as a plan's approval can be after its turn.
+    pub fn has_open_request(&self) -> bool {
+        self.requests.has_any()
+    }
+
     /// Whether no turn runs, or can begin with no further command.
     pub fn is_idle(&self) -> bool {
         !self.turns.gate.is_busy() && !self.line.may_begin_turn()
@@ -419,7 +429,7 @@ impl Machine {
                 self.requests.attend(request, &turns.gate, &profile.attendance);
             }
             (Event::SessionMetaUpdated(meta), _) if meta.history_invalidated => {
-                turns.storing.waive(out);
+                turns.forget_sequences(out);
             }
             (Event::Done(done), Some(turn)) => {
                 turns.finish(turn, (done, envelope.cursor()), self.quirks, out);

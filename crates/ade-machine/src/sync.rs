@@ -87,6 +87,11 @@ impl Sync {
         self.behind.is_some()
     }
 
+    pub(crate) fn is_at_work(&self) -> bool {
+        let round = self.behind.as_ref().map(|behind| &behind.round);
+        matches!(round, Some(Round::Binding(_) | Round::Reading(..)))
+    }
+
     /// The session is a new one, whose events count from the start.
     pub(crate) fn rewind(&mut self) {
         (self.delivered, self.caught_up) = (Cursor::START, Cursor::START);

@@ -74,7 +74,7 @@ async fn messages_have_the_typescript_shapes() {
     let (name, code) = ("AdeError", "thread_not_found");
     assert_eq!(
         error,
-        json!({ "__adeError": true, "name": name, "code": code, "kind": "other", "message": null })
+        json!({ "__adeError": true, "name": name, "code": code, "kind": "other", "retryable": false, "unsent": false, "message": null })
     );
 }
 

@@ -130,6 +130,11 @@ impl Hub {
         lock(&self.child).as_ref().is_some_and(|child| !child.has_exited())
     }
 
+    /// What tells this runtime from its successors, if it has said.
+    pub(crate) fn epoch(&self) -> Option<String> {
+        lock(&self.intake).epoch.clone()
+    }
+
     pub(crate) fn note_completed_turn(&self) {
         self.turn_completed.store(true, Ordering::Relaxed);
     }

@@ -17,8 +17,8 @@ use semver::Version;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::pulse::Pulse;
-use super::{Hub, intake};
+use super::pulse::{Heartbeat, Pulse};
+use super::{Hub, Source, intake};
 use crate::util::{blocking, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -49,6 +49,8 @@ pub(crate) struct Link {
     pulse: Arc<Pulse>,
     /// Whether another connection follows this one.
     is_mended: bool,
+    /// Whether the client would start another runtime in place of a frozen one.
+    is_replaceable: bool,
     disposing: CancellationToken,
     loss: OnceCell<Error>,
 }
@@ -70,6 +72,7 @@ impl Link {
             site: Site::of(&hub.home, None),
             pushes: false,
             pulse,
+            is_replaceable: matches!(hub.source, Source::Own { .. }),
             is_mended: hub.rules.auto_restart.is_on(),
             disposing: hub.disposing.clone(),
             loss: OnceCell::new(),
@@ -174,18 +177,15 @@ impl Link {
 
     /// Ends the connection once the runtime has stopped answering.
     pub(super) async fn watch_pulse(&self) {
-        let is_answered = |it| !matches!(it, Err(ade_rpc::Error::TimedOut(..)));
-        self.pulse
-            .stops(|| async { is_answered(self.connection.call(&Ping::default()).await) })
-            .await;
+        self.pulse.stops(|| self.connection.call(&Heartbeat {})).await;
         self.give_up_as_frozen("the runtime");
     }
 
     /// Ends the connection, and has the supervisor replace the runtime.
     pub(crate) fn give_up_as_frozen(&self, what: &str) {
-        let message = format!("{what} had frozen, so the connection was given up; call again");
+        let message = format!("{what} had frozen, so the connection was given up");
         let error = Error::new(ErrorCode::TransportClosed, message).of_kind(ErrorKind::Frozen);
-        if self.loss.set(error).is_ok() {
+        if self.loss.set(error.retryable(self.is_mended || self.is_replaceable)).is_ok() {
             self.close();
         }
     }

@@ -16,7 +16,7 @@ use super::Conversation;
 use super::effects::Work;
 use crate::connection::Link;
 use crate::setup::{self, Binding, Reader, processes};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The connection that a decision was made for. A call on it never goes out on a later one.
 struct Wire<'a>(&'a Binding, Option<Arc<Link>>);
@@ -24,7 +24,8 @@ struct Wire<'a>(&'a Binding, Option<Arc<Link>>);
 impl Wire<'_> {
     async fn call<A: Action>(&self, action: &A) -> Result<A::Output> {
         let Self(thread, link) = self;
-        let link = link.as_ref().filter(|link| !link.is_closed()).ok_or_else(Error::offline)?;
+        let link = link.as_ref().filter(|link| !link.is_closed());
+        let link = link.ok_or_else(|| Error::offline().unsent(true))?;
         let answer = link.call(Some(&thread.session_id()), action).await;
         thread.context.hub.take_events(link).await;
         answer.map_err(|error| thread.explain(error))
@@ -83,8 +84,10 @@ pub(super) async fn perform(
         Call::Bind(lapse) => bind(on, lapse).boxed(),
         Call::Read(after) => read(on, id, after).map(done).boxed(),
         Call::Flush(sequences, end) => Box::pin(async move {
-            let session_id = thread.session_id();
-            setup::is_stored(&thread.context, &session_id, &sequences, end).await.map(Answer::from)
+            match setup::is_stored(&thread.context, &thread.session_id(), &sequences, end).await {
+                Err(home_is_gone) if home_is_gone.kind() == ErrorKind::Disk => Ok(false.into()),
+                is_stored => is_stored.map(Answer::from),
+            }
         }),
         Call::Save => on.save().map(done).boxed(),
     };
@@ -169,6 +172,7 @@ async fn bind(on: &Arc<Conversation>, lapse: Lapse) -> Result<Answer> {
         _ => on.client.catching_up.acquire().await.ok(),
     };
     let _turn = on.thread.turn.lock().await;
+    on.check_open()?;
     let options = on.host(|host| match &host.intent {
         Some(intent) => intent.options.clone(),
         None => host.may_recreate.then(Arc::default),

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use ade_machine::{Fault, Lapse, Machine};
+use ade_protocol::action::List;
+use ade_protocol::event::TurnStatus;
 use ade_protocol::{Envelope, Event};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
@@ -70,7 +72,7 @@ impl Client {
 
     /// Ends a deleted key's conversation, and waits until that can write nothing more.
     pub(crate) async fn retire(&self, key: &str, session_id: &str) {
-        self.registry.forget(key, session_id);
+        self.registry.keep(key, session_id, None);
         #[cfg(feature = "tools")]
         self.context.tools.remove(key);
         if let Some(conversation) = self.registry.get(key) {
@@ -97,6 +99,22 @@ impl Client {
             }
         });
     }
+
+    /// The same for turns whose beginning was among the events that were missed.
+    fn revive_running(&self) {
+        let Some(this) = self.this.upgrade() else { return };
+        self.hub().spawn(async move {
+            let sessions = this.hub().read(None, &List::new(true)).await;
+            let sessions = sessions.inspect_err(|error| this.hub().report("rebind", error));
+            for session in sessions.into_iter().flatten() {
+                if (session.is_running() || session.awaiting_input)
+                    && let Owner::Released(key) = this.registry.owner_of(&session.session_id)
+                {
+                    this.revive(key);
+                }
+            }
+        });
+    }
 }
 
 impl Sink for Client {
@@ -111,6 +129,7 @@ impl Sink for Client {
         for envelope in &events {
             match envelope.event() {
                 Event::UserMessage(_) | Event::ApprovalRequest(_) => has_work = true,
+                Event::Status(status) => has_work |= status.turn_status == TurnStatus::Started,
                 Event::SessionMetaUpdated(meta) => {
                     limits.extend(meta.usage_limit_resume.change().map(Option::<&_>::cloned));
                 }
@@ -129,6 +148,9 @@ impl Sink for Client {
 
     fn fall_behind(&self, lapse: Lapse) {
         self.tell_all(|machine| machine.fall_behind(lapse));
+        if lapse == Lapse::Gap && self.registry.has_kept_any() {
+            self.revive_running();
+        }
     }
 
     fn follow_link(&self) {

@@ -56,6 +56,20 @@ impl Host {
         self.handler.replace(new)
     }
 
+    /// What has to outlast the thread's release. One that `has_duty` needs to be found again.
+    fn kept(&self, facts: &setup::Facts, has_duty: bool) -> Option<Kept> {
+        let has_servers = !facts.record.mcp_servers.is_empty();
+        let rest = KeptRest {
+            time_limit: self.time_limit,
+            tools: facts.tools.clone(),
+            servers: facts.servers.clone().filter(|_| has_servers),
+            served_by: facts.served_by.clone().filter(|_| has_servers),
+        };
+        let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
+        let handler = self.handler.clone();
+        (has_duty || handler.is_some() || rest.is_some()).then_some(Kept { handler, rest })
+    }
+
     fn profile(&self, facts: &setup::Facts) -> Profile {
         let record = &facts.record;
         let approval_limit = match &record.permissions {
@@ -101,10 +115,10 @@ impl Conversation {
     ) -> Arc<Self> {
         let (mut host, mut facts) = (Host { intent, ..Host::default() }, thread.facts());
         if let Some(Kept { handler, rest }) = client.registry.kept(&thread.key) {
-            let KeptRest { time_limit, tools, servers } = *rest.unwrap_or_default();
+            let KeptRest { time_limit, tools, servers, served_by } = *rest.unwrap_or_default();
             (host.handler, host.time_limit) = (handler, time_limit);
             (facts.tools, facts.may_have_run) = (tools, true);
-            facts.servers = facts.servers.take().or(servers);
+            (facts.servers, facts.served_by) = (servers, served_by);
         }
         let (profile, seed) = (host.profile(&facts), RandomState::new().hash_one(()));
         drop(facts);
@@ -167,24 +181,22 @@ impl Conversation {
     /// Tells the machine and the registry what `change`, and any setup before it, has changed.
     pub(super) fn reconfigure<T>(self: &Arc<Self>, change: impl FnOnce(&mut Host) -> T) -> T {
         let Client { registry, usage_limits, .. } = &*self.client;
-        let (result, _replaced, limit) = self.step(|State { machine, host, .. }| {
+        // It may hold a handler, whose drop must not run under the lock.
+        let mut _replaced = None;
+        let (result, limit) = self.step(|State { machine, host, .. }| {
             let (result, mut facts) = (change(host), self.thread.facts());
             let (profile, session_id) = (host.profile(&facts), &facts.record.session_id);
             if machine.session_id() != session_id {
                 registry.follow(machine.session_id(), session_id);
             }
-            let servers = facts.servers.clone().filter(|servers| !servers.is_empty());
-            let rest =
-                KeptRest { time_limit: host.time_limit, tools: facts.tools.clone(), servers };
-            let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
-            let kept = Kept { handler: host.handler.clone(), rest };
-            let has_limit = profile.budget.is_some() || profile.attendance.approval_limit.is_some();
-            let has_duty = has_limit || usage_limits.fails_over();
-            let is_kept = has_duty || kept.handler.is_some() || kept.rest.is_some();
-            let replaced = (is_kept && machine.closed().is_none())
-                .then(|| registry.keep(self.key(), session_id, kept));
+            if machine.closed().is_none() {
+                let has_limit =
+                    profile.budget.is_some() || profile.attendance.approval_limit.is_some();
+                let kept = host.kept(&facts, has_limit || usage_limits.fails_over());
+                _replaced = registry.keep(self.key(), session_id, kept);
+            }
             machine.configure(profile);
-            (result, replaced, facts.usage_limit.take())
+            (result, facts.usage_limit.take())
         });
         if let Some(limit) = limit {
             let (owner, session_id) = ((Some(self.key()), Some(self)), self.thread.session_id());
@@ -200,6 +212,10 @@ impl Conversation {
             state.machine.close(why.to_cause().into());
             state.host.handler.take()
         });
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        self.peek(|machine| machine.closed().map(Error::of)).map_or(Ok(()), Err)
     }
 
     /// Writes the ledger, unless it is there already.
@@ -290,7 +306,7 @@ impl Conversation {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.peek(|machine| machine.closed().map(Error::of)).map_or(Ok(()), Err)?;
+        self.check_open()?;
         let (this, work) = (self.clone(), work(self.clone()));
         let changing = async move {
             let outcome = work.await;

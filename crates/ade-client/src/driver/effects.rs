@@ -76,7 +76,7 @@ pub(super) struct Outlets {
     tasks: HashMap<CallId, tokio::task::AbortHandle>,
     /// It is set again only for an earlier deadline: to wake a machine too soon does no harm.
     timer: Option<(Time, Task)>,
-    /// Keeps a conversation live while it has a deadline. Each of its tasks does so too.
+    /// Keeps a conversation live while its machine has work. Each of its tasks does so too.
     pin: Option<Arc<Conversation>>,
 }
 
@@ -130,6 +130,10 @@ impl Outlets {
             // The client's end stops the tasks whose answers they wait for.
             let waiting: Vec<_> = self.callers.keys().copied().collect();
             waiting.into_iter().for_each(|ticket| self.reply(ticket, Err(Error::of(why))));
+        }
+        let has_work = machine.deadline().is_some() || machine.has_open_request();
+        if has_work != self.pin.is_some() {
+            self.pin = has_work.then(|| on.clone());
         }
         self.set_timer(on, machine.deadline());
     }
@@ -194,9 +198,6 @@ impl Outlets {
     }
 
     fn set_timer(&mut self, on: &Arc<Conversation>, deadline: Option<Time>) {
-        if deadline.is_some() != self.pin.is_some() {
-            self.pin = deadline.map(|_| on.clone());
-        }
         let is_sooner = |due: &Time| self.timer.as_ref().is_none_or(|(set, _)| due < set);
         let Some(due) = deadline.filter(is_sooner) else { return };
         let (conversation, wait) = (Arc::downgrade(on), due.saturating_sub(on.born.elapsed()));

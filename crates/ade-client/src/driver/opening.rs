@@ -81,7 +81,7 @@ async fn load(
     let (ledger, lapse, origin) = match is_new {
         true => {
             // Another process may have deleted a thread of this key.
-            client.registry.forget(key, &session_id);
+            client.registry.keep(key, &session_id, None);
             (Ledger::default(), None, Origin::Created)
         }
         false => {
@@ -103,7 +103,15 @@ async fn load(
 }
 
 async fn catch_up(conversation: &Arc<Conversation>, origin: Origin) -> Result<Origin> {
-    conversation.ready().await?;
+    // A recreate or a long transcript can take longer than a call waits, and has limits of its own.
+    let is_at_work = || {
+        conversation.client.hub().link_now().is_some() && conversation.peek(Machine::is_catching_up)
+    };
+    while let Err(error) = conversation.ready().await {
+        if !(error.is_cut() && is_at_work()) {
+            return Err(error);
+        }
+    }
     let has_recreated = conversation.host(|host| host.intent.as_ref().map(|it| it.has_recreated));
     Ok(if has_recreated == Some(true) { Origin::Recreated } else { origin })
 }

@@ -26,6 +26,7 @@ pub(super) struct KeptRest {
     pub(super) time_limit: Option<Duration>,
     pub(super) tools: Vec<String>,
     pub(super) servers: Option<McpServers>,
+    pub(super) served_by: Option<String>,
 }
 
 /// Whose a session's events are.
@@ -106,16 +107,26 @@ impl Registry {
     }
 
     /// Returns what was kept before, for the caller to drop.
-    pub(super) fn keep(&self, key: &str, session_id: &str, kept: Kept) -> Option<Kept> {
+    pub(super) fn keep(&self, key: &str, session_id: &str, kept: Option<Kept>) -> Option<Kept> {
         let mut entries = lock(&self.entries);
-        if entries.closed.is_some() {
-            return Some(kept);
-        }
-        let key =
-            entries.kept.get_key_value(key).map_or_else(|| key.into(), |(key, _)| key.clone());
         let session = entries.sessions.hasher().hash_one(session_id);
-        entries.sessions.insert(session, key.clone());
-        entries.kept.insert(key, kept)
+        match kept {
+            Some(kept) if entries.closed.is_some() => Some(kept),
+            Some(kept) => {
+                let known = entries.kept.get_key_value(key).map(|(key, _)| key.clone());
+                let key = known.unwrap_or_else(|| key.into());
+                entries.sessions.insert(session, key.clone());
+                entries.kept.insert(key, kept)
+            }
+            None => {
+                entries.sessions.remove(&session);
+                entries.kept.remove(key)
+            }
+        }
+    }
+
+    pub(super) fn has_kept_any(&self) -> bool {
+        !lock(&self.entries).kept.is_empty()
     }
 
     /// Takes a conversation out, unless a later one has its key by now.
@@ -127,16 +138,6 @@ impl Registry {
                 map.remove(name);
             }
         }
-    }
-
-    /// For a key that has been deleted.
-    pub(super) fn forget(&self, key: &str, session_id: &str) {
-        let mut entries = lock(&self.entries);
-        let session = entries.sessions.hasher().hash_one(session_id);
-        entries.sessions.remove(&session);
-        let kept = entries.kept.remove(key);
-        drop(entries);
-        drop(kept);
     }
 
     /// Takes no more conversations, and lets go of the handlers, which may own handles.

@@ -33,6 +33,8 @@ pub(super) struct UsageLimits {
 
 #[derive(Default)]
 struct Known {
+    /// It outlasts the thread's release.
+    key: Option<String>,
     limit: Option<UsageLimit>,
     /// The turn that was last failed over. It outlasts its limit, which a failed attempt sets again.
     failed_over: Option<Option<String>>,
@@ -73,6 +75,8 @@ impl UsageLimits {
     ) {
         let mut limits = lock(&self.by_session);
         let mut known = limits.remove(session_id).unwrap_or_default();
+        known.key = key.map(str::to_owned).or(known.key);
+        let key = known.key.clone();
         let before = std::mem::replace(&mut known.limit, limit.cloned());
         // Another client's sessions are that client's to move.
         let fails_over = limit.is_some_and(|limit| {
@@ -88,7 +92,7 @@ impl UsageLimits {
         if before.as_ref().map(gist) != limit.map(gist)
             && let Some(UsageLimit { provider, .. }) = limit.cloned().or(before)
         {
-            let (key, session_id) = (key.map(str::to_owned), session_id.to_owned());
+            let session_id = session_id.to_owned();
             let status = limit.cloned().map(Box::new);
             hub.emit(ClientEvent::UsageLimit { key, session_id, provider, status });
         }

@@ -27,6 +27,8 @@ pub(crate) struct Facts {
     pub(crate) capabilities: Capabilities,
     /// The MCP servers as the runtime was last given them, header values included.
     pub(crate) servers: Option<McpServers>,
+    /// The runtime that has those values. To give them again would restart the provider.
+    pub(crate) served_by: Option<String>,
     /// The names of the host's own tools.
     pub(crate) tools: Vec<String>,
     /// What the last summary said of a usage limit, until that has been passed on.
@@ -138,7 +140,9 @@ impl Binding {
     }
 
     async fn take_new_session(&self, summary: &SessionSummary, servers: McpServers) {
+        let epoch = self.context.hub.epoch();
         self.facts().servers = Some(servers);
+        self.facts().served_by = epoch;
         self.take_summary(summary);
         confine_or_report(self, summary).await;
     }
@@ -164,6 +168,7 @@ pub(crate) async fn load(
         record,
         capabilities: Capabilities::default(),
         servers: None,
+        served_by: None,
         tools: Vec::new(),
         usage_limit: None,
         may_have_run: false,
@@ -194,11 +199,12 @@ pub(crate) async fn bind(
             thread.take_summary(&summary);
             thread.store_summary(&record).await?;
             confine_or_report(thread, &summary).await;
-            if lapse > Lapse::Gap {
+            let epoch = context.hub.epoch();
+            if lapse > Lapse::Gap && (epoch.is_none() || thread.facts().served_by != epoch) {
                 match restore_headers(thread, options).await {
                     Err(cut) if cut.is_cut() => return Err(cut),
                     Err(error) => context.hub.report("mcpServers", &error),
-                    Ok(()) => {}
+                    Ok(()) => thread.facts().served_by = epoch,
                 }
             }
             return Ok((summary, false));

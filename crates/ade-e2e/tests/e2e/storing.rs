@@ -8,7 +8,9 @@ use ade_sdk::{Ade, Budget, Envelope, ErrorKind, Event, Thread, TurnStatus};
 use anyhow::Result;
 use futures_util::TryStreamExt;
 
-use crate::support::{CURRENT, EVERY_RUNTIME, REAL, at_once, eventually, restarted, say};
+use crate::support::{
+    CURRENT, EVERY_RUNTIME, REAL, at_once, eventually, held_turn, restarted, say,
+};
 
 const GAP: &str = "(gap)";
 const NO_DISK: &str = "a sandbox without namespaces has no disk to fill";
@@ -139,6 +141,8 @@ async fn a_store_on_a_full_disk_says_so(lab: Lab) -> Result<()> {
 async fn a_deleted_home_is_named(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
     say(&thread, "Before").await?;
+    let running = ade.threads().open("b", lab.options()).await?;
+    let turn = held_turn(&running).await?;
     // The runtime may write a file while the others are being removed.
     eventually(async || fs::remove_dir_all(lab.home()).is_ok()).await;
 
@@ -155,6 +159,10 @@ async fn a_deleted_home_is_named(lab: Lab) -> Result<()> {
     };
     let all_do = outcomes.iter().all(|(_, outcome)| outcome.as_ref().is_err_and(names_the_home));
     assert!(all_do, "{outcomes:?}");
+    if lab.backend().is_real() {
+        lab.release().await?;
+        assert_eq!(turn.finish().await.unwrap_err().kind(), ErrorKind::NotStored);
+    }
     // It may have nowhere to save to, but it ends the runtime.
     ade.dispose().await.ok();
     Ok(())

@@ -93,6 +93,10 @@ impl Requests {
         }
     }
 
+    pub(crate) fn has_any(&self) -> bool {
+        !self.attended.is_empty()
+    }
+
     pub(crate) fn has_command(&self) -> bool {
         let is_callers = |it: &Answering| matches!(it.author, Author::Caller { .. });
         !self.listings.is_empty() || self.answers.iter().any(is_callers)

@@ -169,6 +169,12 @@ impl Turns {
         }
     }
 
+    /// The transcript has been rewritten, and may be numbered anew.
+    pub(crate) fn forget_sequences(&mut self, out: &mut Out) {
+        self.records.iter_mut().for_each(|record| record.sequences.clear());
+        self.storing.waive(out);
+    }
+
     /// Takes back a turn whose message has not arrived, or has begun none.
     pub(crate) fn withdraw(&mut self, number: TurnNumber, why: &Fault, out: &mut Out) {
         self.gate.abandon(number);

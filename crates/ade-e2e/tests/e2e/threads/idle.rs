@@ -5,14 +5,17 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use ade_e2e::{Lab, Scenario};
-use ade_mock::Reply;
+use ade_mock::{Answer, Reply};
 use ade_sdk::schemars::{self, JsonSchema};
-use ade_sdk::{Ade, Decision, OpenOptions, Origin, Tool, ToolContext};
+use ade_sdk::{
+    Ade, Decision, McpServer, McpServers, OpenOptions, Origin, Thread, Tool, ToolContext,
+};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::support::{MOCKS, at_once, restarted, say, until_idle};
+use super::support::calls;
+use crate::support::{CURRENT, MOCKS, at_once, eventually, restarted, say, until_idle};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -20,6 +23,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(MOCKS, a_released_thread_comes_back_with_its_tools_and_handler),
         Scenario::new(MOCKS, a_running_turn_needs_no_handle),
         Scenario::new(MOCKS, a_released_thread_answers_in_another_clients_turn),
+        Scenario::new(CURRENT, a_released_thread_answers_in_a_turn_that_began_unseen),
+        Scenario::new(CURRENT, a_released_thread_has_the_servers_that_it_was_last_given),
     ]
 }
 
@@ -130,4 +135,57 @@ async fn a_released_thread_answers_in_another_clients_turn(lab: Lab) -> Result<(
     assert_eq!(say(&second.threads().resume("a").await?, "make").await?, "Ran");
     second.dispose().await?;
     Ok(first.dispose().await?)
+}
+
+async fn a_released_thread_answers_in_a_turn_that_began_unseen(lab: Lab) -> Result<()> {
+    lab.script(|script| script.ring_size(2)).await?;
+    let owner = lab.builder().start().await?;
+    let first = start(&lab).await?;
+    drop(first.threads().open("a", accepting(&lab)).await?);
+
+    // Its next handshake is held until the request has left the runtime's buffer.
+    let control = lab.control().await?;
+    control.answer("ade/initialize", Answer::hold().times(1)).await?;
+    control.cut().await?;
+    control.wait_for_hold().await?;
+    let second = Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
+    let thread = second.threads().resume("a").await?;
+    let turn = thread.send("make").await?;
+    eventually(async || thread.pending_approvals().await.is_ok_and(|open| open.len() == 1)).await;
+    control.release().await?;
+    assert_eq!(turn.finish().await?.text, "Ran");
+    second.dispose().await?;
+    first.dispose().await?;
+    Ok(owner.dispose().await?)
+}
+
+/// Opens the key until it has been released in between, which its transcript being read shows.
+async fn comes_back(lab: &Lab, ade: &Ade, options: OpenOptions) -> Result<Thread> {
+    loop {
+        let reads = calls(lab, "getEventHistory").await?.len();
+        let thread = ade.threads().open("a", options.clone()).await?;
+        if calls(lab, "getEventHistory").await?.len() > reads {
+            return Ok(thread);
+        }
+    }
+}
+
+/// To give a runtime the servers that it has would restart the provider.
+async fn a_released_thread_has_the_servers_that_it_was_last_given(lab: Lab) -> Result<()> {
+    let crm = || McpServer::http("http://127.0.0.1:9/mcp").header("X-Key", "1");
+    let (ade, options) = (start(&lab).await?, lab.options().mcp_server("crm", crm()));
+    let updates = async || {
+        let updates = calls(&lab, "updateSession").await?;
+        anyhow::Ok(updates.iter().filter(|update| update["mcpServers"].is_object()).count())
+    };
+    ade.threads().open("a", options.clone()).await?;
+    let thread = comes_back(&lab, &ade, options).await?;
+    assert_eq!(updates().await?, 0);
+
+    thread.update_mcp_servers(McpServers::new()).await?;
+    drop(thread);
+    let thread = comes_back(&lab, &ade, OpenOptions::new()).await?;
+    thread.update_mcp_servers([("crm".into(), crm().into())].into()).await?;
+    assert_eq!(updates().await?, 2);
+    Ok(ade.dispose().await?)
 }
