@@ -397,7 +397,7 @@ impl Machine {
         let (event, spent) = (envelope.event(), self.spend.fold.push(&envelope));
         let Self { turns, queue, line, out, .. } = self;
         // No event marks the end of a runtime, but a living queue lets no new message go first.
-        if matches!(event, Event::UserMessage(echo) if echo.steer_id.is_none())
+        if matches!(event, Event::UserMessage(echo) if echo.steer_id.is_none() && !queue.is_behind(echo))
             && !turns.gate.is_handing_over()
             && !self.quirks.stores_queue
         {

@@ -46,6 +46,8 @@ pub(crate) struct Queue {
     joined: Vec<String>,
     /// Whether the runtime is dropping the queue, since another message has taken its turn.
     is_displaced: bool,
+    /// The turn behind which the newest message was queued.
+    behind: Option<String>,
 }
 
 impl Queue {
@@ -67,6 +69,11 @@ impl Queue {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.fold.messages().is_empty()
+    }
+
+    /// Whether the queue waits for this echo's turn, which OpenCode can echo after a steer.
+    pub(crate) fn is_behind(&self, echo: &UserMessage) -> bool {
+        self.behind.is_some() && self.behind == echo.turn_id
     }
 
     /// The messages that are known to wait.
@@ -134,6 +141,9 @@ impl Queue {
 
     fn note_echo(&mut self, id: &str, echo: &UserMessage, is_ours: bool) {
         let earlier = self.ours.remove(id);
+        if echo.delivery_state == Some(DeliveryState::Queued) {
+            self.behind.clone_from(&echo.turn_id);
+        }
         self.delivering.take_if(|(delivering, _)| delivering == id);
         self.joined.retain(|joined| joined != id);
         match echo.delivery_state {
