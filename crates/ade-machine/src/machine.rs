@@ -33,7 +33,7 @@ pub struct Machine {
     is_draining: bool,
     closed: Option<Fault>,
     /// Why catching up has just failed. The commands that wait are told at the next advance.
-    setback: Option<Fault>,
+    setback: Option<Standing>,
     sync: Sync,
     stitcher: Stitcher,
     turns: Turns,
@@ -238,8 +238,10 @@ impl Machine {
             (self.out.has_moved, self.out.deadline) = (false, None);
             self.advance_parts();
             if !self.out.has_moved {
-                self.setback = None;
-                return;
+                // The next round is planned only once those who waited for the last have been told.
+                if self.setback.take().is_none() {
+                    return;
+                }
             }
         }
     }
@@ -310,8 +312,9 @@ impl Machine {
 /// What one part's news means for the others.
 impl Machine {
     fn standing(&self) -> Standing {
-        match (self.closed.as_ref().or(self.setback.as_ref()), &self.link) {
-            (Some(why), _) => Standing::Failed(why.clone()),
+        let closed = self.closed.clone().map(Standing::Failed);
+        match (closed.or_else(|| self.setback.clone()), &self.link) {
+            (Some(standing), _) => standing,
             (None, Link::Down(cause)) => Standing::Failed(cause.clone().into()),
             (None, Link::Up(_)) if !self.sync.is_behind() => Standing::Ready,
             (None, _) => Standing::Waiting,
@@ -321,7 +324,9 @@ impl Machine {
     fn advance_parts(&mut self) {
         let (standing, quirks) = (&self.standing(), self.quirks);
         let features = match self.link {
-            Link::Up(features) if !matches!(standing, Standing::Failed(_)) => Some(features),
+            Link::Up(features) if matches!(standing, Standing::Ready | Standing::Waiting) => {
+                Some(features)
+            }
             _ => None,
         };
         let need = Need {
@@ -549,7 +554,10 @@ impl Machine {
         if setback == Setback::Turns {
             self.fail_turns(&why, true);
         }
-        self.setback = Some(why);
+        self.setback = Some(match setback {
+            Setback::Commands => Standing::SetBack(why),
+            Setback::Turns => Standing::Failed(why),
+        });
     }
 }
 

@@ -91,7 +91,8 @@ impl Stop {
             Stage::Asking(_) | Stage::Over(_) => None,
             Stage::Aiming(_) | Stage::Ending(_) if is_done => Some(Stage::Over(Ok(()))),
             Stage::Aiming(since) | Stage::Cut(since) if !sight.standing.is_ready() => {
-                sight.standing.refusal(since + PATIENCE, out).map(|why| Stage::Over(Err(why)))
+                let refusal = if self.tries == 0 { Standing::refusal } else { Standing::despair };
+                refusal(sight.standing, since + PATIENCE, out).map(|why| Stage::Over(Err(why)))
             }
             Stage::Aiming(_) if self.tries == TRIES => Some(Stage::Over(Err(Fault::Unstoppable))),
             Stage::Aiming(since) => {

@@ -24,6 +24,8 @@ pub(crate) enum Standing {
     Ready,
     /// The link is being brought back, or the thread is catching up.
     Waiting,
+    /// Catching up has just failed, and will be tried again.
+    SetBack(Fault),
     Failed(Fault),
 }
 
@@ -37,7 +39,15 @@ impl Standing {
         match self {
             Self::Ready => None,
             Self::Waiting => out.has_passed(until).then_some(Fault::Offline),
-            Self::Failed(why) => Some(why.clone()),
+            Self::SetBack(why) | Self::Failed(why) => Some(why.clone()),
+        }
+    }
+
+    /// The same for what has gone out, whose outcome the next round may still show.
+    pub(crate) fn despair(&self, until: Time, out: &mut Out) -> Option<Fault> {
+        match self {
+            Self::SetBack(_) => Self::Waiting.refusal(until, out),
+            _ => self.refusal(until, out),
         }
     }
 }
@@ -132,10 +142,12 @@ impl Sync {
     /// Begins a round if one is due, and says if it has.
     pub(crate) fn advance(&mut self, need: Need, out: &mut Out) -> bool {
         let Some(behind) = &mut self.behind else { return false };
+        // What was missed may be a whole turn, or its request.
+        let is_hopeful = behind.lapse != Lapse::Closed && (1..FAILURES).contains(&behind.failures);
         let is_due = match &mut behind.round {
             Round::Due => true,
             Round::Resting(_) if need.has_command => true,
-            Round::Resting(until) if need.has_turn || !behind.held.is_empty() => {
+            Round::Resting(until) if need.has_turn || !behind.held.is_empty() || is_hopeful => {
                 let pause = RETRY_SECONDS.get(behind.failures.saturating_sub(1));
                 let pause = pause.map(|seconds| out.after(Duration::from_secs(*seconds)));
                 pause.is_some_and(|pause| out.has_passed(*until.get_or_insert(pause)))
@@ -186,8 +198,10 @@ impl Sync {
         }
         behind.failures += usize::from(!cause.is_of_link());
         (behind.cuts, behind.round) = (0, Round::Resting(None));
-        let is_hopeless = cause.class == Class::Gone || behind.failures >= FAILURES;
-        Some(if is_hopeless { Setback::Turns } else { Setback::Commands })
+        if cause.class == Class::Gone {
+            behind.failures = behind.failures.max(FAILURES);
+        }
+        Some(if behind.failures >= FAILURES { Setback::Turns } else { Setback::Commands })
     }
 
     /// The thread is in step. Returns the held events.

@@ -128,7 +128,7 @@ impl Flight {
                 self.stage = Stage::Listening(cut.clone(), out.after(ECHO_WAIT));
                 self.landing(standing, out)
             }
-            Stage::Replaying(cut, until) => (standing.refusal(*until, out).is_some())
+            Stage::Replaying(cut, until) => (standing.despair(*until, out).is_some())
                 .then(|| Landing::Failed(cut.clone().into())),
             Stage::Listening(cut, _) if !standing.is_ready() => {
                 self.stage = Stage::Replaying(cut.clone(), out.after(PATIENCE));

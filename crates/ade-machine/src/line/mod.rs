@@ -214,7 +214,7 @@ impl Line {
             Item::Job(_, job) => (job.spends, job.when_busy),
         };
         match (now.standing, now.bar.as_ref().filter(|_| spends)) {
-            (Standing::Failed(why), _) | (Standing::Ready, Some(why)) => {
+            (Standing::SetBack(why) | Standing::Failed(why), _) | (Standing::Ready, Some(why)) => {
                 return Verdict::Refuse(why.clone());
             }
             (Standing::Waiting, _) => return Verdict::Wait,
