@@ -101,10 +101,12 @@ impl Stop {
             }
             Stage::Cut(_) => Some(Stage::Settling(out.after(WIND_UP))),
             Stage::Settling(until) => out.has_passed(until).then_some(Stage::Aiming(out.now)),
+            Stage::Ending(until) if !out.has_passed(until) => None,
             // It has waited long enough for the turn to start.
-            Stage::Ending(until) => {
-                out.has_passed(until).then(|| Stage::Aiming(out.now.saturating_sub(START_WAIT)))
+            Stage::Ending(_) if sight.standing.is_ready() && self.tries < TRIES => {
+                Some(self.ask(gate, sight, out))
             }
+            Stage::Ending(_) => Some(Stage::Aiming(out.now)),
         }
     }
 }
