@@ -115,6 +115,8 @@ impl Stop {
 pub(crate) struct Stops {
     stops: Vec<Stop>,
     wound_up_at: Option<Time>,
+    /// The targets of those that have asked and are over, until their events have all been seen.
+    unseen: Vec<Target>,
 }
 
 impl Stops {
@@ -145,8 +147,9 @@ impl Stops {
 
     /// Whether the runtime has been asked to stop a turn, and by nobody here to drop the queue.
     pub(crate) fn keeps_queue(&self) -> bool {
-        let mut asked = self.stops.iter().filter(|stop| stop.tries > 0).peekable();
-        asked.peek().is_some() && asked.all(|stop| keeps_queue(&stop.target))
+        let asked = self.stops.iter().filter(|stop| stop.tries > 0).map(|stop| &stop.target);
+        let mut asked = asked.chain(&self.unseen).peekable();
+        asked.peek().is_some() && asked.all(keeps_queue)
     }
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
@@ -188,6 +191,7 @@ impl Stops {
             if sight.quirks.winds_up && stop.turn.is_some() {
                 self.wound_up_at = Some(out.after(WIND_UP));
             }
+            self.unseen.extend((stop.tries > 0).then(|| stop.target.clone()));
             // A turn that is stopped because it hangs must not hang for good.
             if let (Err(why), Target::Turn(turn)) = (&result, stop.target)
                 && turns.is_condemned(turn)
@@ -196,6 +200,9 @@ impl Stops {
             }
             let outcome = Outcome::Stopped(stop.first_answer.unwrap_or_default());
             out.conclude(stop.ticket, "interrupt", result.map(|()| outcome).map_err(Into::into));
+        }
+        if sight.standing.is_ready() {
+            self.unseen.clear();
         }
         self.wound_up_at.take_if(|until| out.has_passed(*until));
     }
