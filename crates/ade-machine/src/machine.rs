@@ -1,6 +1,6 @@
 //! The machine: it hands each input to its parts, and lets them move until none can.
 
-use ade_protocol::event::Gap;
+use ade_protocol::event::{Gap, TurnStatus};
 use ade_protocol::input::Request;
 use ade_protocol::outcome::StopMode;
 use ade_protocol::transcript::Usage;
@@ -376,7 +376,8 @@ impl Machine {
         if stops.targets().any(|target| !keeps_queue(target)) {
             line.drop_displaced(out);
         }
-        let (has_queue, has_steer_in_the_air) = (!queue.is_empty(), line.has_steer_in_the_air());
+        let (has_queue, has_steer_in_the_air) =
+            (!queue.is_empty(), line.has_steer_in_the_air() || line.has_job_in_the_air(turns));
         let quirks = *quirks;
         stops.advance(&Sight { standing, quirks, has_queue, has_steer_in_the_air }, turns, out);
 
@@ -439,6 +440,9 @@ impl Machine {
             (Event::Done(done), Some(turn)) => {
                 turns.finish(turn, (done, envelope.cursor()), self.quirks, out);
                 self.queue.close_turn();
+                if self.quirks.winds_up && done.status == TurnStatus::Interrupted && !is_past {
+                    self.stops.wind_up(out);
+                }
             }
             _ => {}
         }

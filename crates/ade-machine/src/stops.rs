@@ -47,7 +47,7 @@ pub(crate) struct Sight<'a> {
     pub(crate) standing: &'a Standing,
     pub(crate) quirks: Quirks,
     pub(crate) has_queue: bool,
-    /// A steer may be about to join the queue, or to begin a turn.
+    /// A steer or a job may be about to join the queue, or to begin a turn.
     pub(crate) has_steer_in_the_air: bool,
 }
 
@@ -168,6 +168,11 @@ impl Stops {
             }
             Ok(_) => Stage::Ending(out.after(END_WAIT)),
         };
+    }
+
+    /// A turn has been interrupted, though perhaps not the one that was aimed at.
+    pub(crate) fn wind_up(&mut self, out: &Out) {
+        self.wound_up_at = Some(out.after(WIND_UP));
     }
 
     /// The runtime has gone, and every turn with it. Claude's queue has not.

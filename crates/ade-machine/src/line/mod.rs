@@ -137,6 +137,13 @@ impl Line {
         self.flights.iter().any(|it| it.letter.is_steer() && !it.has_arrived())
     }
 
+    /// Whether a job may yet begin a turn or fill the queue, unseen.
+    pub(crate) fn has_job_in_the_air(&self, turns: &Turns) -> bool {
+        let has_begun =
+            |it: &RunningJob| it.job.begins_turn && turns.gate.count() > it.turns_before;
+        self.job.as_ref().is_some_and(|it| !has_begun(it))
+    }
+
     pub(crate) fn observe(&mut self, event: &Event, turn: Option<TurnNumber>, turns: &Turns) {
         self.flights.iter_mut().for_each(|flight| flight.observe(event, turn, turns));
     }
