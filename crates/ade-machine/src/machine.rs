@@ -477,8 +477,10 @@ impl Machine {
 
     fn act_on(&mut self, finding: Option<Finding>) {
         let Some(finding) = finding else { return };
+        // With events missing, the turn that seems to run may have ended well.
+        let turn = self.turns.gate.current_turn().filter(|_| self.standing().is_ready());
         let Self { turns, queue, out, .. } = self;
-        match (finding, turns.gate.current_turn()) {
+        match (finding, turn) {
             // What the held events say comes first.
             (Finding::Idle { .. }, _) if self.sync.is_behind() => {}
             (Finding::Idle { next }, _) => {

@@ -126,7 +126,7 @@ impl Watchdog {
         if std::mem::take(&mut quiet.has_killed) {
             return Some(Finding::Undead);
         }
-        let is_stuck = !scene.ghosts.is_empty() && quiet.silences == GHOST_SILENCES;
+        let is_stuck = !scene.ghosts.is_empty() && quiet.silences.is_multiple_of(GHOST_SILENCES);
         is_stuck.then_some(Finding::StuckSubagent)
     }
 
