@@ -81,9 +81,8 @@ impl Storing {
                 turn.end(Some(Fault::NotStored), out);
                 return true;
             }
-            Err(cause) if matches!(stage, Stage::Checking { is_last: false, .. }) => {
-                let wait = if cause.class == Class::Refused { WRITE_DELAY } else { Duration::ZERO };
-                self.turns.push((turn, Stage::Waiting(out.after(wait))));
+            Err(_) if matches!(stage, Stage::Checking { is_last: false, .. }) => {
+                self.turns.push((turn, Stage::Waiting(out.after(WRITE_DELAY))));
             }
             Err(cause) if cause.class == Class::Refused => {
                 out.report("transcript", cause.clone());
