@@ -117,6 +117,7 @@ impl Flight {
 
     /// `None` while that is not known.
     pub(super) fn landing(&mut self, standing: &Standing, out: &mut Out) -> Option<Landing> {
+        let is_displaced = matches!(self.letter.sender, Sender::Client(_));
         match &self.stage {
             // Some providers answer a steer that begins a turn only when the turn has ended.
             Stage::Writing if self.letter.is_steer() && self.has_begun_turn => self.by_events(),
@@ -127,6 +128,9 @@ impl Flight {
             Stage::Replaying(cut, _) if standing.is_ready() => {
                 self.stage = Stage::Listening(cut.clone(), out.after(ECHO_WAIT));
                 self.landing(standing, out)
+            }
+            Stage::Replaying(..) if is_displaced && !matches!(standing, Standing::Failed(_)) => {
+                None
             }
             Stage::Replaying(cut, until) => (standing.despair(*until, out).is_some())
                 .then(|| Landing::Failed(cut.clone().into())),

@@ -221,6 +221,7 @@ impl Line {
             Item::Job(_, job) => (job.spends, job.when_busy),
         };
         match (now.standing, now.bar.as_ref().filter(|_| spends)) {
+            (Standing::SetBack(_), _) if entry.until.is_none() => return Verdict::Wait,
             (Standing::SetBack(why) | Standing::Failed(why), _) | (Standing::Ready, Some(why)) => {
                 return Verdict::Refuse(why.clone());
             }
