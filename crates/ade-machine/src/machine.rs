@@ -331,10 +331,10 @@ impl Machine {
         };
         let need = Need {
             has_command: self.line.is_waiting()
-                || self.stops.is_under_way()
+                || self.stops.is_waiting()
                 || self.requests.has_command()
                 || self.waiters.needs_transcript(),
-            has_turn: !self.is_idle(),
+            has_turn: !self.is_idle() || self.stops.is_under_way(),
             is_uncounted: !self.spend.is_whole(),
         };
         if features.is_some() && self.sync.advance(need, &mut self.out) {

@@ -52,6 +52,11 @@ pub(crate) struct Sight<'a> {
 }
 
 impl Stop {
+    /// Whether it is aimed at one turn, and no caller would try again.
+    fn is_own(&self) -> bool {
+        self.ticket.is_none() && matches!(self.target, Target::Turn(_))
+    }
+
     fn is_ripe(&self, gate: &Gate, sight: &Sight<'_>) -> bool {
         match (gate.moment(), &self.target) {
             _ if sight.has_steer_in_the_air => false,
@@ -90,6 +95,13 @@ impl Stop {
         match self.stage {
             Stage::Asking(_) | Stage::Over(_) => None,
             Stage::Aiming(_) | Stage::Ending(_) if is_done => Some(Stage::Over(Ok(()))),
+            // Giving up on a turn that still runs would let the next message meet it.
+            Stage::Aiming(_) | Stage::Cut(_)
+                if self.is_own()
+                    && matches!(sight.standing, Standing::Waiting | Standing::SetBack(_)) =>
+            {
+                None
+            }
             Stage::Aiming(since) | Stage::Cut(since) if !sight.standing.is_ready() => {
                 let refusal = if self.tries == 0 { Standing::refusal } else { Standing::despair };
                 refusal(sight.standing, since + PATIENCE, out).map(|why| Stage::Over(Err(why)))
@@ -138,6 +150,11 @@ impl Stops {
 
     pub(crate) fn is_under_way(&self) -> bool {
         !self.stops.is_empty()
+    }
+
+    /// Whether one waits to go out for the first time.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.stops.iter().any(|stop| stop.tries == 0 && !stop.is_own())
     }
 
     /// Whether a message that went out now could be lost, or be stopped in the turn's place.
@@ -199,6 +216,7 @@ impl Stops {
             self.unseen.extend((stop.tries > 0).then(|| stop.target.clone()));
             // A turn that is stopped because it hangs must not hang for good.
             if let (Err(why), Target::Turn(turn)) = (&result, stop.target)
+                && stop.ticket.is_none()
                 && turns.is_condemned(turn)
             {
                 turns.withdraw(turn, why, out);
