@@ -180,12 +180,6 @@ impl Flight {
         match (cause.class, self.aim) {
             (Class::Offline, _) => Landing::Returned(None),
             (Class::Cut | Class::Unanswered, _) => self.give_up(&cause.clone().into()),
-            // A turn that waits for an approval refuses steers, and nobody else would try again.
-            (Class::Refused, Aim::Running(turn))
-                if matches!(self.letter.sender, Sender::Client(_)) =>
-            {
-                Landing::Returned(Some(turn))
-            }
             (_, Aim::Running(turn)) if quirks::is_late_steer(&cause.to_string()) => {
                 Landing::Returned(Some(turn))
             }

@@ -281,6 +281,13 @@ impl Line {
         if flight.is_writing() {
             out.emit(Effect::Cancel(flight.call));
         }
+        let landing = match (landing, flight.aim, &flight.letter.sender) {
+            // An open request or a full queue passes, and nobody else would try again.
+            (Landing::Failed(it), Aim::Running(turn), Sender::Client(_)) if it.is_unsent => {
+                Landing::Returned(Some(turn))
+            }
+            (landing, ..) => landing,
+        };
         let begins_none = match &landing {
             Landing::Taken(Outcome::Steered(it)) if it.queued => Some(&Fault::TurnInFlight),
             Landing::Taken(_) => None,
