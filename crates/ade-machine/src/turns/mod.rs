@@ -40,7 +40,8 @@ impl Record {
             self.id = event.turn_id().map(str::to_owned);
         }
         match (envelope.sequence(), self.sequences.last_mut()) {
-            (Some(next), Some(run)) if run.end == next => run.end = next.saturating_add(1),
+            // What lies between may be its own, missed in a gap and never stored.
+            (Some(next), Some(run)) if run.end <= next => run.end = next.saturating_add(1),
             (Some(next), _) => self.sequences.push(next..next.saturating_add(1)),
             (None, _) => {}
         }
