@@ -233,7 +233,9 @@ impl Line {
         }
         let moment = match (&self.job, turns.gate.moment()) {
             // Its turn can be over before its answer comes.
-            (Some(_), Moment::Idle) if !self.has_job_in_the_air(turns) => Moment::Unsettled,
+            (Some(_), Moment::Idle | Moment::Unsettled) if !self.has_job_in_the_air(turns) => {
+                Moment::Unsettled
+            }
             (Some(it), _) if it.job.begins_turn && when_busy == WhenBusy::Refuse => {
                 Moment::Starting
             }
