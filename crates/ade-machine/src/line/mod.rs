@@ -299,6 +299,13 @@ impl Line {
         if let (Aim::NewTurn(turn), Some(why)) = (flight.aim, begins_none) {
             turns.withdraw(turn, why, out);
         }
+        // A steer that has missed its turn has begun the next, which OpenCode may echo much later.
+        if let (Aim::Running(turn), None) = (flight.aim, begins_none)
+            && !flight.has_arrived()
+            && !turns.gate.is_open(turn)
+        {
+            turns.claim(flight.letter.claim.clone());
+        }
         match landing {
             Landing::Taken(outcome) => tell(flight.letter.sender, Ok(outcome), out),
             Landing::Failed(failure) => tell(flight.letter.sender, Err(failure), out),
