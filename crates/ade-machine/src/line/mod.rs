@@ -199,7 +199,6 @@ impl Line {
         let mut needs_interrupt = false;
         for entry in std::mem::take(&mut self.waiting) {
             let (verdict, is_first) = (self.verdict(&entry, now, turns), self.waiting.is_empty());
-            needs_interrupt |= is_first && matches!(verdict, Verdict::InterruptFirst);
             match verdict {
                 Verdict::Go if is_first => self.begin(entry.item, turns, out),
                 Verdict::Refuse(why) => entry.refuse(why, out),
@@ -207,7 +206,10 @@ impl Line {
                     let is_ready = now.standing.is_ready();
                     entry.refuse(if is_ready { Fault::TurnInFlight } else { Fault::Offline }, out);
                 }
-                _ => self.waiting.push_back(entry),
+                _ => {
+                    needs_interrupt |= is_first && matches!(verdict, Verdict::InterruptFirst);
+                    self.waiting.push_back(entry);
+                }
             }
         }
         needs_interrupt
