@@ -160,6 +160,7 @@ impl Machine {
             } else if at.is_some_and(|at| self.sync.delivered.covers(at)) {
                 self.spend.fold.push(&envelope);
             } else {
+                self.watchdog.hear(self.out.now);
                 self.deliver(envelope, is_past);
             }
         }
