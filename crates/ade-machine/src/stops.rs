@@ -39,6 +39,8 @@ struct Stop {
     /// The turn whose end it waits for, once it has asked.
     turn: Option<TurnNumber>,
     tries: u32,
+    /// It last asked with a steer on its way, which may begin a turn all the same.
+    was_blind: bool,
     first_answer: Option<Interruption>,
 }
 
@@ -81,6 +83,7 @@ impl Stop {
             Target::Turn(turn) => (Some(*turn), StopMode::DropQueue),
         };
         (self.turn, self.tries) = (turn, self.tries + 1);
+        self.was_blind = sight.has_steer_in_the_air;
         Stage::Asking(out.call(Call::Interrupt(mode)))
     }
 
@@ -90,6 +93,13 @@ impl Stop {
         // An interrupt of the thread that has had no answer may not have reached its queue.
         let is_done = match self.target {
             Target::Turn(turn) => !gate.is_open(turn),
+            Target::Thread(_)
+                if self.was_blind
+                    && gate.current_turn().is_some()
+                    && !keeps_queue(&self.target) =>
+            {
+                false
+            }
             Target::Thread(_) => has_ended && self.first_answer.is_some(),
         };
         match self.stage {
@@ -133,8 +143,16 @@ pub(crate) struct Stops {
 
 impl Stops {
     pub(crate) fn begin(&mut self, ticket: Option<Ticket>, target: Target, out: &mut Out) {
-        let stage = Stage::Aiming(out.now);
-        self.stops.push(Stop { ticket, target, stage, turn: None, tries: 0, first_answer: None });
+        let (stage, turn, first_answer) = (Stage::Aiming(out.now), None, None);
+        self.stops.push(Stop {
+            ticket,
+            target,
+            stage,
+            turn,
+            tries: 0,
+            was_blind: false,
+            first_answer,
+        });
         out.has_moved = true;
     }
 
