@@ -110,7 +110,9 @@ impl Flight {
 
     pub(super) fn answer(&mut self, answer: Result<Answer, Cause>, out: &Out) {
         self.stage = match answer {
-            Err(cut) if cut.class == Class::Cut => Stage::Replaying(cut, out.after(PATIENCE)),
+            Err(cut) if matches!(cut.class, Class::Cut | Class::Unanswered) => {
+                Stage::Replaying(cut, out.after(PATIENCE))
+            }
             answer => Stage::Answered(answer),
         };
     }
@@ -126,7 +128,10 @@ impl Flight {
             Stage::Answered(Err(cause)) => Some(self.by_failure(cause)),
             _ if self.has_arrived() => self.by_events(),
             Stage::Replaying(cut, _) if standing.is_ready() => {
-                self.stage = Stage::Listening(cut.clone(), out.after(ECHO_WAIT));
+                // One that begins a turn may have to wait for OpenCode's server to start.
+                let is_slow = is_displaced && matches!(self.aim, Aim::NewTurn(_));
+                let wait = if is_slow { PATIENCE } else { ECHO_WAIT };
+                self.stage = Stage::Listening(cut.clone(), out.after(wait));
                 self.landing(standing, out)
             }
             Stage::Replaying(..) if is_displaced && !matches!(standing, Standing::Failed(_)) => {
@@ -139,10 +144,10 @@ impl Flight {
                 self.landing(standing, out)
             }
             // The host's message is never sent again, since the model could then get it twice. A
-            // displaced one went to a provider that runs, and so echoes at once.
+            // displaced one is, if the connection that could still bring it has ended.
             Stage::Listening(cut, until) => {
                 out.has_passed(*until).then(|| match self.letter.sender {
-                    Sender::Client(_) => Landing::Returned(None),
+                    Sender::Client(_) if cut.class == Class::Cut => Landing::Returned(None),
                     _ => Landing::Failed(cut.clone().into()),
                 })
             }
@@ -179,7 +184,6 @@ impl Flight {
     fn by_failure(&self, cause: &Cause) -> Landing {
         match (cause.class, self.aim) {
             (Class::Offline, _) => Landing::Returned(None),
-            (Class::Cut | Class::Unanswered, _) => self.give_up(&cause.clone().into()),
             (_, Aim::Running(turn)) if quirks::is_late_steer(&cause.to_string()) => {
                 Landing::Returned(Some(turn))
             }
