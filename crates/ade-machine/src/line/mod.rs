@@ -39,6 +39,8 @@ struct RunningJob {
     job: Job,
     call: CallId,
     turns_before: u64,
+    /// Its runtime has gone, with any turn that its answer may tell of.
+    is_orphaned: bool,
 }
 
 /// What the line goes by, besides the turns.
@@ -160,7 +162,8 @@ impl Line {
         }
         let Some(job) = self.job.take_if(|job| job.call == id) else { return };
         // Its turn's first event can come after its answer.
-        if matches!(answer, Ok(Answer::Yes)) && turns.gate.count() == job.turns_before {
+        let is_unseen = !job.is_orphaned && turns.gate.count() == job.turns_before;
+        if matches!(answer, Ok(Answer::Yes)) && is_unseen {
             turns.claim(Claim::AnyTurn);
         }
         let result = answer.clone().map(|_| Outcome::Done).map_err(Failure::from);
@@ -172,6 +175,9 @@ impl Line {
         for flight in std::mem::take(&mut self.flights) {
             let landing = flight.give_up(why);
             self.land(flight, landing, turns, out);
+        }
+        if let Some(it) = &mut self.job {
+            (it.is_orphaned, it.job.begins_turn) = (true, false);
         }
         self.drop_displaced(out);
     }
@@ -263,7 +269,13 @@ impl Line {
             Item::Letter(letter) => letter,
             Item::Job(ticket, job) => {
                 let (call, turns_before) = (out.call(Call::Run(ticket)), turns.gate.count());
-                self.job = Some(RunningJob { ticket: Some(ticket), job, call, turns_before });
+                self.job = Some(RunningJob {
+                    ticket: Some(ticket),
+                    job,
+                    call,
+                    turns_before,
+                    is_orphaned: false,
+                });
                 return;
             }
         };
