@@ -410,7 +410,7 @@ impl Machine {
         {
             queue.clear(out);
         }
-        let displaced = queue.observe(event, self.stops.keeps_queue());
+        let displaced = queue.observe(event, self.stops.keeps_queue(), out);
         let turn = turns.observe(&envelope, !queue.is_empty());
         if let Some(displaced) = displaced {
             line.push_displaced(displaced, turns.gate.current_turn(), queue);

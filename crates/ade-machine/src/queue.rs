@@ -87,7 +87,12 @@ impl Queue {
 
     /// Takes the next event. `must_stay` says whether an interrupt of ours is to keep the queue,
     /// which OpenCode's does not.
-    pub(crate) fn observe(&mut self, event: &Event, must_stay: bool) -> Option<Displaced> {
+    pub(crate) fn observe(
+        &mut self,
+        event: &Event,
+        must_stay: bool,
+        out: &mut Out,
+    ) -> Option<Displaced> {
         self.fold.push(event);
         match event {
             Event::UserMessage(echo) => {
@@ -121,6 +126,10 @@ impl Queue {
             Event::Error(error) if quirks::is_busy_refusal(&error.message) => {
                 let (id, ours) = self.delivering.take()?;
                 self.is_displaced = true;
+                // The runtime cancels the rest with a notice each, but not this one.
+                if ours.is_none() {
+                    report_dropped(id.clone(), "another message took its turn", out);
+                }
                 return Some((id, ours?));
             }
             _ => {}
