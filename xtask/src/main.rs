@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 
-use crate::workspace::{LAB_BINARIES, LAUNCHER, Workspace, exec, run, stdout};
+use crate::workspace::{LAB_BINARIES, LAUNCHER, Workspace, cargo, exec, run, stdout};
 
 /// What the name of every scenario on the real runtime contains.
 const REAL: &str = "::real::";
@@ -43,6 +43,12 @@ enum Task {
     /// Interleave calls and faults for a few minutes, and check that nothing is lost
     #[command(disable_help_flag = true)]
     Soak {
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
+    /// Run the conversation machine against a model of the runtime, from many seeds
+    #[command(disable_help_flag = true)]
+    Simulate {
         #[arg(allow_hyphen_values = true)]
         options: Vec<String>,
     },
@@ -120,6 +126,9 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             let programs = workspace.build(&[LAUNCHER, "ade-soak", "ade-mock"], &[])?;
             let mut sandbox = workspace.sandbox(&programs, "all")?;
             exec(sandbox.arg("--").arg(programs.get("ade-soak")?).args(options))
+        }
+        Task::Simulate { options } => {
+            exec(cargo().args(["run", "--release", "--package=ade-sim", "--"]).args(options))
         }
         Task::Bench(bench) => bench.run(workspace),
         Task::CheckDocs => docs::check(workspace),
