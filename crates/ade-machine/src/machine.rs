@@ -141,6 +141,9 @@ impl Machine {
             && envelope.session_id() == self.profile.session_id
             && let Some(envelope) = self.sync.admit(envelope)
         {
+            if let Some(sequence) = envelope.sequence().filter(|it| self.sync.skips_to(*it)) {
+                self.turns.skip_to(sequence);
+            }
             self.deliver(envelope, false);
         }
     }

@@ -86,11 +86,13 @@ pub(crate) struct Sync {
     pub(crate) delivered: Cursor,
     /// Live events up to here have been read from the transcript already.
     caught_up: Cursor,
+    /// The sequence of the last live event, while none has been missed since.
+    last_live: Option<u64>,
 }
 
 impl Sync {
     pub(crate) fn new() -> Self {
-        Self { behind: None, delivered: Cursor::START, caught_up: Cursor::START }
+        Self { behind: None, delivered: Cursor::START, caught_up: Cursor::START, last_live: None }
     }
 
     pub(crate) fn is_behind(&self) -> bool {
@@ -109,6 +111,7 @@ impl Sync {
 
     /// Holds live events from now on. A round that is under way no longer counts.
     pub(crate) fn fall_behind(&mut self, lapse: Lapse) {
+        self.last_live = None;
         let (lapse, cuts, failures) = match self.behind.take() {
             Some(old) => (old.lapse.max(lapse), old.cuts, old.failures),
             None => (lapse, 0, 0),
@@ -137,6 +140,12 @@ impl Sync {
         }
         self.behind.as_mut()?.held.push(envelope);
         None
+    }
+
+    /// Takes the sequence of a live event that is delivered, and says if the runtime has skipped any
+    /// before it. It numbers the events of Codex's subagents too, and neither pushes nor pages them.
+    pub(crate) fn skips_to(&mut self, sequence: u64) -> bool {
+        self.last_live.replace(sequence).is_some_and(|last| sequence.saturating_sub(last) > 1)
     }
 
     /// Begins a round if one is due, and says if it has.

@@ -170,6 +170,12 @@ impl Turns {
         }
     }
 
+    /// No event that a transcript could show lies between the last and the one with this sequence.
+    pub(crate) fn skip_to(&mut self, sequence: u64) {
+        let begun = self.records.iter_mut().filter(|record| !record.sequences.is_empty());
+        begun.for_each(|record| record.sequences.push(sequence..sequence));
+    }
+
     /// The transcript has been rewritten, and may be numbered anew.
     pub(crate) fn forget_sequences(&mut self, out: &mut Out) {
         self.records.iter_mut().for_each(|record| record.sequences.clear());

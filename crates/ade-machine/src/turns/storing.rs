@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use ade_protocol::Cursor;
 
-use crate::fault::{Cause, Class, Fault};
+use crate::fault::{Cause, Fault};
 use crate::io::{Answer, Call, CallId, Effect, TurnNumber};
 use crate::timers::{Out, Time};
 
-/// A runtime that refuses to read a transcript still writes it out, well within this.
-const WRITE_DELAY: Duration = Duration::from_secs(1);
+/// The pause before a check that has failed is made once more.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const REMEMBERED_GAPS: usize = 256;
 
 /// A turn that has had its `done`.
@@ -82,11 +82,7 @@ impl Storing {
                 return true;
             }
             Err(_) if matches!(stage, Stage::Checking { is_last: false, .. }) => {
-                self.turns.push((turn, Stage::Waiting(out.after(WRITE_DELAY))));
-            }
-            Err(cause) if cause.class == Class::Refused => {
-                out.report("transcript", cause.clone());
-                turn.end(None, out);
+                self.turns.push((turn, Stage::Waiting(out.after(RETRY_PAUSE))));
             }
             Err(cause) => turn.end(Some(Fault::MaybeNotStored(cause.clone())), out),
         }

@@ -8,7 +8,7 @@ mod turns;
 
 use std::collections::BTreeMap;
 
-use ade_machine::{Call, Effect, Fault, Ticket, TurnNumber};
+use ade_machine::{Call, Effect, Ticket, TurnNumber};
 use anyhow::{Result, bail, ensure};
 
 use self::commands::Case;
@@ -38,8 +38,6 @@ pub(crate) struct Oracle {
     cases: Vec<Case>,
     turns: BTreeMap<TurnNumber, Shown>,
     published: Vec<usize>,
-    /// The turn that ends next does so though the runtime would not say if it is stored.
-    is_unchecked: bool,
 }
 
 impl Oracle {
@@ -92,7 +90,6 @@ impl Oracle {
                 self.write(message, world)?;
             }
             Effect::Call(_, Call::Run(ticket)) => self.case(*ticket).written_at = Some(world.now),
-            Effect::Report("transcript", Fault::Given(_)) => self.is_unchecked = true,
             _ => {}
         }
         Ok(())

@@ -92,7 +92,6 @@ impl Oracle {
             (None, ..) => {}
         }
         self.turns.entry(number).or_default().real = shown.real;
-        self.is_unchecked = false;
         Ok(())
     }
 
@@ -125,12 +124,9 @@ impl Oracle {
         ensure!(status == turn.status, "{number:?} ends as {status:?}, not {:?}", turn.status);
         let is_ours = case.is_message && shown.messages.contains(&turn.input.ticket);
         if status != Some("failed") && (is_ours || shown.is_awaited) {
-            let is_lost = runtime.transcript.log[turn.events.clone()].iter().any(|it| it.is_lost);
-            if !world.meets("limit: a loss cannot be checked", is_lost && self.is_unchecked) {
-                ensure!(runtime.has_stored(turn), "{number:?} ends well, but is not on the disk");
-                let is_right = status != Some("completed") || *text == turn.said;
-                ensure!(is_right, "{number:?} has the text {text:?}, not {:?}", turn.said);
-            }
+            ensure!(runtime.has_stored(turn), "{number:?} ends well, but is not on the disk");
+            let is_right = status != Some("completed") || *text == turn.said;
+            ensure!(is_right, "{number:?} has the text {text:?}, not {:?}", turn.said);
         }
         if turn.stop_asked_at.is_some() && !shown.may_stop && !case.may_stop {
             // An interrupt names no turn, so one that crosses a `done` meets the next.
