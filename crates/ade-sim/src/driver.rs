@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use ade_machine::{
-    Answer, Call, CallId, Cause, Class, Command, Effect, Lapse, Ledger, Machine, Message, Profile,
-    Ticket,
+    Answer, Call, CallId, Class, Command, Effect, Ledger, Machine, Message, Profile,
 };
-use ade_protocol::Envelope;
 use ade_protocol::config::Provider;
 use anyhow::{Result, ensure};
 
@@ -14,23 +12,12 @@ use crate::host::Host;
 use crate::link::{Link, cause};
 use crate::oracle::Oracle;
 use crate::runtime::{Request, Runtime, SESSION};
-use crate::world::{Step, World};
+use crate::steps::{Input, Step, contents};
+use crate::world::World;
 
 /// Once the faults have stopped, all has to end within this. A slow model takes five minutes.
 const SETTLING: Duration = Duration::from_secs(30 * 60);
 const MOST_STEPS: u32 = 100_000;
-
-pub(crate) enum Input {
-    Command(Ticket, Command),
-    Abandon(Ticket),
-    Event(Envelope),
-    Page(CallId, Vec<Envelope>),
-    Answer(CallId, Result<Answer, Cause>),
-    FallBehind(Lapse),
-    LoseRuntime,
-    /// The deadline has come, or the link has changed.
-    Wake,
-}
 
 pub(crate) struct Driver {
     machine: Machine,
@@ -137,15 +124,6 @@ impl Driver {
             call => return link.call(id, Request::Call(call, world.now), runtime, world),
         };
         world.after(0..=20, Step::Machine(Input::Answer(id, Ok(answer))));
-    }
-}
-
-/// A message's text, and its metadata.
-pub(crate) fn contents(message: &Message) -> (&str, &serde_json::Value) {
-    match message {
-        Message::Send(send) => (&send.text, &send.metadata),
-        Message::Steer(steer) => (&steer.text, &steer.metadata),
-        Message::Rerun(_) => unreachable!("runtime 1.2.77 has no rerun"),
     }
 }
 

@@ -13,18 +13,10 @@ use ade_protocol::action::{SendMessage, Steer};
 use ade_protocol::input::Decision;
 use ade_protocol::outcome::StopMode;
 
-use crate::driver::Input;
 use crate::link::{Link, cause};
 use crate::runtime::{Request, Runtime};
-use crate::world::{Step, World};
-
-pub(crate) enum Move {
-    /// Makes a call, and plans the next.
-    Next,
-    /// Makes a call in answer to an event, which is where the races are.
-    React,
-    Approve(String),
-}
+use crate::steps::{Input, Move, Step, text_of};
+use crate::world::World;
 
 pub(crate) struct Host {
     pub(crate) attendance: Attendance,
@@ -32,15 +24,6 @@ pub(crate) struct Host {
     tickets: u64,
     jobs: BTreeMap<Ticket, Request>,
     newest_turn: Option<TurnNumber>,
-}
-
-/// A message's text names its ticket, so that it can be followed wherever it goes.
-pub(crate) fn text_of(ticket: Ticket) -> String {
-    format!("m{}", ticket.0)
-}
-
-pub(crate) fn ticket_of(text: &str) -> Ticket {
-    Ticket(text.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap_or(u64::MAX))
 }
 
 impl Host {

@@ -4,6 +4,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | `steps` | What the parts tell each other |
 //! | `world` | The clock, the dice and the agenda |
 //! | `host` | Calls as an application would, at any moment |
 //! | `driver` | Feeds the machine, and carries out its effects |
@@ -16,6 +17,7 @@ mod host;
 mod link;
 mod oracle;
 mod runtime;
+mod steps;
 mod world;
 
 use std::collections::BTreeMap;

@@ -5,25 +5,9 @@ use std::collections::BTreeMap;
 use ade_machine::quirks::Features;
 use ade_machine::{Answer, Call, CallId, Cause, Class, Lapse, Process, Time};
 
-use crate::driver::Input;
-use crate::oracle::Fact;
-use crate::runtime::{Frame, Request, Runtime, Wire};
-use crate::world::{Step, World};
-
-/// Those with a number are void once the connection of that number has ended.
-pub(crate) enum Signal {
-    /// The runtime reads a call.
-    Arrive(Wire),
-    /// The client reads a frame.
-    Receive(u32, Frame),
-    Cut,
-    Mend(u32),
-    Up(u32),
-    Crash,
-    /// Kills the process if it is still frozen.
-    Kill(Process),
-    Restart,
-}
+use crate::runtime::{Request, Runtime};
+use crate::steps::{Fact, Frame, Input, Signal, Step, Wire};
+use crate::world::World;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {

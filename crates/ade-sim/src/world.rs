@@ -7,18 +7,8 @@ use std::ops::RangeInclusive;
 use ade_machine::Time;
 use fastrand::Rng;
 
-use crate::driver::Input;
-use crate::oracle::Fact;
-use crate::{Tally, host, link, runtime};
-
-/// Something that is due at a time, and whose it is.
-pub(crate) enum Step {
-    Host(host::Move),
-    Machine(Input),
-    Link(link::Signal),
-    /// It dies with the runtime of this number.
-    Runtime(u32, runtime::Timer),
-}
+use crate::Tally;
+use crate::steps::{Fact, Input, Step};
 
 pub(crate) struct World {
     pub(crate) now: Time,

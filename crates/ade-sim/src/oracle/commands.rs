@@ -12,9 +12,8 @@ use ade_protocol::outcome::StopMode;
 use anyhow::{Result, bail, ensure};
 
 use super::Oracle;
-use crate::driver::contents;
-use crate::host::{text_of, ticket_of};
 use crate::runtime::Runtime;
+use crate::steps::{contents, text_of, ticket_of};
 use crate::world::World;
 
 /// How long a command may wait for the link or for its moment, and then fail.

@@ -14,23 +14,8 @@ use anyhow::{Result, bail, ensure};
 use self::commands::Case;
 use self::turns::Shown;
 use crate::runtime::Runtime;
+use crate::steps::Fact;
 use crate::world::World;
-
-/// Something that no client can see.
-pub(crate) enum Fact {
-    /// The runtime has accepted a message.
-    Took(Ticket),
-    Edited(Ticket, String),
-    /// The model has got a message, with this text.
-    Read(Ticket, String),
-    /// The message was cancelled, or a turn has ended early that takes it along.
-    MayDrop(Ticket),
-    /// A message's call was refused for no reason, or its answer never came.
-    CallFailed(Ticket),
-    /// Something that needs an idle thread has met the turn of this message.
-    Collided(Ticket),
-    Crashed,
-}
 
 #[derive(Default)]
 pub(crate) struct Oracle {

@@ -6,8 +6,8 @@ use ade_protocol::event::{DeliveryState, TurnStatus};
 use anyhow::{Result, ensure};
 
 use super::Oracle;
-use crate::host::ticket_of;
 use crate::runtime::{Runtime, Turn};
+use crate::steps::ticket_of;
 use crate::world::World;
 
 /// A turn as the host has been shown it.

@@ -7,7 +7,6 @@ mod turn;
 use std::collections::VecDeque;
 
 use ade_machine::{Answer, Call, Message, Process, Ticket, Time};
-use ade_protocol::Envelope;
 use ade_protocol::config::Provider::{self, Claude, Codex, OpenCode};
 use ade_protocol::input::PendingInput;
 use ade_protocol::outcome::{Interruption, SteerReceipt, StopMode};
@@ -15,18 +14,13 @@ use serde_json::{Value, json};
 
 use self::transcript::Transcript;
 pub(crate) use self::turn::Turn;
-use crate::driver::contents;
-use crate::host::{text_of, ticket_of};
-use crate::oracle::Fact;
-use crate::world::{Step, World};
+use crate::steps::{Fact, Frame, Step, Timer, Wire, contents, text_of, ticket_of};
+use crate::world::World;
 
 pub(crate) const SESSION: &str = "session";
 const BUSY: &str = "Turn already active";
 /// The real one is ten, which few seeds would reach.
 const QUEUE_LIMIT: usize = 4;
-
-/// Names a call on the connection.
-pub(crate) type Wire = u64;
 
 #[derive(Clone)]
 pub(crate) enum Request {
@@ -43,25 +37,6 @@ impl Request {
         let Self::Call(Call::Write { message, .. }, _) = self else { return None };
         Some(ticket_of(contents(message).0))
     }
-}
-
-pub(crate) enum Frame {
-    Event(usize),
-    Page(Wire, Vec<Envelope>),
-    Reply(Wire, Result<Answer, &'static str>),
-}
-
-pub(crate) enum Timer {
-    /// The turn's provider does its next thing.
-    Beat(usize),
-    /// Codex obeys an interrupt that it has answered.
-    Stop(usize, Time),
-    /// The queue's first begins, unless something has come between it and the end of this turn.
-    Deliver(usize),
-    AnswerInterrupt(Wire),
-    Leftover(usize),
-    Flush,
-    FreeDisk,
 }
 
 /// A message inside the runtime.

@@ -7,7 +7,7 @@ use ade_protocol::config::Provider::Claude;
 use serde_json::{Value, json};
 
 use super::{Input, Runtime};
-use crate::oracle::Fact;
+use crate::steps::Fact;
 use crate::world::World;
 
 impl Runtime {

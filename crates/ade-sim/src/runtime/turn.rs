@@ -7,8 +7,8 @@ use ade_machine::{Answer, Process, Time};
 use ade_protocol::config::Provider::{Claude, Codex, OpenCode};
 use serde_json::json;
 
-use super::{BUSY, Frame, Input, Runtime, Timer};
-use crate::oracle::Fact;
+use super::{BUSY, Input, Runtime};
+use crate::steps::{Fact, Frame, Timer};
 use crate::world::World;
 
 #[derive(Clone, Copy, PartialEq)]
