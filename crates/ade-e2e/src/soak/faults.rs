@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ade_sdk::{Ade, AutoRestart, ClientEvent, Envelope, Thread};
+use ade_sdk::{Ade, AutoRestart, ClientEvent, Envelope, Thread, TransportState};
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 
@@ -84,10 +84,21 @@ impl Rig {
         let Some(client) = super::audit::lock(&self.client).clone() else { bail!("no client") };
         let mut events = client.events();
         journal.begin_upheaval();
-        ensure!(self.lab.runtime_process()?.kill(), "the runtime had gone by itself");
+        let runtime = self.lab.runtime_process()?;
+        ensure!(runtime.kill(), "the runtime had gone by itself");
         journal.count(|tally| tally.kills += 1);
         while let Some(event) = events.next().await {
-            if matches!(event, ClientEvent::Restart { ok: true, .. }) {
+            let is_back = match event {
+                ClientEvent::Restart { ok, .. } => ok,
+                // The relay keeps accepting, so to the client a quick restart is only a long cut.
+                ClientEvent::Transport { state: TransportState::Reconnected, .. }
+                    if self.real.is_some() =>
+                {
+                    client.doctor().await?.socket.pid.is_some_and(|pid| pid != runtime.pid)
+                }
+                _ => false,
+            };
+            if is_back {
                 journal.end_upheaval();
                 return Ok(());
             }
