@@ -28,7 +28,7 @@ pub struct HistoryPage {
     pub events: Vec<Envelope>,
     /// Whether there are older ones.
     pub has_more: bool,
-    /// What to give [`Thread::history_page`] to get them.
+    /// What to give [`Thread::history_page`](crate::Thread::history_page) to get them.
     pub next_before_sequence: Option<u64>,
 }
 
