@@ -123,7 +123,9 @@ async fn an_uncounted_thread_spends_nothing(lab: Lab) -> Result<()> {
     let control = lab.control().await?;
     control.answer("getEventHistory", Answer::error("The disk is busy.")).await?;
     let thread = ade.threads().resume("a").await?;
-    turn(&thread, "Two").await?;
+    let unchecked = thread.send("Two").await?.finish().await.unwrap_err();
+    assert_eq!(unchecked.kind(), ErrorKind::NotStored);
+    assert_eq!(unchecked.reply().unwrap().text, "You said: Two");
     assert!(!thread.usage().complete);
     thread.set_budget(Budget::tokens(1000)).await?;
     let refusal = thread.send("Three").await.unwrap_err();
