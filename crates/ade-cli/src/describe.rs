@@ -1,28 +1,43 @@
 //! Tool calls, requests and usage in a few words, for the terminal and for Markdown alike.
 
+use std::path::PathBuf;
+
 use ade_sdk::event::ItemStatus;
 use ade_sdk::transcript::{RequestRow, RequestState, ToolKind, ToolRow};
-use ade_sdk::{Request, Usage, input::Answer};
+use ade_sdk::{Request, ToolUse, Usage, input::Answer};
 use serde_json::Value;
 
 /// What the tool is called, and what it was given. That is empty until the arguments are known.
-pub(crate) fn call(tool: &ToolRow) -> (&str, String) {
-    let label = match tool.kind {
-        ToolKind::Command => "Shell",
-        ToolKind::FileChange => "Edit",
-        ToolKind::WebSearch => "Search",
-        _ => return (&tool.name, subject(&tool.args)),
-    };
-    (label, tool.name.clone())
+pub(crate) fn call(tool: &ToolRow) -> (String, String) {
+    in_words(&tool.tool_use)
 }
 
-fn subject(args: &Value) -> String {
-    let telling = ["command", "file_path", "filePath", "pattern", "url"];
-    match telling.into_iter().find_map(|field| args[field].as_str()) {
-        Some(subject) => subject.to_owned(),
-        None if args.is_null() || args.as_object().is_some_and(|all| all.is_empty()) => "".into(),
-        None => args.to_string(),
-    }
+fn in_words(call: &ToolUse) -> (String, String) {
+    let shown = |path: &PathBuf| path.display().to_string();
+    let (label, subject) = match call {
+        ToolUse::Command { command, .. } => ("Shell", command.clone()),
+        ToolUse::Read { path, pattern: None, .. } => ("Read", shown(path)),
+        ToolUse::Read { path, pattern: Some(pattern), .. } => {
+            ("Find", format!("{pattern} in {}", shown(path)))
+        }
+        ToolUse::Edit { paths, .. } => {
+            ("Edit", paths.iter().map(shown).collect::<Vec<_>>().join(", "))
+        }
+        ToolUse::Fetch { url, .. } => ("Fetch", url.clone()),
+        ToolUse::WebSearch { query, .. } => ("Search", query.clone()),
+        ToolUse::Subagent { prompt, .. } => ("Subagent", prompt.clone()),
+        ToolUse::Mcp { server, tool, arguments, .. } => {
+            return (format!("{server}:{tool}"), given(arguments));
+        }
+        ToolUse::Other { name, arguments, .. } => (name.as_str(), given(arguments)),
+        _ => return (call.name().into_owned(), String::new()),
+    };
+    (label.to_owned(), subject)
+}
+
+fn given(arguments: &Value) -> String {
+    let is_empty = arguments.is_null() || arguments.as_object().is_some_and(|all| all.is_empty());
+    if is_empty { String::new() } else { arguments.to_string() }
 }
 
 /// Whether the call is only how the provider asks a question, which has a row of its own.
@@ -51,16 +66,17 @@ pub(crate) fn mishap(tool: &ToolRow) -> Option<String> {
     }
 }
 
-/// What is asked. Codex and OpenCode name the command only in the details.
+/// What is asked, with all that an "always" would allow. The description can be the model's own.
 pub(crate) fn request(request: &Request) -> String {
-    let detail = &request.detail;
-    let places = [detail, &detail["input"], &detail["metadata"]];
-    match places.into_iter().find_map(|place| place["command"].as_str()) {
-        Some(command) if !request.description.contains(command) => {
-            format!("{}\n$ {command}", request.description).trim_start().to_owned()
-        }
-        _ => request.description.clone(),
-    }
+    let description = &request.description;
+    let shown = match &request.tool_use {
+        Some(ToolUse::Command { command, .. }) if description.ends_with(command) => String::new(),
+        Some(ToolUse::Command { command, .. }) => format!("$ {command}"),
+        Some(call @ ToolUse::Edit { diff, .. }) => format!("Edit {}\n{diff}", in_words(call).1),
+        Some(call) => <[String; 2]>::from(in_words(call)).join(" "),
+        None => String::new(),
+    };
+    format!("{description}\n{shown}").trim().to_owned()
 }
 
 /// What became of a request.

@@ -118,7 +118,7 @@ fn user_message(message: &UserRow) -> String {
 
 fn tool_call(tool: &ToolRow) -> String {
     let ((label, subject), output) = (describe::call(tool), describe::output(tool));
-    let mut text = format!("**Tool:** {}", code(label));
+    let mut text = format!("**Tool:** {}", code(&label));
     text.extend(describe::mishap(tool).map(|mishap| format!(" ({mishap})")));
     text.push('\n');
     let language = if tool.kind == ToolKind::FileChange { "diff" } else { "" };

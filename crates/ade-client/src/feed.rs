@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
 use ade_protocol::event::Gap;
+use ade_protocol::input::Request;
 use ade_protocol::{Envelope, Event};
 use futures_core::Stream;
 
@@ -43,6 +44,8 @@ impl Item for Envelope {
         Some(Self::synthetic(self.session_id(), self.timestamp(), gap(Some(missed))))
     }
 }
+
+impl Item for Request {}
 
 pub(crate) fn gap(missed: Option<u64>) -> Event {
     let mut gap = Gap::default();

@@ -25,7 +25,7 @@ pub use api::{
 pub use connection::{
     AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,
 };
-pub use driver::{Origin, UsageLimitPolicy};
+pub use driver::{Origin, ToolDecision, ToolRecord, UsageLimitPolicy};
 pub use error::{Error, ErrorKind, Result};
 pub use feed::{MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, Subscription};
 pub use setup::{

@@ -1,7 +1,8 @@
 //! The scripts that stand in for the providers, and the files that they read.
 //!
 //! The scripts never change with a thread or a host. What does is data, in a variable or on a line
-//! of its own in a file, and is only ever expanded inside quotes.
+//! of its own in a file, and is only ever expanded inside quotes. Of a host's words, the sed script of
+//! a relay has only the plain names of MCP servers.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,8 @@ pub(crate) const KEPT: &str = "ADESDK_KEPT";
 /// The plan of a session that no thread of ours has.
 pub(crate) const DEFAULT_PLAN: &str = "default";
 
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 7] = [
+    ("relay", include_str!("scripts/relay.sh")),
     ("plan", include_str!("scripts/plan.sh")),
     ("codex", include_str!("scripts/codex.sh")),
     ("claude", include_str!("scripts/claude.sh")),
@@ -58,8 +60,14 @@ impl Launchers {
         Ok(self.0.join("sessions").join(session_id))
     }
 
+    /// OpenCode's plugin, which needs no shell.
+    pub(crate) fn plugin(&self) -> PathBuf {
+        self.0.join("opencode.js")
+    }
+
     /// Writes the scripts, while no runtime runs. `false` if they cannot run here.
     pub(crate) fn install(&self) -> io::Result<bool> {
+        disk::put(&self.plugin(), include_str!("scripts/opencode.js"))?;
         if !cfg!(unix) {
             return Ok(false);
         }

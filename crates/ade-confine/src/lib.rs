@@ -6,12 +6,16 @@
 //! [`Setup`] gives a runtime its variables and puts our launchers in the providers' place. All that
 //! it decides is in those variables, so a [`Site`] can tell from them alone what holds for a runtime,
 //! whoever started it. A launcher looks its session's [`Plan`] up, and then becomes the provider.
+//! It takes away what the thread may never do, and has the provider ask about the rest, which a
+//! [`Judge`] decides.
 //!
 //! Nearly every call reads or writes files and blocks, so async callers use `spawn_blocking`.
 
+mod allowances;
 mod disk;
 mod erase;
 mod folders;
+mod judge;
 mod launchers;
 mod logins;
 mod plan;
@@ -19,19 +23,25 @@ mod process;
 mod programs;
 mod providers;
 mod reach;
+mod rules;
 mod sessions;
 mod setup;
+mod shortfall;
 mod site;
 mod toolchains;
 mod unguarded;
 mod variables;
 
+pub use allowances::Allowances;
 pub use erase::{Erasure, sweep};
 pub use folders::{Folders, Reservation};
+pub use judge::{Case, Judge, Verdict};
 pub use plan::Plan;
-pub use providers::opencode::Ask;
+pub use providers::codex_rules::Shell;
 pub use reach::Reach;
+pub use rules::{Rules, stricter};
 pub use sessions::note_session;
 pub use setup::Setup;
+pub use shortfall::unkept_by_session;
 pub use site::{Guard, Site};
 pub use variables::Variables;

@@ -1,6 +1,6 @@
 //! Short runs of another program.
 
-use std::io;
+use std::io::{self, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -46,6 +46,14 @@ pub(crate) fn run(command: &mut Command) -> io::Result<()> {
         }
         std::thread::sleep(POLL);
     }
+}
+
+/// As [`run`], and gives what it printed.
+pub(crate) fn output(command: &mut Command) -> io::Result<String> {
+    let mut file = tempfile::tempfile()?;
+    run(command.stdout(file.try_clone()?))?;
+    file.rewind()?;
+    io::read_to_string(file)
 }
 
 /// Gives a process that was told to end a few seconds to do so.

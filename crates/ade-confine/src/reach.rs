@@ -1,12 +1,25 @@
 //! The folders that an agent reaches without consent.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use ade_paths::{Home, relative_to};
+use ade_paths::Home;
 use path_clean::PathClean;
 
 use crate::disk::real;
 use crate::{Folders, Plan};
+
+/// The names under which git and the providers look for programs to start.
+const SETTINGS: [&str; 8] = [
+    ".agents",
+    ".claude",
+    ".codex",
+    ".git",
+    ".mcp.json",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+];
 
 /// The folders that one thread's agent reaches without consent, with their links resolved.
 #[derive(Debug, Clone, Default)]
@@ -24,8 +37,19 @@ pub struct Reach {
     pub(crate) hidden_others: Vec<PathBuf>,
     /// Whether other threads can have the same `cwd`.
     pub(crate) is_shared: bool,
-    /// The top of the repository that holds `cwd`.
-    pub(crate) repository: Option<PathBuf>,
+    /// The policy's sandbox root.
+    pub(crate) root: Option<PathBuf>,
+}
+
+/// Gives an absolute path with its links followed.
+pub(crate) type Resolve<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
+/// Some of a thread's folders. Each takes in the one before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Area {
+    Root,
+    Writable,
+    Readable,
 }
 
 impl Reach {
@@ -41,6 +65,7 @@ impl Reach {
             writable: all_real(&plan.writable),
             attachments: real(&folders.attachments()),
             scratch: real(&folders.scratch()),
+            root: plan.sandbox_root().map(|root| ade_paths::follow(root).map_or(real(root), plain)),
             ..Self::default()
         };
         let holds_home = reach.folders().any(|folder| home.starts_with(folder));
@@ -54,7 +79,6 @@ impl Reach {
             .filter(is_held)
             .collect();
         reach.hidden = holds_home.then_some(home);
-        reach.repository = repository_of(&reach.cwd);
         reach
     }
 
@@ -69,34 +93,63 @@ impl Reach {
     }
 
     pub(crate) fn folders(&self) -> impl Iterator<Item = &PathBuf> {
-        let own = [&self.cwd, &self.attachments, &self.scratch];
-        own.into_iter().chain(&self.readable).chain(&self.writable)
+        self.folders_of(Area::Readable)
     }
 
-    /// Whether `path`, with all that is in it, lies in reach as it is spelt. It reads no file.
-    pub(crate) fn names(&self, path: &Path) -> bool {
-        let path = self.cwd.join(path).clean();
-        let path =
-            path.strip_prefix(&self.address).map_or(path.clone(), |rest| self.cwd.join(rest));
-        let is_hidden = |hidden: &PathBuf| path.starts_with(hidden) || hidden.starts_with(&path);
-        self.folders().any(|folder| {
-            path.starts_with(folder)
-                && self.all_hidden().all(|hidden| folder.starts_with(hidden) || !is_hidden(hidden))
-        })
+    fn folders_of(&self, area: Area) -> impl Iterator<Item = &PathBuf> {
+        let writable = [&self.cwd, &self.scratch].into_iter().chain(&self.writable);
+        let readable = [&self.attachments].into_iter().chain(&self.readable);
+        (self.root.iter())
+            .chain(writable.filter(move |_| area >= Area::Writable))
+            .chain(readable.filter(move |_| area >= Area::Readable))
     }
 
     pub(crate) fn all_hidden(&self) -> impl Iterator<Item = &PathBuf> {
         self.hidden.iter().chain(&self.hidden_others)
     }
 
-    /// The same once its links are followed.
-    pub(crate) fn holds(&self, path: &Path) -> bool {
-        let path = self.cwd.join(path);
-        let resolved = |folder: &PathBuf| Some(folder.join(relative_to(&path, folder)?));
-        self.folders().filter_map(resolved).any(|real| self.names(&real))
+    /// Whether `path`, with all that is in it, lies in `area` however a provider reads it.
+    pub(crate) fn holds(&self, area: Area, path: &Path, real: Resolve<'_>) -> bool {
+        self.holds_as(area, path, real, |_| true)
+    }
+
+    /// The same for a file that is to be written, which may be none that starts programs.
+    pub(crate) fn takes(&self, area: Area, path: &Path, real: Resolve<'_>) -> bool {
+        let is_setting = |name: &OsStr| SETTINGS.iter().any(|it| name.eq_ignore_ascii_case(it));
+        self.holds_as(area, path, real, |inner| !inner.iter().any(is_setting))
+    }
+
+    fn holds_as(
+        &self,
+        area: Area,
+        path: &Path,
+        real: Resolve<'_>,
+        fits: impl Fn(&Path) -> bool,
+    ) -> bool {
+        // Providers trim a path, and take `~` for the user's home.
+        let text = path.to_string_lossy();
+        let is_trimmed = |letter: char| letter.is_whitespace() || letter == '\u{feff}';
+        if text.is_empty() || text.starts_with('~') || text.trim_matches(is_trimmed) != text {
+            return false;
+        }
+        // The system follows a link before it takes `..`. Their file tools fold that as text.
+        let (given, addressed) = (self.cwd.join(path), self.address.join(path));
+        let spellings = [given.clean(), addressed.clean(), given];
+        spellings
+            .iter()
+            .all(|one| real(one).is_some_and(|real| self.names(area, &plain(real), &fits)))
+    }
+
+    fn names(&self, area: Area, path: &Path, fits: impl Fn(&Path) -> bool) -> bool {
+        let path = path.strip_prefix(&self.address).map_or(path.into(), |rest| self.cwd.join(rest));
+        let is_hidden = |hidden: &PathBuf| path.starts_with(hidden) || hidden.starts_with(&path);
+        self.folders_of(area).any(|folder| {
+            path.strip_prefix(folder).is_ok_and(&fits)
+                && self.all_hidden().all(|hidden| folder.starts_with(hidden) || !is_hidden(hidden))
+        })
     }
 }
 
-pub(crate) fn repository_of(cwd: &Path) -> Option<PathBuf> {
-    cwd.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned)
+fn plain(path: PathBuf) -> PathBuf {
+    dunce::simplified(&path).to_owned()
 }

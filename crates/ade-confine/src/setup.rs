@@ -9,8 +9,8 @@ use ade_paths::Home;
 use crate::launchers::{self, DEFAULT_PLAN, Launchers};
 use crate::programs::{self, CLAUDE, CODEX, OPENCODE};
 use crate::providers::{codex, opencode};
-use crate::variables::{self, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
-use crate::{Plan, Site, Variables, logins};
+use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
+use crate::{Plan, Shell, Site, Variables, logins};
 
 pub(crate) const NO_REPOSITORY: &str = "/dev/null";
 
@@ -33,7 +33,7 @@ impl Setup {
         self.keep_to_providers(&mut variables);
         let hosts = variables.clone();
 
-        variables.put(PREPARED, "1");
+        variables.put(PREPARED, GOVERNING);
         variables.put("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         if self.side_requests {
             variables.put(SIDE_REQUESTS, "1");
@@ -52,7 +52,8 @@ impl Setup {
                 variables.put("GIT_DIR", NO_REPOSITORY);
             }
         }
-        opencode::configure(&mut variables, has_launchers.then(|| launchers.script("bash")))?;
+        let shell = has_launchers.then(|| launchers.script("bash"));
+        opencode::configure(&mut variables, shell, &launchers.plugin())?;
 
         let kept = hosts.iter().filter(|&(name, value)| variables.get(name) == Some(value));
         let kept = kept.filter_map(|(name, value)| Some((name.to_str()?, value)));
@@ -63,7 +64,12 @@ impl Setup {
         let kept: Vec<_> = kept.map(|(name, _)| name).chain([SPAWN_MARKS]).collect();
         variables.put(launchers::KEPT, kept.join(" "));
         if has_launchers {
-            Site::of(home, Some(variables.clone())).write(DEFAULT_PLAN, &Plan::default(), None)?;
+            Site::of(home, Some(variables.clone())).write(
+                DEFAULT_PLAN,
+                &Plan::default(),
+                Shell::Sandboxed,
+                None,
+            )?;
         }
         Ok(variables)
     }

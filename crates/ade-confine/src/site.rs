@@ -5,16 +5,20 @@ use std::sync::OnceLock;
 use std::{env, fmt, io};
 
 use ade_paths::Home;
-use ade_protocol::config::{McpServer, McpServers, Provider, SettingSources};
+use ade_protocol::config::{
+    Fallback, McpServer, McpServers, PermissionPolicy, Provider, SettingSources,
+};
 
 use crate::disk::{self, real};
 use crate::launchers::{self, Launchers};
 use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
 use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
-use crate::providers::{claude, codex, opencode};
+use crate::providers::{claude, codex, codex_rules, opencode};
 use crate::sessions::provider_sessions;
-use crate::variables::{self, Lookup, PREPARED, SIDE_REQUESTS};
-use crate::{Folders, Plan, Reach, Variables, process, toolchains};
+use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
+use crate::{Folders, Plan, Reach, Shell, Variables, process, toolchains};
+
+const WATCHED: &str = "watched";
 
 /// What holds a provider back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +38,7 @@ pub struct Site {
     pub(crate) variables: Variables,
     is_prepared: bool,
     has_sandbox: OnceLock<bool>,
+    codex_features: OnceLock<Option<Vec<String>>>,
 }
 
 impl Site {
@@ -45,7 +50,8 @@ impl Site {
         });
         let variables = variables.unwrap_or_else(|| env::vars_os().collect());
         let (home, launchers) = (home.clone(), Launchers::of(home));
-        Self { home, launchers, variables, is_prepared, has_sandbox: OnceLock::new() }
+        let (has_sandbox, codex_features) = (OnceLock::new(), OnceLock::new());
+        Self { home, launchers, variables, is_prepared, has_sandbox, codex_features }
     }
 
     fn ours(&self, name: &str) -> Option<PathBuf> {
@@ -55,6 +61,10 @@ impl Site {
     /// Whether [`Setup`](crate::Setup) gave it its variables.
     pub fn is_prepared(&self) -> bool {
         self.is_prepared
+    }
+
+    pub(crate) fn can_govern(&self) -> bool {
+        self.ours(PREPARED).is_some_and(|it| it == Path::new(GOVERNING))
     }
 
     /// Whether it was told to use sign-ins of its own.
@@ -101,7 +111,7 @@ impl Site {
             [&reach.cwd, &reach.scratch].into_iter().try_for_each(|one| disk::create_dir(one))?;
             let mut trial = process::command(codex);
             trial.envs(&self.variables).current_dir(&reach.cwd);
-            for setting in self.codex_settings(&plan, Some(&reach))? {
+            for setting in self.codex_settings(&plan, Shell::Sandboxed, Some(&reach))? {
                 trial.args(["-c", &setting]);
             }
             trial.args(["sandbox", "--", "/bin/sh", "-c", r#"test ! -r "$0""#]);
@@ -113,13 +123,31 @@ impl Site {
         *self.has_sandbox.get_or_init(|| try_out().inspect_err(warn).is_ok())
     }
 
+    /// The features of Codex's that could bring a tool. The first call asks it.
+    pub(crate) fn codex_features(&self) -> Option<&[String]> {
+        let ask = || {
+            let mut list = process::command(&self.ours(CODEX.real)?);
+            list.envs(&self.variables).current_dir(self.launchers.folder());
+            let list = process::output(list.args(["features", "list"]));
+            let warn =
+                |error: &io::Error| tracing::warn!(%error, "Codex did not list its features");
+            Some(codex_rules::further_features(&list.inspect_err(warn).ok()?))
+        };
+        self.codex_features.get_or_init(ask).as_deref()
+    }
+
     /// What `plan` reaches now.
     pub fn reach(&self, plan: &Plan) -> Reach {
         Reach::of(&self.home, &logins::provider_folders(&self.variables), plan)
     }
 
+    /// Whether the session's last plan was watched, as it may be by another client.
+    pub fn is_watched(&self, session_id: &str) -> bool {
+        self.launchers.plan(session_id).is_ok_and(|folder| folder.join(WATCHED).exists())
+    }
+
     /// Readies the thread's folders, and gives its session's launcher the plan.
-    pub fn confine(&self, session_id: &str, plan: &Plan) -> io::Result<Reach> {
+    pub fn confine(&self, session_id: &str, plan: &Plan, shell: Shell) -> io::Result<Reach> {
         Folders::of(&self.home, &plan.key).restore(plan.cwd.as_deref())?;
         let reach = self.reach(plan);
         if self.is_prepared && self.wants_isolated_logins() {
@@ -129,12 +157,20 @@ impl Site {
             }
         }
         if self.ours(launchers::FOLDER).is_some() {
-            self.write(session_id, plan, Some(&reach))?;
+            self.write(session_id, plan, shell, Some(&reach))?;
         }
+        let mark = self.launchers.plan(session_id)?.join(WATCHED);
+        if plan.is_watched { disk::put(&mark, "") } else { disk::remove(&mark) }?;
         Ok(reach)
     }
 
-    pub(crate) fn write(&self, name: &str, plan: &Plan, reach: Option<&Reach>) -> io::Result<()> {
+    pub(crate) fn write(
+        &self,
+        name: &str,
+        plan: &Plan,
+        shell: Shell,
+        reach: Option<&Reach>,
+    ) -> io::Result<()> {
         let folder = self.launchers.plan(name)?;
         let put = |file: &str, lines: &[String]| {
             if lines.iter().any(|line| line.contains('\n')) {
@@ -142,7 +178,7 @@ impl Site {
             }
             disk::put(&folder.join(file), &(lines.join("\n") + "\n"))
         };
-        put("codex", &self.codex_settings(plan, reach)?)?;
+        put("codex", &self.codex_settings(plan, shell, reach)?)?;
         match plan.has_stdio_servers {
             true => put("has-servers", &[])?,
             false => disk::remove(&folder.join("has-servers"))?,
@@ -153,19 +189,33 @@ impl Site {
             "claude",
             &[sources, scratch, claude::settings(&self.variables, plan, reach).to_string()],
         )?;
+        // After the settings, which a launcher reads after it, so that no stamp is newer than they are.
+        let amendments = plan.is_governed().then(|| codex_rules::amendments(plan, shell));
+        let tools = claude::tools(plan).map(|tools| format!("--tools={tools}"));
+        let lines = [plan.stamp(), amendments.unwrap_or_default(), tools.unwrap_or_default()];
+        disk::put(&folder.join("rules"), &(lines.join("\n") + "\n" + &claude::amendments(plan)))?;
         // Last, since a launcher that finds this takes the plan for whole.
         reach.map_or(Ok(()), |reach| put("folder", &[reach.cwd.to_string_lossy().into()]))
     }
 
-    fn codex_settings(&self, plan: &Plan, reach: Option<&Reach>) -> io::Result<Vec<String>> {
+    fn codex_settings(
+        &self,
+        plan: &Plan,
+        shell: Shell,
+        reach: Option<&Reach>,
+    ) -> io::Result<Vec<String>> {
         let mut programs = toolchains::folders(&self.variables, self.home.as_path());
         programs.extend(self.ours(CODEX.real).as_deref().map(toolchains::package_of));
-        codex::settings(&self.variables, plan, reach, &programs).map_err(io::Error::other)
+        let features = plan.is_governed().then(|| self.codex_features()).flatten();
+        let rules = (shell, features.unwrap_or_default());
+        codex::settings(&self.variables, plan, reach, &programs, rules).map_err(io::Error::other)
     }
 
-    /// What a policy has to deny to Claude where that has no launcher.
-    pub fn claude_denials(&self, plan: &Plan) -> Vec<String> {
-        claude::denials(&self.variables, plan)
+    /// The policy that the runtime gets for a new session. It allows nothing, and has all that it
+    /// does not deny asked, so that the client decides.
+    pub fn runtime_policy(&self, plan: &Plan, has_launcher: bool) -> PermissionPolicy {
+        let denials = claude::denials(&self.variables, plan, has_launcher);
+        denials.into_iter().fold(PermissionPolicy::new(Fallback::Ask), PermissionPolicy::deny_tool)
     }
 
     /// A thread's MCP servers as the runtime has to be given them.

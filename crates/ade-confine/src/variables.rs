@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 /// Marks a runtime as one whose variables were set by [`Setup`](crate::Setup).
 pub(crate) const PREPARED: &str = "ADESDK_PREPARED";
+/// Its value since the launchers keep a thread's rules.
+pub(crate) const GOVERNING: &str = "2";
 pub(crate) const SIDE_REQUESTS: &str = "ADESDK_SIDE_REQUESTS";
 
 /// A complete set of variables.

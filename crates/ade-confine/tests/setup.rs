@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use ade_confine::{Plan, Setup, Site, Variables};
+use ade_confine::{Plan, Setup, Shell, Site, Variables};
 use ade_paths::Home;
 use ade_protocol::config::Provider;
 use tempfile::TempDir;
@@ -78,7 +78,7 @@ fn a_folders_name_is_never_run() {
     fs::create_dir(&cwd).unwrap();
     let variables = rig.prepare(&[]);
     let plan = Plan { key: "a".into(), cwd: Some(cwd.clone()), ..Plan::default() };
-    Site::of(&rig.home, Some(variables.clone())).confine("s-1", &plan).unwrap();
+    Site::of(&rig.home, Some(variables.clone())).confine("s-1", &plan, Shell::Sandboxed).unwrap();
 
     let mut launcher = Command::new(&variables[OsStr::new("CODEX_EXECUTABLE")]);
     launcher.env_clear().envs(&variables).env("ADE_CHAT_SESSION_ID", "s-1");

@@ -94,6 +94,16 @@ pub enum Fault {
     FrozenProvider,
     #[error("the turn was stopped, since the answer to its request could not be given: {0}")]
     Unanswerable(Cause),
+    #[error(
+        "the turn was stopped at its time limit of {0:?}; read the reply to see how far it got, and \
+         ask for less or raise the limit"
+    )]
+    TimeIsUp(std::time::Duration),
+    #[error(
+        "the turn was stopped, since it tried more tool calls than its limit of {0}; read the reply \
+         to see how far it got, and ask for less or raise the limit"
+    )]
+    TooManyCalls(u32),
     #[error("the turn completed, but the runtime dropped its text; send the message again")]
     NoText,
     #[error(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::input::{PendingInput, Request, Response};
 use ade_protocol::outcome::{Interruption, Rollback, SteerReceipt, StopMode};
-use ade_protocol::transcript::{QueuedMessage, Usage};
+use ade_protocol::transcript::{EndedCall, QueuedMessage, Usage};
 use ade_protocol::{Cursor, Envelope, Event};
 
 use crate::fault::{Failure, Fault};
@@ -171,7 +171,7 @@ pub enum Call {
     SettleSubagents(Vec<String>),
     /// Gives [`Answer::Listed`].
     ListRequests,
-    /// Gives the client's own [`Answer::Decided`].
+    /// Gives the client's own [`Answer::Decided`], unless the request is for the host to decide.
     Judge(Box<Request>),
     /// Gives the handler's [`Answer::Decided`], unless that leaves the request open.
     Consult(Box<Request>),
@@ -236,6 +236,10 @@ pub enum Effect {
     },
     /// Gives subscribers and these turns' readers an event of the client's own.
     Announce(Box<Event>, Vec<TurnNumber>),
+    /// A request is for the host to decide. Its event was kept from its turn's readers until now.
+    Refer(Box<Request>, Option<(Envelope, TurnNumber)>),
+    /// A tool call has ended.
+    Record(Box<EndedCall>),
     /// From now on, a turn's events are for this command's caller too. A later one replaces it.
     Attach(Ticket, TurnNumber),
     /// A turn is over, and stored. Without a fault, its `done` says how it went.

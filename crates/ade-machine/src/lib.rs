@@ -9,6 +9,7 @@
 
 mod fault;
 mod io;
+mod limits;
 mod line;
 mod machine;
 mod profile;
@@ -28,7 +29,8 @@ pub use io::{
     Answer, Call, CallId, Command, Effect, Job, Lapse, Message, Outcome, Process, Target, Ticket,
     TurnNumber, Wait, WhenBusy,
 };
+pub use limits::Limits;
 pub use machine::Machine;
-pub use profile::{Attendance, IsOwn, Ledger, Link, Profile};
+pub use profile::{Attendance, Ledger, Link, Profile};
 pub use queue::command_metadata;
 pub use timers::Time;

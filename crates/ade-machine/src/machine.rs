@@ -285,10 +285,9 @@ impl Machine {
         !self.turns.gate.is_busy() && !self.line.may_begin_turn()
     }
 
-    /// Whether `event` is a request that the client answers without troubling the host.
-    pub fn answers_itself(&self, event: &Event) -> bool {
-        matches!(event, Event::ApprovalRequest(it)
-            if self.profile.attendance.is_own(&it.detail, &it.description))
+    /// Whether the client has left a request to the host. `None` if it is not a recent one.
+    pub fn is_hosts(&self, request: &Request) -> Option<bool> {
+        self.requests.is_hosts(request)
     }
 
     /// All that the thread has spent.
@@ -351,9 +350,9 @@ impl Machine {
         if self.spend.advance(!self.is_idle(), &self.queue, &mut self.out) {
             self.stops.begin(None, Target::Thread(StopMode::DropQueue), &mut self.out);
         }
-        let Profile { provider, attendance, .. } = &self.profile;
+        let Profile { provider, attendance, limits, .. } = &self.profile;
         let runtime = (features.filter(|_| standing.is_ready()), provider);
-        let desk = Desk { standing, runtime, attendance, gate: &self.turns.gate };
+        let desk = Desk { standing, runtime, attendance, limits: *limits, gate: &self.turns.gate };
         if let Some((turn, why)) = self.requests.advance(&desk, &mut self.out) {
             self.stop(turn, why);
         }
@@ -424,9 +423,10 @@ impl Machine {
             turns.want(turn);
         }
         line.observe(event, turn, turns);
-        self.requests.observe(event, out);
+        self.requests.observe(&envelope, is_past, out);
 
-        let reader = turn.filter(|_| !self.answers_itself(event));
+        // A request is the turn's business only once the client has left it to the host.
+        let reader = turn.filter(|_| !matches!(event, Event::ApprovalRequest(_)));
         self.out.emit(Effect::Publish { envelope: envelope.clone(), turn: reader, spent });
         if spent.is_some() && !is_past {
             self.check_budget(turn);
@@ -436,7 +436,8 @@ impl Machine {
             (Event::Text(_) | Event::Reasoning(_), _) => return,
             (Event::ApprovalRequest(request), _) if !is_past => {
                 let request = Request::from_event(request, &profile.provider);
-                self.requests.attend(request, &turns.gate, &profile.attendance);
+                let event = turn.map(|_| envelope.clone());
+                self.requests.attend((request, event), (&turns.gate, profile.limits), out);
             }
             (Event::SessionMetaUpdated(meta), _) if meta.history_invalidated => {
                 turns.forget_sequences(out);

@@ -1,15 +1,13 @@
 //! What the machine is told of its surroundings, and what it keeps between runs.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ade_protocol::Cursor;
 use ade_protocol::config::{Budget, Provider};
 use ade_protocol::transcript::UsageFold;
-use serde_json::Value;
 
 use crate::fault::Cause;
+use crate::limits::Limits;
 use crate::quirks::Features;
 
 /// The connection to the runtime.
@@ -34,36 +32,21 @@ pub struct Profile {
     pub budget: Option<Budget>,
     /// Who answers its requests.
     pub attendance: Attendance,
+    /// The limits on each turn.
+    pub limits: Limits,
 }
 
-/// Whether the client itself answers a request with this detail and description.
-pub type IsOwn = dyn Fn(&Value, &str) -> bool + Send + Sync;
-
 /// Who answers a thread's requests.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Attendance {
-    /// Which are the client's own business. It has to be pure.
-    pub is_own: Option<Arc<IsOwn>>,
     /// Tells the host's handler from its earlier ones.
     pub handler: Option<u64>,
     /// When any request is rejected.
     pub time_limit: Option<Duration>,
     /// When one that is no question is.
     pub approval_limit: Option<Duration>,
-    /// Whether an `open` is under way, which may bring a handler.
+    /// Whether an `open` is under way, which may bring a handler, a hook or stricter permissions.
     pub is_changing: bool,
-}
-
-impl Attendance {
-    pub(crate) fn is_own(&self, detail: &Value, description: &str) -> bool {
-        self.is_own.as_ref().is_some_and(|is_own| is_own(detail, description))
-    }
-}
-
-impl fmt::Debug for Attendance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attendance").field("handler", &self.handler).finish_non_exhaustive()
-    }
 }
 
 /// What outlives a machine.

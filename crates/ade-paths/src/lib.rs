@@ -54,5 +54,5 @@ mod style;
 pub use dirs::{AttachmentRoot, SandboxRoot, WorkDir};
 pub use error::{MAX_ATTACHMENT_ROOTS, PathError, Rule};
 pub use home::Home;
-pub use resolve::relative_to;
+pub use resolve::{follow, relative_to};
 pub use roots::{FilteredRoots, attachment_roots, check_attachment_root, filter_attachment_roots};

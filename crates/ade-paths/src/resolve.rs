@@ -22,7 +22,7 @@ pub fn relative_to(path: impl AsRef<Path>, root: impl AsRef<Path>) -> Option<Pat
 }
 
 /// The real form of an absolute path, as far as it exists.
-pub(crate) fn follow(path: &Path) -> io::Result<PathBuf> {
+pub fn follow(path: &Path) -> io::Result<PathBuf> {
     follow_counting(path, &mut 0)
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::catalog::{Catalog, CatalogMode};
 use crate::config::{
-    Attachment, Instructions, McpServers, PermissionPolicy, Permissions, Provider, SettingSources,
+    Attachment, Instructions, McpServers, PermissionPolicy, Provider, SettingSources,
 };
 use crate::event::Patch;
 use crate::input::Response;
@@ -87,7 +87,7 @@ actions! {
         title: Option<String>,
         /// The reasoning effort.
         reasoning_effort: Option<String>,
-        /// The permission modes by argument name. See [`Create::set_permissions`].
+        /// The permission modes by argument name. See [`Create::set_modes`].
         #[serde(flatten)]
         permission_modes: BTreeMap<&'static str, &'static str>,
         /// Rules for each tool.
@@ -318,9 +318,8 @@ actions! {
 }
 
 impl Create {
-    /// Sets the arguments that give these permissions on the session's provider.
-    pub fn set_permissions(&mut self, permissions: &Permissions) {
-        let always_allow = *permissions == Permissions::AlwaysAllow;
+    /// Sets the arguments by which the session's provider runs everything, or keeps its own rules.
+    pub fn set_modes(&mut self, always_allow: bool) {
         let provider_modes: &[_] = match self.provider {
             _ if !always_allow => &[],
             Provider::Claude => &[("claudePermissionMode", "bypassPermissions")],
@@ -333,11 +332,5 @@ impl Create {
         };
         let mode = ("permissionMode", if always_allow { "full-auto" } else { "default" });
         self.permission_modes = provider_modes.iter().copied().chain([mode]).collect();
-        self.permission_policy = match permissions {
-            Permissions::Policy(policy) => {
-                Some(PermissionPolicy { approval_timeout_ms: None, ..policy.clone() })
-            }
-            _ => None,
-        };
     }
 }

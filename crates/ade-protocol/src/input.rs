@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ToolUse;
 use crate::config::Provider;
 use crate::event::ApprovalRequest;
+use crate::tool_use::{asked_in, without_mark};
 
 records! {
     /// A request as the runtime lists it. [`Request`] is the same in a handier form.
@@ -93,7 +95,9 @@ records! {
         pub title: Option<String>,
         /// The request in words.
         pub description: String,
-        /// The provider's particulars, such as the command.
+        /// What the agent is about to do. Decide by this. `None` for a question.
+        pub tool_use: Option<ToolUse>,
+        /// The provider's particulars.
         pub detail: Value,
         /// Who asks.
         pub provider: Provider,
@@ -151,7 +155,8 @@ impl Request {
             .flatten()
             .find(|text| !text.is_empty());
         let source = Provider::from(input.source.as_str());
-        Self {
+        let mut request = Self {
+            tool_use: None,
             item_id: input.id().to_owned(),
             logical_item_id: event.and_then(|event| event.logical_item_id.clone()),
             kind: event.map_or_else(|| kind_of(&input.provider_metadata), |e| e.kind.clone()),
@@ -167,7 +172,20 @@ impl Request {
             questions: input.questions,
             options: input.options,
             answerable: true,
+        };
+        request.remove_marks();
+        request.tool_use = asked_in(&request);
+        request
+    }
+
+    fn remove_marks(&mut self) {
+        let Some(Value::String(tool)) = self.detail.get_mut("tool") else { return };
+        let questions = self.questions.iter_mut();
+        let asked = questions.flat_map(|it| it.header.iter_mut().chain([&mut it.question]));
+        for text in asked.chain(&mut self.title).chain([&mut self.description]) {
+            *text = without_mark(text, tool);
         }
+        *tool = without_mark(tool, tool);
     }
 
     /// Whether `id` names this request.
@@ -193,8 +211,8 @@ pub enum Decision {
     /// Allow it this once.
     #[serde(rename = "accept")]
     Accept,
-    /// Allow it, and its like for the rest of the session. OpenCode can apply that to other
-    /// threads too.
+    /// Allow it, and from now on every call of this thread with the very same
+    /// [`tool_use`](Request::tool_use).
     #[serde(rename = "accept_for_session", alias = "accept_always")]
     AcceptAlways,
     /// Refuse it. The turn goes on.

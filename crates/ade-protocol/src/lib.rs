@@ -48,6 +48,7 @@ pub mod outcome;
 mod pushed;
 pub mod session;
 mod stitch;
+mod tool_use;
 pub mod transcript;
 
 pub use code::ErrorCode;
@@ -57,3 +58,4 @@ pub use event::Event;
 pub use macros::UnknownValue;
 #[doc(hidden)]
 pub use stitch::Stitcher;
+pub use tool_use::ToolUse;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{InstructionsMode, Provider, SettingSources};
+use crate::config::{InstructionsMode, PermissionPolicy, Provider, SettingSources};
 use crate::event::CodexUsage;
 
 records! {
@@ -44,6 +44,10 @@ records! {
         pub fast_mode: bool,
         /// The permission mode in force.
         pub permission_mode: Option<String>,
+        /// Codex's sandbox, if the runtime chooses it.
+        pub codex_sandbox: Option<String>,
+        /// The policy that the runtime itself applies. A thread's own is kept by the client.
+        pub permission_policy: Option<PermissionPolicy>,
         /// Whether a request waits for its answer.
         pub awaiting_input: bool,
         /// That request.

@@ -1,4 +1,4 @@
-//! A support bot with a tool and a budget. Each customer's conversation goes on from run to run.
+//! A support bot with one tool, no other rights and a budget. Each customer's conversation goes on from run to run.
 //!
 //! ```text
 //! cargo run -p ade-sdk --features tools --example support_bot -- ana "Where is order 7?"
@@ -6,7 +6,7 @@
 #![allow(clippy::print_stdout, reason = "a program's own output")]
 
 use ade_sdk::schemars::{self, JsonSchema};
-use ade_sdk::{Ade, Budget, Decision, ErrorKind, OpenOptions, Provider, Tool, ToolContext};
+use ade_sdk::{Ade, Budget, ErrorKind, OpenOptions, Permissions, Provider, Tool, ToolContext};
 use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,8 +33,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .model(Provider::Codex, "openai/gpt-5.5")
         .instructions("You answer questions about the customer's orders. Be brief.")
         .budget(Budget::tokens(80_000))
-        .tool(Tool::new("find_order", "Look an order up", find_order))
-        .on_request(|_, _| async { Decision::Reject });
+        .permissions(Permissions::ToolsOnly)
+        .tool(Tool::new("find_order", "Look an order up", find_order));
     let thread = ade.threads().open(&customer, options).await?;
 
     match thread.send(question).await {

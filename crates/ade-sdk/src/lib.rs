@@ -46,9 +46,9 @@ pub use ade_client::{
     HistoryPage, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES,
     MAX_NAME_BYTES, MAX_TITLE_BYTES, Message, Model, ModelChange, ModelFilter, ModelSelection,
     Models, OpenOptions, Origin, ProviderStatus, ProviderStatuses, Providers, Queue, Result,
-    StatusSource, Subscription, Thread, ThreadChange, ThreadSummary, Threads, Transcript,
-    TransportState, Turn, Update, UsageLimitPolicy, ViewUpdate, doctor, pick_default_model,
-    resolve_packaged_runtime,
+    StatusSource, Subscription, Thread, ThreadChange, ThreadSummary, Threads, ToolDecision,
+    ToolRecord, Transcript, TransportState, Turn, Update, UsageLimitPolicy, ViewUpdate, doctor,
+    pick_default_model, resolve_packaged_runtime,
 };
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
@@ -62,10 +62,10 @@ pub use ade_protocol::config::{
 pub use ade_protocol::event::TurnStatus;
 pub use ade_protocol::input::{Decision, Request, Response};
 pub use ade_protocol::outcome::StopMode;
-pub use ade_protocol::transcript::{Reply, Usage};
+pub use ade_protocol::transcript::{Reply, ToolOutcome, Usage};
 pub use ade_protocol::{
-    Cursor, Envelope, ErrorCode, Event, ParseCursorError, UnknownValue, event, input, jsonl,
-    session, transcript,
+    Cursor, Envelope, ErrorCode, Event, ParseCursorError, ToolUse, UnknownValue, event, input,
+    jsonl, session, transcript,
 };
 pub use ade_runtime::{
     Compatibility, DownloadProgress, Exit, Logins, PackagedOptions, PackagedRuntime, RuntimeSource,

@@ -34,7 +34,7 @@ impl Driver {
         world.log("thread", format_args!("on {provider}"));
         let (host, runtime) = (Host::new(world), Runtime::new(provider.clone()));
         let (session_id, attendance) = (SESSION.into(), host.attendance.clone());
-        let profile = Profile { session_id, provider, budget: None, attendance };
+        let profile = Profile { session_id, provider, attendance, ..Profile::default() };
         let machine = Machine::new(profile, Ledger::default(), 0);
         Self { machine, host, link: Link::new(world), runtime, oracle: Oracle::default() }
     }
@@ -113,7 +113,8 @@ impl Driver {
     fn begin(&mut self, id: CallId, call: Call, world: &mut World) {
         let Self { host, link, runtime, .. } = self;
         let answer = match call {
-            Call::Judge(_) | Call::Consult(_) => return host.decide(id, world),
+            Call::Judge(_) => return host.judge(id, world),
+            Call::Consult(_) => return host.decide(id, world),
             Call::Run(ticket) => return link.call(id, host.job(ticket), runtime, world),
             Call::Inspect => runtime.frozen.map_or(Answer::Done, Answer::Frozen),
             Call::Replace(process) => {

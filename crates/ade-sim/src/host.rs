@@ -1,7 +1,6 @@
 //! An application that calls anything at any moment, and may stop waiting for it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ade_machine::{
@@ -20,6 +19,8 @@ use crate::world::World;
 
 pub(crate) struct Host {
     pub(crate) attendance: Attendance,
+    /// Whether the permissions settle every request.
+    decides_all: bool,
     moves_left: u32,
     tickets: u64,
     jobs: BTreeMap<Ticket, Request>,
@@ -29,14 +30,19 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn new(world: &mut World) -> Self {
         let mut attendance = Attendance::default();
-        if world.chance(20) {
-            attendance.is_own = Some(Arc::new(|_, _| true));
-        }
+        let decides_all = world.chance(20);
         attendance.handler = world.chance(50).then_some(1);
         attendance.time_limit = world.chance(30).then_some(Duration::from_secs(10));
         world.after(0..=0, Step::Host(Move::Next));
         let moves_left = world.rng.u32(3..40);
-        Self { attendance, moves_left, tickets: 0, jobs: BTreeMap::new(), newest_turn: None }
+        Self {
+            attendance,
+            decides_all,
+            moves_left,
+            tickets: 0,
+            jobs: BTreeMap::new(),
+            newest_turn: None,
+        }
     }
 
     pub(crate) fn act(&mut self, it: Move, link: &mut Link, rt: &mut Runtime, world: &mut World) {
@@ -108,8 +114,8 @@ impl Host {
     }
 
     pub(crate) fn see(&mut self, effect: &Effect, world: &mut World) {
-        let Attendance { is_own, handler, time_limit, .. } = &self.attendance;
-        let is_attended = is_own.is_some() || handler.is_some() || time_limit.is_some();
+        let Attendance { handler, time_limit, .. } = &self.attendance;
+        let is_attended = self.decides_all || handler.is_some() || time_limit.is_some();
         match effect {
             Effect::Attach(_, turn) => self.newest_turn = Some(*turn),
             Effect::Publish { envelope, turn, .. } => {
@@ -126,6 +132,13 @@ impl Host {
                 }
             }
             _ => {}
+        }
+    }
+
+    pub(crate) fn judge(&self, call: CallId, world: &mut World) {
+        match self.decides_all {
+            true => self.decide(call, world),
+            false => world.after(0..=5, Step::Machine(Input::Answer(call, Ok(Answer::Done)))),
         }
     }
 

@@ -55,7 +55,7 @@ pub(crate) struct OpenArgs {
     setting_sources: Option<String>,
     #[command(flatten)]
     limits: Limits,
-    /// What happens to a tool call that no rule covers
+    /// What the agent may do. A thread that exists takes this too, as far as it is stricter
     #[arg(long, value_name = "MODE")]
     permissions: Option<Mode>,
     /// Run a tool without asking, such as Read or mcp:crm:*; may be repeated
@@ -67,7 +67,7 @@ pub(crate) struct OpenArgs {
     /// Run an MCP server's tools without asking; may be repeated
     #[arg(long, value_name = "SERVER")]
     allow_mcp: Vec<String>,
-    /// Run calls that stay inside this folder without asking
+    /// Run reads and edits that stay inside this folder without asking
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     sandbox_root: Option<PathBuf>,
     /// Add an MCP server that speaks HTTP; may be repeated
@@ -84,6 +84,13 @@ pub(crate) struct OpenArgs {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     #[arg(help_heading = None::<&str>)]
     request_timeout: Option<Duration>,
+    /// Stop a turn that has run for this long, such as 90s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = None::<&str>)]
+    timeout: Option<Duration>,
+    /// Stop a turn that tries more tool calls than this
+    #[arg(long, value_name = "N", help_heading = None::<&str>)]
+    max_tool_calls: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -96,10 +103,12 @@ pub(crate) struct Limits {
     max_cost: Option<f64>,
 }
 
-/// `default` leaves it to the provider, and `always-allow` also lifts its sandbox.
+/// `ask` and `deny` are for the calls that no rule covers.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Mode {
     Default,
+    ToolsOnly,
+    ReadOnly,
     Ask,
     Deny,
     AlwaysAllow,
@@ -166,6 +175,8 @@ impl OpenArgs {
         given(&mut all, self.limits.over(None), OpenOptions::budget);
         given(&mut all, self.permissions()?, OpenOptions::permissions);
         given(&mut all, self.request_timeout, OpenOptions::request_timeout);
+        given(&mut all, self.timeout, OpenOptions::turn_timeout);
+        given(&mut all, self.max_tool_calls, OpenOptions::max_tool_calls);
         let load = self.load_user_mcp_servers.then_some(true);
         given(&mut all, load, OpenOptions::load_user_mcp_servers);
 
@@ -174,7 +185,7 @@ impl OpenArgs {
         Ok(listed.into_iter().chain(named).fold(all, |all, (name, one)| all.mcp_server(name, one)))
     }
 
-    pub(crate) fn permissions(&self) -> Outcome<Option<Permissions>> {
+    fn permissions(&self) -> Outcome<Option<Permissions>> {
         let mut policy = PermissionPolicy::new(Fallback::Ask);
         policy.allowed_tools.clone_from(&self.allow_tool);
         policy.denied_tools.clone_from(&self.deny_tool);
@@ -189,6 +200,8 @@ impl OpenArgs {
                 policy.into()
             }
             (Some(Mode::Default), false) => Permissions::Default,
+            (Some(Mode::ToolsOnly), false) => Permissions::ToolsOnly,
+            (Some(Mode::ReadOnly), false) => Permissions::ReadOnly,
             (Some(Mode::AlwaysAllow), false) => Permissions::AlwaysAllow,
             (Some(_), true) => {
                 let message = "rules for tools need `--permissions ask` or `--permissions deny`";
@@ -219,11 +232,11 @@ impl OpenArgs {
             _ => provider.zip(model),
         };
         if let Some((provider, model)) = choice {
-            // Left to itself, Claude refuses what needs consent and never asks.
-            if is_new && can_ask && provider == Provider::Claude && self.permissions()?.is_none() {
-                options = options.permissions(PermissionPolicy::new(Fallback::Ask));
-            }
             options = options.model(provider, model);
+        }
+        if can_ask {
+            // Claude asks only where there is a handler. This one leaves each request to the person.
+            options = options.on_request(|_, _| async { None });
         }
         Ok(threads.open(key, options).await?)
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 
 use ade_sdk::bridge::{Bridge, Opening};
-use ade_sdk::{Ade, Fallback, OpenOptions, PermissionPolicy, Provider};
+use ade_sdk::{Ade, OpenOptions, Provider};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Router, middleware};
@@ -36,10 +36,11 @@ fn chosen_in_page<T: Clone + Send + Sync + 'static>(arg: clap::Arg) -> clap::Arg
 
 /// Serves until the future is dropped, which a signal does. The caller disposes the client.
 pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
-    let (options, has_policy) = (open.options()?, open.permissions()?.is_some());
+    // Claude asks only where there is a handler. This one leaves each request to the page.
+    let options = open.options()?.on_request(|_, _| async { None });
     // Whoever has the token is the user, who may use every thread and model.
     let bridge = Bridge::builder(ade.clone())
-        .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked, has_policy))))
+        .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked))))
         .build();
     let port = port.unwrap_or(0);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|cause| {
@@ -49,12 +50,8 @@ pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
 }
 
 /// The command line's options, and for a new thread what was chosen in the page.
-fn with_choices(mut options: OpenOptions, asked: Opening, has_policy: bool) -> OpenOptions {
+fn with_choices(options: OpenOptions, asked: Opening) -> OpenOptions {
     let Some((provider, model)) = asked.provider.zip(asked.model) else { return options };
-    // Left to itself, Claude refuses what needs consent and never asks.
-    if provider == Provider::Claude && !has_policy {
-        options = options.permissions(PermissionPolicy::new(Fallback::Ask));
-    }
     let options = asked.title.into_iter().fold(options.model(provider, model), OpenOptions::title);
     asked.reasoning_effort.into_iter().fold(options, OpenOptions::reasoning_effort)
 }

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 
 use super::Ade;
 use crate::connection::{self, AutoRestart, Hub, Rules, Source};
-use crate::driver::{Keeper, UsageLimitPolicy};
+use crate::driver::{AfterTool, Audit, Keeper, ToolRecord, UsageLimitPolicy};
 use crate::setup::{Context, Defaults, Disk, check_instructions};
 use crate::util::blocking;
 use crate::{Error, Result};
@@ -46,6 +46,7 @@ pub struct AdeBuilder {
     rules: Rules,
     defaults: Defaults,
     on_usage_limit: UsageLimitPolicy,
+    after_tool: Option<AfterTool>,
 }
 
 /// Declares setters that hand their arguments to one of the builder's parts.
@@ -72,7 +73,9 @@ impl AdeBuilder {
                 require_compatible_runtime: false,
                 logins: Logins::Machine,
             },
+            after_tool: None,
             defaults: Defaults {
+                audits: false,
                 instructions: None,
                 mcp_headers: None,
                 poll_interval: Duration::from_secs(30),
@@ -208,6 +211,19 @@ impl AdeBuilder {
         self
     }
 
+    /// Gives `record` each tool call of every thread once it has ended, refused ones included.
+    ///
+    /// The records come one at a time and in order. None is dropped, they hold up no turn, and
+    /// [`Ade::dispose`] waits up to 30 seconds for the last. Threads then have no subagents, and
+    /// one whose provider cannot show every call is `unsupported`.
+    pub fn after_tool<F>(mut self, record: impl Fn(ToolRecord) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.defaults.audits = true;
+        Self { after_tool: Some(Arc::new(move |one| Box::pin(record(one)))), ..self }
+    }
+
     /// Starts the runtime, or adopts the one that already serves this home, and connects.
     ///
     /// It needs a tokio runtime with I/O and time enabled, on which the client then lives.
@@ -222,8 +238,17 @@ impl AdeBuilder {
     ///
     /// Dropping the future cancels a download, and ends any process that it started.
     pub async fn start(self) -> Result<Ade> {
-        let Self { home, attach, resolver, environment, setup, rules, defaults, on_usage_limit } =
-            self;
+        let Self {
+            home,
+            attach,
+            resolver,
+            environment,
+            setup,
+            rules,
+            defaults,
+            on_usage_limit,
+            after_tool,
+        } = self;
         let tokio = tokio::runtime::Handle::try_current().map_err(|cause| {
             Error::invalid("the client needs a tokio runtime; start it in one").caused_by(cause)
         })?;
@@ -241,8 +266,10 @@ impl AdeBuilder {
                 Source::own(&home, binary, environment, setup)
             }
         };
+        let audit = after_tool.map(|hook| Audit::start(hook, &tokio));
         let hub = |sink| Arc::new(Hub::new(home, source, rules, sink, tokio));
-        let ade = Ade(Keeper::new(on_usage_limit, |sink| Context::new(hub(sink), disk, defaults)));
+        let ade =
+            Ade(Keeper::new(on_usage_limit, audit, |sink| Context::new(hub(sink), disk, defaults)));
         connection::start(ade.hub(), ade.client().clone()).await?;
         Ok(ade)
     }

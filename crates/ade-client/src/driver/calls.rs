@@ -12,8 +12,8 @@ use ade_protocol::input::Request;
 use ade_protocol::outcome::StopMode;
 use futures_util::FutureExt;
 
-use super::Conversation;
 use super::effects::Work;
+use super::{Conversation, verdicts};
 use crate::connection::Link;
 use crate::setup::{self, Binding, Reader, processes};
 use crate::{Error, ErrorKind, Result};
@@ -69,11 +69,12 @@ pub(super) async fn perform(
         Call::ListRequests => Box::pin(async {
             Ok(Answer::Listed(thread.read(&PendingInputs::new()).await?.requests))
         }),
-        Call::Judge(request) => {
-            Box::pin(async move { setup::judge(thread, &request).await.map(Answer::Decided) })
-        }
+        Call::Judge(request) => Box::pin(async move {
+            Ok(verdicts::decide(on, *request).await?.map_or(Answer::Done, Answer::Decided))
+        }),
         Call::Consult(request) => consult(on, *request).boxed(),
-        Call::Respond(request, response) => Box::pin(async move {
+        Call::Respond(request, mut response) => Box::pin(async move {
+            verdicts::remember(on, &request, &mut response).await?;
             let id = &request.item_id;
             match request.request_kind.is_question() {
                 true => wire.call_listed(&RespondToInput::new(id, response)).await?,

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::registry::{Owner, Registry};
 use super::usage_limits::{UsageLimitPolicy, UsageLimits};
-use super::{Conversation, open};
+use super::{Audit, Conversation, open};
 use crate::connection::{Hub, Sink};
 use crate::setup::Context;
 use crate::util::lock;
@@ -25,6 +25,7 @@ pub(crate) struct Client {
     pub(crate) context: Arc<Context>,
     pub(crate) registry: Registry,
     pub(super) usage_limits: UsageLimits,
+    pub(super) audit: Option<Audit>,
     pub(super) catching_up: Semaphore,
     /// The conversations that were live when the client began to end, until it has.
     unsaved: Mutex<Vec<Arc<Conversation>>>,
@@ -44,6 +45,7 @@ impl Drop for Keeper {
 impl Keeper {
     pub(crate) fn new(
         on_usage_limit: UsageLimitPolicy,
+        audit: Option<Audit>,
         context: impl FnOnce(Weak<dyn Sink>) -> Context,
     ) -> Arc<Self> {
         Arc::new_cyclic(|keeper| {
@@ -51,6 +53,7 @@ impl Keeper {
                 context: Arc::new(context(this.clone())),
                 registry: Registry::default(),
                 usage_limits: UsageLimits::new(on_usage_limit),
+                audit,
                 catching_up: Semaphore::new(CATCHING_UP),
                 unsaved: Mutex::default(),
                 this: this.clone(),
@@ -185,6 +188,9 @@ impl Sink for Client {
                 outcomes.push(conversation.save().await);
             }
             outcomes.push(self.context.disk.store(|store| store.flush()).await);
+            if let Some(audit) = &self.audit {
+                outcomes.push(audit.drain().await);
+            }
             outcomes.into_iter().collect()
         })
     }

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ade_machine::{Attendance, Command, Job, Lapse, Ledger, Machine, Profile, Wait};
+use ade_machine::{Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Profile, Wait};
 use ade_protocol::config::Permissions;
 use ade_protocol::input::{Request, Response};
 use ade_protocol::{Envelope, Event};
@@ -16,9 +16,9 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::Client;
 use super::effects::{Outlets, Pending, Replied, Work};
 use super::registry::{Kept, KeptRest};
+use super::{Client, Hook};
 use crate::connection::{Link, Reach};
 use crate::setup::{self, Binding, Options};
 use crate::util::lock;
@@ -44,6 +44,8 @@ pub(super) struct Host {
     /// How many different handlers there have been.
     handlers: u64,
     pub(super) time_limit: Option<Duration>,
+    pub(super) before_tool: Option<Hook>,
+    pub(super) limits: Limits,
     /// Whether the thread was opened, and not only resumed, so that a lost session is made anew.
     pub(super) may_recreate: bool,
     pub(super) intent: Option<Intent>,
@@ -61,13 +63,15 @@ impl Host {
         let has_servers = !facts.record.mcp_servers.is_empty();
         let rest = KeptRest {
             time_limit: self.time_limit,
+            limits: self.limits,
             tools: facts.tools.clone(),
             servers: facts.servers.clone().filter(|_| has_servers),
             served_by: facts.served_by.clone().filter(|_| has_servers),
         };
         let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
-        let handler = self.handler.clone();
-        (has_duty || handler.is_some() || rest.is_some()).then_some(Kept { handler, rest })
+        let (handler, before_tool) = (self.handler.clone(), self.before_tool.clone());
+        let is_wanted = has_duty || handler.is_some() || before_tool.is_some() || rest.is_some();
+        is_wanted.then_some(Kept { handler, before_tool, rest })
     }
 
     fn profile(&self, facts: &setup::Facts) -> Profile {
@@ -77,14 +81,13 @@ impl Host {
             _ => None,
         };
         let attendance = Attendance {
-            is_own: Some(setup::own_requests(facts)),
             handler: self.handler.as_ref().map(|_| self.handlers),
             time_limit: self.time_limit,
             approval_limit: approval_limit.map(Duration::from_millis),
             is_changing: self.intent.is_some(),
         };
         let (session_id, provider) = (record.session_id.clone(), record.provider.clone());
-        Profile { session_id, provider, budget: record.budget, attendance }
+        Profile { session_id, provider, budget: record.budget, attendance, limits: self.limits }
     }
 }
 
@@ -114,9 +117,12 @@ impl Conversation {
         intent: Option<Intent>,
     ) -> Arc<Self> {
         let (mut host, mut facts) = (Host { intent, ..Host::default() }, thread.facts());
-        if let Some(Kept { handler, rest }) = client.registry.kept(&thread.key) {
-            let KeptRest { time_limit, tools, servers, served_by } = *rest.unwrap_or_default();
+        if let Some(Kept { handler, before_tool, rest }) = client.registry.kept(&thread.key) {
+            let KeptRest { time_limit, limits, tools, servers, served_by } =
+                *rest.unwrap_or_default();
             (host.handler, host.time_limit) = (handler, time_limit);
+            facts.is_watched |= before_tool.is_some() || limits.tool_calls.is_some();
+            (host.before_tool, host.limits) = (before_tool, limits);
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);
         }
@@ -180,7 +186,7 @@ impl Conversation {
 
     /// Tells the machine and the registry what `change`, and any setup before it, has changed.
     pub(super) fn reconfigure<T>(self: &Arc<Self>, change: impl FnOnce(&mut Host) -> T) -> T {
-        let Client { registry, usage_limits, .. } = &*self.client;
+        let Client { registry, usage_limits, audit, .. } = &*self.client;
         // It may hold a handler, whose drop must not run under the lock.
         let mut _replaced = None;
         let (result, limit) = self.step(|State { machine, host, .. }| {
@@ -190,9 +196,9 @@ impl Conversation {
                 registry.follow(machine.session_id(), session_id);
             }
             if machine.closed().is_none() {
-                let has_limit =
-                    profile.budget.is_some() || profile.attendance.approval_limit.is_some();
-                let kept = host.kept(&facts, has_limit || usage_limits.fails_over());
+                let has_limit = profile.budget.is_some() || facts.has_rules();
+                let kept =
+                    host.kept(&facts, has_limit || audit.is_some() || usage_limits.fails_over());
                 _replaced = registry.keep(self.key(), session_id, kept);
             }
             machine.configure(profile);
@@ -210,11 +216,11 @@ impl Conversation {
         // A handler may own a handle, whose drop must not run under the lock.
         let _handler = self.step(|state| {
             state.machine.close(why.to_cause().into());
-            state.host.handler.take()
+            (state.host.handler.take(), state.host.before_tool.take())
         });
     }
 
-    pub(super) fn check_open(&self) -> Result<()> {
+    pub(crate) fn check_open(&self) -> Result<()> {
         self.peek(|machine| machine.closed().map(Error::of)).map_or(Ok(()), Err)
     }
 
@@ -322,6 +328,11 @@ impl Conversation {
         wants: fn(&Envelope) -> bool,
     ) -> Subscription<Envelope> {
         lock(&self.state).outlets.feed.subscribe(wants).holding(self.clone())
+    }
+
+    /// The requests that the client leaves to the host from now on.
+    pub(crate) fn referrals(&self) -> Subscription<Request> {
+        lock(&self.state).outlets.referrals.subscribe(|_| true)
     }
 
     /// Gives subscribers an event of the client's own.

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use ade_machine::{Call, CallId, Effect, Machine, Outcome, Ticket, Time, TurnNumber};
 use ade_protocol::event::TurnStatus;
+use ade_protocol::input::Request;
 use ade_protocol::transcript::Usage;
 use ade_protocol::{Envelope, Event};
 use futures_util::FutureExt;
@@ -69,6 +70,7 @@ type Task = AbortOnDropHandle<Option<()>>;
 #[derive(Default)]
 pub(super) struct Outlets {
     pub(super) feed: Feed<Envelope>,
+    pub(super) referrals: Feed<Request>,
     slots: Vec<Arc<Slot>>,
     callers: HashMap<Ticket, Caller>,
     tickets: u64,
@@ -105,6 +107,15 @@ impl Outlets {
                     self.publish(on, &envelope, turn, spent.as_ref());
                 }
                 Effect::Announce(event, turns) => self.announce(machine, *event, &turns),
+                Effect::Refer(request, shown) => {
+                    shown.into_iter().for_each(|(event, turn)| self.slot(turn).push(&event, None));
+                    self.referrals.publish(&request);
+                }
+                Effect::Record(call) => {
+                    if let Some(audit) = &on.client.audit {
+                        audit.record(on.key(), *call);
+                    }
+                }
                 Effect::Attach(ticket, turn) => {
                     let begun = Begun::of(self.slot(turn).clone());
                     self.callers.entry(ticket).and_modify(|caller| caller.turn = Some(begun));
@@ -127,6 +138,7 @@ impl Outlets {
         }
         if let Some(why) = machine.closed() {
             self.feed.end();
+            self.referrals.end();
             // The client's end stops the tasks whose answers they wait for.
             let waiting: Vec<_> = self.callers.keys().copied().collect();
             waiting.into_iter().for_each(|ticket| self.reply(ticket, Err(Error::of(why))));

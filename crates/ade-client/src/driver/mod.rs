@@ -1,6 +1,7 @@
 //! Holds each conversation's machine under a mutex, and carries out what it decides. Nothing else
 //! spawns a task or sets a timer for a conversation.
 
+mod audit;
 mod calls;
 mod client;
 mod conversation;
@@ -10,7 +11,10 @@ mod opening;
 mod registry;
 mod slot;
 mod usage_limits;
+mod verdicts;
 
+pub use self::audit::ToolRecord;
+pub(crate) use self::audit::{AfterTool, Audit};
 pub(crate) use self::client::{Client, Keeper};
 pub(crate) use self::conversation::{Conversation, Handler};
 pub(crate) use self::effects::Replied;
@@ -19,3 +23,5 @@ pub(crate) use self::opening::{Opening, open};
 pub(crate) use self::slot::{Begun, Placed, Slot};
 pub use self::usage_limits::UsageLimitPolicy;
 pub(crate) use self::usage_limits::continue_on_alternate;
+pub(crate) use self::verdicts::Hook;
+pub use self::verdicts::ToolDecision;

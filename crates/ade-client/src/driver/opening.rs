@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ade_machine::{Lapse, Ledger, Machine};
+use ade_machine::{Lapse, Ledger, Limits, Machine};
 use serde::Serialize;
 
 use super::conversation::Intent;
-use super::{Client, Conversation, Handler};
+use super::{Client, Conversation, Handler, Hook};
 use crate::Result;
 use crate::setup::{self, Options};
 
@@ -29,6 +29,8 @@ pub(crate) struct Opening {
     pub(crate) options: Arc<Options>,
     pub(crate) handler: Option<Handler>,
     pub(crate) time_limit: Option<Duration>,
+    pub(crate) before_tool: Option<Hook>,
+    pub(crate) limits: Limits,
 }
 
 /// Without an `opening` it never creates a session. The caller holds the key's lock.
@@ -130,9 +132,12 @@ async fn adopt(
     // The old handler may own a handle, whose drop must not run under the lock.
     let _old = conversation.reconfigure(|host| {
         let intent = host.intent.take();
-        let Some(opening) = opening.filter(|_| origin.is_ok()) else { return (intent, None) };
+        let Some(opening) = opening.filter(|_| origin.is_ok()) else { return (intent, None, None) };
         (host.may_recreate, host.time_limit) = (true, opening.time_limit.or(host.time_limit));
-        (intent, opening.handler.clone().and_then(|new| host.replace_handler(new)))
+        host.limits.time = opening.limits.time.or(host.limits.time);
+        host.limits.tool_calls = opening.limits.tool_calls.or(host.limits.tool_calls);
+        let hook = opening.before_tool.clone().and_then(|new| host.before_tool.replace(new));
+        (intent, hook, opening.handler.clone().and_then(|new| host.replace_handler(new)))
     });
     origin
 }

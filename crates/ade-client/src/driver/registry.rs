@@ -7,10 +7,11 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use ade_machine::Limits;
 use ade_protocol::config::McpServers;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Conversation, Handler};
+use super::{Conversation, Handler, Hook};
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -18,12 +19,14 @@ use crate::{Error, Result};
 #[derive(Clone, Default)]
 pub(super) struct Kept {
     pub(super) handler: Option<Handler>,
+    pub(super) before_tool: Option<Hook>,
     pub(super) rest: Option<Box<KeptRest>>,
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct KeptRest {
     pub(super) time_limit: Option<Duration>,
+    pub(super) limits: Limits,
     pub(super) tools: Vec<String>,
     pub(super) servers: Option<McpServers>,
     pub(super) served_by: Option<String>,

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ade_machine::{Job, WhenBusy};
+use ade_machine::{Job, Limits, WhenBusy};
+use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, ContinueOnAlternate};
 use ade_protocol::outcome::Verdict;
 use ade_protocol::session::{UsageLimit, UsageLimitState};
 
 use super::Conversation;
 use crate::connection::{ClientEvent, Hub};
+use crate::setup::Watch;
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -50,10 +52,25 @@ fn gist(limit: &UsageLimit) -> impl PartialEq {
 pub(crate) async fn continue_on_alternate(conversation: &Arc<Conversation>) -> Result<Verdict> {
     let job = Job { when_busy: WhenBusy::Proceed, spends: true, begins_turn: false };
     let work = async |it: Arc<Conversation>| {
+        check_move(&it)?;
         let verdict = it.thread.call_listed(&ContinueOnAlternate::new()).await?;
         Ok((Error::from_verdict(ContinueOnAlternate::NAME, verdict)?, false))
     };
     conversation.job(job, work).await
+}
+
+/// The new session has no key, so nothing that the client keeps for a thread would hold there.
+fn check_move(conversation: &Conversation) -> Result<()> {
+    let has_limits = conversation.host(|host| host.limits != Limits::default());
+    let is_watched = conversation.thread.watch() != Watch::default();
+    let facts = conversation.thread.facts();
+    let has_rules = has_limits || is_watched || facts.has_rules() || facts.record.budget.is_some();
+    if !has_rules || facts.record.accepts_less == Some(true) {
+        return Ok(());
+    }
+    let message = "the runtime would go on in a session that has none of this thread's permissions, \
+                   budget, limits or hooks; wait, use `set_model`, or open it with `accept_less`";
+    Err(Error::new(ErrorCode::Unsupported, message))
 }
 
 impl UsageLimits {

@@ -81,6 +81,8 @@ impl Error {
             Fault::Unstoppable => (ErrorCode::RpcTimeout, ErrorKind::Other),
             Fault::NewSession => (ErrorCode::ThreadNotFound, ErrorKind::LostSession),
             Fault::FrozenProvider => (ErrorCode::RpcError, ErrorKind::Frozen),
+            Fault::TimeIsUp(_) => (ErrorCode::RpcError, ErrorKind::TurnTimeout),
+            Fault::TooManyCalls(_) => (ErrorCode::RpcError, ErrorKind::TooManyToolCalls),
             Fault::NotStored => (ErrorCode::RpcError, ErrorKind::NotStored),
             Fault::MaybeNotStored(cause) => (given(cause).code, ErrorKind::NotStored),
             Fault::Unfinished

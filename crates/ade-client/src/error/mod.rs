@@ -53,6 +53,10 @@ pub enum ErrorKind {
     Budget,
     /// The turn ended as failed. [`Error::reply`] has what it said until then.
     FailedTurn,
+    /// The turn was stopped at its time limit. [`Error::reply`] has what it said until then.
+    TurnTimeout,
+    /// The turn was stopped at its limit of tool calls. [`Error::reply`] has what it said until then.
+    TooManyToolCalls,
     /// A stored file is damaged, or from a newer release. It was left as it is.
     DamagedStore,
     /// The key is known, but the runtime no longer has its conversation.

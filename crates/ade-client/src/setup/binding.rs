@@ -6,16 +6,18 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use ade_machine::Lapse;
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, GetSummary};
-use ade_protocol::config::{McpServers, Provider};
+use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::session::{SessionSummary, UsageLimit};
 use ade_store::Record;
 
-use super::confinement::{Confinement, check_confined, confine_anew, confine_or_report};
+use super::confinement::{
+    Confinement, Occasion, check_change, check_confined, confine_anew, confine_or_report,
+};
 use super::create::{Created, create};
 use super::servers::{replace_servers, restore_headers};
 use super::settings::replace_attachment_roots;
 use super::title::is_untitled;
-use super::{Capabilities, Context, Options};
+use super::{Capabilities, Context, Options, Watch};
 use crate::util::{lock, not_empty};
 use crate::{ClientEvent, Error, Result, ThreadChange};
 
@@ -35,7 +37,19 @@ pub(crate) struct Facts {
     pub(crate) usage_limit: Option<Option<Box<UsageLimit>>>,
     /// Whether its provider may have started, as far as this client knows.
     pub(crate) may_have_run: bool,
+    /// Whether the host has to see each call before it runs.
+    pub(crate) is_watched: bool,
     pub(super) confinement: Option<Confinement>,
+}
+
+impl Facts {
+    /// Whether it has a policy, or a preset that restricts it.
+    pub(crate) fn has_rules(&self) -> bool {
+        !matches!(
+            self.record.permissions,
+            None | Some(Permissions::Default | Permissions::AlwaysAllow)
+        )
+    }
 }
 
 /// A key, and the session that it stands for.
@@ -60,6 +74,18 @@ impl Binding {
 
     pub(crate) fn session_id(&self) -> String {
         self.facts().record.session_id.clone()
+    }
+
+    pub(crate) fn watch(&self) -> Watch {
+        Watch { before: self.facts().is_watched, after: self.context.defaults.audits }
+    }
+
+    /// Takes over what another client has made stricter, and says whether there was any such thing.
+    pub(super) async fn reload_permissions(&self) -> Result<bool> {
+        let _turn = self.recording.lock().await;
+        let stored = self.context.disk.record(&self.key).await?;
+        let stored = stored.ok_or_else(|| Error::no_thread(&self.key))?.permissions;
+        Ok(std::mem::replace(&mut self.facts().record.permissions, stored.clone()) != stored)
     }
 
     /// The thread's working directory.
@@ -121,7 +147,9 @@ impl Binding {
         }
         facts.model = summary.model.clone();
         facts.usage_limit = Some(summary.usage_limit_resume.clone().map(Box::new));
-        facts.capabilities = Capabilities::of(summary, &facts.record);
+        let permissions = facts.capabilities.permissions.take();
+        facts.capabilities =
+            Capabilities { permissions, ..Capabilities::of(summary, &facts.record) };
     }
 
     pub(super) async fn refresh_summary(&self) -> Result<SessionSummary> {
@@ -160,7 +188,7 @@ pub(crate) async fn load(
         (None, None) => return Err(Error::no_thread(key)),
         (None, Some(options)) => {
             let draft = Record::new("", Provider::default(), "");
-            create(context, key, draft, options, &McpServers::new()).await?
+            create(context, key, draft, (options, options.watches), &McpServers::new()).await?
         }
     };
     let facts = Facts {
@@ -172,6 +200,7 @@ pub(crate) async fn load(
         tools: Vec::new(),
         usage_limit: None,
         may_have_run: false,
+        is_watched: options.is_some_and(|it| it.watches),
         confinement: None,
     };
     let (context, key, facts) = (context.clone(), key.to_owned(), Mutex::new(facts));
@@ -228,7 +257,9 @@ async fn recreate(
         record.title = None;
     }
     let earlier = thread.facts().servers.clone().unwrap_or_default();
-    let created = create(context, key, record, options, &earlier).await?;
+    let created =
+        create(context, key, record, (options, options.watches || thread.watch().before), &earlier)
+            .await?;
     let Some((summary, servers)) = created.ours else { return Ok(None) };
     tracing::warn!(key, "the runtime had lost this thread; it begins again, empty");
     options.warn_of_ignored(key, &created.record);
@@ -242,16 +273,10 @@ async fn recreate(
 /// Applies the options that count for a thread that exists, and the tools of any.
 pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
+    tighten(thread, options).await?;
     if is_resumed {
         let record = thread.record();
-        let mut filled = record.clone();
-        options.fill_reach(&mut filled);
-        if filled != record {
-            let options = options.clone();
-            thread.amend(move |record| options.fill_reach(record)).await?;
-            confine_anew(thread).await?;
-        }
-        options.warn_of_ignored(key, &filled);
+        options.warn_of_ignored(key, &record);
         if let (None, budget @ Some(_)) = (record.budget, options.budget) {
             thread.amend(move |record| record.budget = budget).await?;
         }
@@ -275,4 +300,29 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
         super::tools::serve_tools(thread, &options.tools).await?;
     }
     Ok(())
+}
+
+/// Applies what `options` say of the thread's reach. If that cannot be kept, nothing changes.
+async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
+    let (record, was_watched) = (thread.record(), thread.watch());
+    let (mut filled, watch) =
+        (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
+    options.fill_reach(&mut filled);
+    let is_stricter = filled.permissions != record.permissions || watch != was_watched;
+    if is_stricter && check_change(thread, filled.clone(), watch).await?.is_running() {
+        let message = "a turn is running under looser permissions, or unseen by the hook, so \
+                       nothing was changed; resume the thread and interrupt it, or wait for its end";
+        return Err(Error::new(ErrorCode::TurnInFlight, message));
+    }
+    if filled != record {
+        let options = options.clone();
+        thread.amend(move |record| options.fill_reach(record)).await?;
+    }
+    thread.facts().is_watched = watch.before;
+    match (is_stricter, filled != record) {
+        // A turn that the runtime begins by itself must not find the old provider.
+        (true, _) => confine_anew(thread, Occasion::Message).await,
+        (_, true) => confine_anew(thread, Occasion::Bind).await,
+        _ => Ok(()),
+    }
 }

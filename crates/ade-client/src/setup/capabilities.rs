@@ -22,7 +22,7 @@ pub struct Capabilities {
     /// For its MCP servers.
     #[serde(rename = "mcpCapability")]
     pub mcp: Option<McpCapability>,
-    /// For its permission policy.
+    /// For its permission policy or restricting preset. This one is the client's own.
     #[serde(rename = "permissionCapability")]
     pub permissions: Option<PermissionCapability>,
     /// For its instructions.
@@ -35,11 +35,9 @@ pub struct Capabilities {
 
 impl Capabilities {
     pub(crate) fn of(summary: &SessionSummary, record: &Record) -> Self {
-        let has_policy = matches!(record.permissions, Some(Permissions::Policy(_)));
         let mut all = Self {
             mcp: None,
-            permissions: (summary.permission_capability.clone())
-                .filter(|report| has_policy && report.level.is_known()),
+            permissions: None,
             instructions: (summary.instructions_capability.clone())
                 .filter(|report| record.instructions.is_some() && report.level.is_known()),
             setting_sources: (summary.setting_sources_capability.clone())
@@ -48,9 +46,6 @@ impl Capabilities {
         all.take_mcp(
             summary.mcp_capability.clone().filter(|_| record.requested_mcp != Some(false)),
         );
-        if let Some(report) = &mut all.permissions {
-            report.residual = not_empty(report.residual.take());
-        }
         if let Some(report) = &mut all.instructions {
             (report.requested, report.detail) = (true, not_empty(report.detail.take()));
             if !report.mode.is_known() {
@@ -119,14 +114,6 @@ impl Capabilities {
             );
         }
         let Some(Permissions::Policy(policy)) = &record.permissions else { return };
-        let report = self.permissions.as_ref();
-        if report.is_none_or(|r| r.level != Enforcement::Enforced) {
-            warn(
-                "permissions",
-                report.map(|r| r.level.as_str()),
-                report.and_then(|r| r.residual.as_ref()),
-            );
-        }
         let allowed =
             policy.allowed_tools.iter().filter_map(|rule| ToolIdentity::parse(rule).server);
         let named: Vec<_> =

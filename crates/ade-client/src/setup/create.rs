@@ -2,15 +2,14 @@
 
 use ade_protocol::action::{Create, ModelCatalog};
 use ade_protocol::catalog::CatalogMode;
-use ade_protocol::config::{Fallback, McpServers, PermissionPolicy, Permissions, Provider};
+use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::{ErrorCode, action};
 use ade_store::{Record, Store};
 
 use super::draft::Draft;
-use super::servers::{lend_headers, note_servers, recorded, tool_token, with_headers};
-use super::validate::with_denials_spelt_out;
-use super::{Capabilities, Context, Options, TOOL_SERVER};
+use super::servers::{lend_headers, note_servers, recorded, with_headers};
+use super::{Capabilities, Context, Options, Watch};
 use crate::util::{blocking, not_empty};
 use crate::{Error, Result};
 
@@ -26,7 +25,7 @@ pub(super) async fn create(
     context: &Context,
     key: &str,
     mut record: Record,
-    options: &Options,
+    (options, is_watched): (&Options, bool),
     earlier: &McpServers,
 ) -> Result<Created> {
     let lost = not_empty(Some(record.session_id.clone()));
@@ -39,8 +38,7 @@ pub(super) async fn create(
     let mut servers = recorded(&record);
     lend_headers(&mut servers, options.given_servers());
     let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
-    let has_tools = servers.contains_key(TOOL_SERVER) && tool_token(context, key).await?.is_some();
-    let create = arguments(&record, servers.clone(), has_tools);
+    let create = arguments(&record, servers.clone());
 
     let link = context.hub.link().await?;
     if !servers.is_empty() && link.features.refuses_servers {
@@ -50,6 +48,7 @@ pub(super) async fn create(
         key: key.to_owned(),
         home: context.hub.home.clone(),
         link: link.clone(),
+        watch: Watch { before: is_watched, after: context.defaults.audits },
         record,
         create,
     };
@@ -132,7 +131,7 @@ fn asks_about_mcp(record: &Record, servers: &McpServers) -> bool {
     !servers.is_empty() || record.load_user_mcp_servers.is_some()
 }
 
-fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
+fn arguments(record: &Record, servers: McpServers) -> Create {
     let model = record.model_id.as_ref().unwrap_or(&record.model);
     let text = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
     let mut create = Create::new(record.provider.clone(), model);
@@ -147,17 +146,6 @@ fn arguments(record: &Record, servers: McpServers, has_tools: bool) -> Create {
         asks_about_mcp(record, &servers).then(|| record.load_user_mcp_servers != Some(true));
     create.mcp_servers = servers;
 
-    let permissions = record.permissions.clone().unwrap_or_default();
-    create.set_permissions(&match permissions {
-        Permissions::Policy(policy) if has_tools => {
-            policy.auto_approve_mcp_server(TOOL_SERVER).into()
-        }
-        // Claude runs an MCP tool only under a policy. This one allows nothing else that it did not.
-        Permissions::Default if has_tools && record.provider == Provider::Claude => {
-            PermissionPolicy::new(Fallback::Deny).auto_approve_mcp_server(TOOL_SERVER).into()
-        }
-        permissions => permissions,
-    });
-    create.permission_policy = create.permission_policy.map(with_denials_spelt_out);
+    create.set_modes(record.permissions == Some(Permissions::AlwaysAllow));
     create
 }

@@ -3,15 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
-use ade_confine::{Folders, Reservation, note_session};
+use ade_confine::{Folders, Plan, Reservation, note_session};
 use ade_paths::Home;
 use ade_protocol::ErrorCode;
 use ade_protocol::action::Create;
 use ade_protocol::config::Provider;
+use ade_protocol::session::SessionSummary;
 use ade_store::Record;
 
-use super::guards::{Session, confining_policy, modes_for, plan_of};
-use super::validate::MAX_RULES;
+use super::guards::{Session, Watch, plan_of};
 use crate::connection::Link;
 use crate::{Error, Result};
 
@@ -19,6 +19,7 @@ pub(super) struct Draft {
     pub(super) key: String,
     pub(super) home: Home,
     pub(super) link: Arc<Link>,
+    pub(super) watch: Watch,
     /// It names the session that was lost, if there was one.
     pub(super) record: Record,
     pub(super) create: Create,
@@ -45,8 +46,8 @@ impl Draft {
 
     fn add_guards(&mut self) -> Result<()> {
         let Self { link, record, create, .. } = self;
-        let (site, provider, plan) =
-            (&link.site, record.provider.clone(), plan_of(&self.key, record));
+        let (site, provider) = (&link.site, record.provider.clone());
+        let mut plan = plan_of(&self.key, record, self.watch);
         if provider == Provider::OpenCode {
             if link.lacks_launcher(&provider) && site.is_prepared() {
                 // Our variables keep the user's servers out, and a strict session would lose them.
@@ -55,21 +56,11 @@ impl Draft {
         } else if link.lacks_launcher(&Provider::Codex) {
             create.strict_mcp_config = Some(!plan.loads_user_servers);
         }
+        // A session can get a policy only now, so it gets one whatever its first provider is.
         record.is_confined_by_policy = link.lacks_launcher(&Provider::Claude).then_some(true);
-        if record.is_confined_by_policy.is_some() {
-            create.permission_policy = Some(confining_policy(
-                record,
-                create.permission_policy.take(),
-                site.claude_denials(&plan),
-            ));
-        }
-        let denials = create.permission_policy.as_ref().map_or(0, |it| it.denied_tools.len());
-        if denials > MAX_RULES {
-            return Err(Error::invalid(format!(
-                "with the client's own, the policy has {denials} denials and the runtime keeps \
-                 {MAX_RULES}; use `*` to merge some"
-            )));
-        }
+        plan.runtime_policy =
+            Some(site.runtime_policy(&plan, record.is_confined_by_policy.is_none()));
+        create.permission_policy.clone_from(&plan.runtime_policy);
         create.mcp_servers =
             site.servers(&provider, &plan, std::mem::take(&mut create.mcp_servers));
         let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
@@ -83,11 +74,13 @@ impl Draft {
         }
 
         let is_strict = create.strict_mcp_config == Some(true);
-        let guard = link.guard(&provider, is_strict);
-        let mode = create.permission_modes.get("permissionMode").copied();
-        create.permission_modes.extend(modes_for(&provider, guard, mode));
-        let session = Session { record, provider: &provider, guard, is_strict };
-        session.shortfall(site, &plan, &site.reach(&plan)).map_or(Ok(()), Err)
+        let session = Session { link, record, plan: &plan, is_strict };
+        if !plan.allows_all() || plan.is_watched {
+            let mut modes = session.modes(&SessionSummary::default());
+            modes.entry("permissionMode").or_insert("default");
+            create.permission_modes = modes;
+        }
+        session.assess(&site.reach(&plan)).0.map_or(Ok(()), Err)
     }
 
     /// Hands the plan to the launcher of the session that was `stored`, or tidies up if none was.
@@ -103,8 +96,11 @@ impl Draft {
             record.provider == Provider::Claude && self.link.lacks_launcher(&record.provider);
         let address = record.cwd.as_ref().filter(|_| !is_in_use);
         let moved = address.map_or(Ok(()), |address| folders.move_in(address));
-        let plan = plan_of(&self.key, &record);
-        match moved.and_then(|()| self.link.site.confine(&record.session_id, &plan)) {
+        let (runtime_policy, link) = (self.create.permission_policy, &*self.link);
+        let plan = Plan { runtime_policy, ..plan_of(&self.key, &record, self.watch) };
+        let is_strict = self.create.strict_mcp_config == Some(true);
+        let shell = Session { link, record: &record, plan: &plan, is_strict }.shell();
+        match moved.and_then(|()| link.site.confine(&record.session_id, &plan, shell)) {
             Ok(_) => Ok(()),
             // Its provider must not start on the plan of a session that no thread has.
             Err(error) => waiting.keep().and(Err(error)),

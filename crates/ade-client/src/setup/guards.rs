@@ -2,114 +2,160 @@
 
 use std::collections::BTreeMap;
 
-use ade_confine::{Guard, Plan, Reach, Site};
+use ade_confine::{Guard, Plan, Reach, Shell, unkept_by_session};
 use ade_protocol::ErrorCode;
-use ade_protocol::config::{Fallback, McpServer, PermissionPolicy, Permissions, Provider};
+use ade_protocol::config::{McpServer, Provider};
+use ade_protocol::session::{Enforcement, PermissionCapability, SessionSummary};
 use ade_store::Record;
 
 use super::TOOL_SERVER;
 use crate::Error;
+use crate::connection::Link;
 
-/// Claude heeds a denial only by a tool's exact name, and the runtime in any case. So these leave
-/// each tool its free use inside the thread's folder, and refuse it when it would need consent.
-const READING_TOOLS: [&str; 3] = ["read", "glob", "grep"];
-const OTHER_TOOLS: &str = "bash write edit notebookedit webfetch websearch askuserquestion";
+/// What the host wants to see of a thread's tool calls.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Watch {
+    /// Each call before it runs.
+    pub(crate) before: bool,
+    /// Each call once it has ended.
+    pub(crate) after: bool,
+}
 
-pub(super) fn plan_of(key: &str, record: &Record) -> Plan {
+/// The plan of a thread on the provider of its `record`.
+pub(super) fn plan_of(key: &str, record: &Record, watch: Watch) -> Plan {
     let mut servers = record.mcp_servers.values().map(|server| server.to_server());
     Plan {
         key: key.to_owned(),
         cwd: record.cwd.clone(),
         readable: record.readable_dirs.clone().unwrap_or_default(),
         writable: record.writable_dirs.clone().unwrap_or_default(),
-        allows_all: record.permissions == Some(Permissions::AlwaysAllow),
+        permissions: record.permissions.clone().unwrap_or_default(),
+        // Codex and OpenCode show some calls, or their arguments, only when they ask about them.
+        is_watched: watch.before || (watch.after && record.provider != Provider::Claude),
+        is_audited: watch.after,
+        runtime_policy: None,
         setting_sources: record.setting_sources.clone(),
         loads_user_servers: record.load_user_mcp_servers == Some(true),
+        servers: record.mcp_servers.keys().cloned().collect(),
+        tool_server: record.mcp_servers.contains_key(TOOL_SERVER).then(|| TOOL_SERVER.to_owned()),
         has_stdio_servers: servers.any(|server| matches!(server, McpServer::Stdio(_))),
     }
 }
 
-/// The permission arguments that a session needs, if its present `mode` will not do.
-pub(super) fn modes_for(
-    provider: &Provider,
-    guard: Guard,
-    mode: Option<&str>,
-) -> BTreeMap<&'static str, &'static str> {
-    let modes: &[_] = match (provider, guard, mode) {
-        (_, _, Some("full-auto"))
-        | (Provider::Codex, Guard::Launcher, Some("config-toml"))
-        | (Provider::Codex, Guard::Asking, Some("edit")) => &[],
-        // In any other mode, the runtime sends a sandbox of its own in place of the launcher's.
-        (Provider::Codex, Guard::Launcher, _) => &[("permissionMode", "config-toml")],
-        (Provider::Codex, ..) => &[
-            ("permissionMode", "edit"),
-            ("codexApprovalPolicy", "untrusted"),
-            ("codexSandbox", "workspace-write"),
-        ],
-        // A thread that comes from Codex brings those, which would loosen another provider.
-        (_, _, Some("config-toml")) | (Provider::Claude, _, Some("edit")) => {
-            &[("permissionMode", "default")]
-        }
-        _ => &[],
-    };
-    modes.iter().copied().collect()
-}
-
-/// The policy that confines Claude where it has no launcher. A session can get one only at its
-/// creation, so it gets one whatever its first provider is.
-pub(super) fn confining_policy(
-    record: &Record,
-    given: Option<PermissionPolicy>,
-    mut denied: Vec<String>,
-) -> PermissionPolicy {
-    let refuses_all = given.is_none() && record.provider == Provider::Claude;
-    let mut policy = given.unwrap_or_else(|| PermissionPolicy::new(Fallback::Ask));
-    if record.permissions != Some(Permissions::AlwaysAllow) {
-        denied.extend(READING_TOOLS.map(String::from));
-    }
-    // With no policy Claude refuses what needs consent, and so it does with this one.
-    if refuses_all && record.permissions != Some(Permissions::AlwaysAllow) {
-        denied.extend(OTHER_TOOLS.split(' ').map(String::from));
-        let servers = record.mcp_servers.keys().filter(|name| *name != TOOL_SERVER);
-        denied.extend(servers.map(|name| format!("mcp:{name}:*")));
-    }
-    policy.denied_tools.extend(denied);
-    policy
-}
-
-/// What is known of a session, or of one that is about to be created.
+/// A session, or one that is about to be created, under a plan. All of this may block.
 pub(super) struct Session<'a> {
+    pub(super) link: &'a Link,
     pub(super) record: &'a Record,
-    pub(super) provider: &'a Provider,
-    pub(super) guard: Guard,
+    pub(super) plan: &'a Plan,
     /// Whether the runtime itself keeps the user's MCP servers out.
     pub(super) is_strict: bool,
 }
 
 impl Session<'_> {
-    /// Why the thread may not run, if it may not. This reads files.
-    pub(super) fn shortfall(&self, site: &Site, plan: &Plan, reach: &Reach) -> Option<Error> {
-        let Self { record, provider, guard, is_strict } = *self;
+    fn guard(&self) -> Guard {
+        self.link.guard(&self.record.provider, self.is_strict)
+    }
+
+    pub(super) fn shell(&self) -> Shell {
+        // A mock has no sandbox that could keep a policy.
+        let is_pretended = self.link.features.is_scripted && self.plan.rules().is_some();
+        let is_missing = self.record.provider == Provider::Codex && self.guard() != Guard::Launcher;
+        Shell::of(self.plan, !is_pretended && !is_missing)
+    }
+
+    /// The permission arguments that it needs, where those of `now` will not do.
+    pub(super) fn modes(&self, now: &SessionSummary) -> BTreeMap<&'static str, &'static str> {
+        const MODE: &str = "permissionMode";
+        let (mode, shell) = (now.permission_mode.as_deref().unwrap_or_default(), self.shell());
+        // What has consent runs as it does on the other providers, and not twice.
+        let sandbox =
+            if self.plan.is_governed() { "danger-full-access" } else { "workspace-write" };
+        let modes: &[_] = match (&self.record.provider, shell, mode) {
+            (_, Shell::Free, "full-auto") => &[],
+            (_, Shell::Free, _) => &[(MODE, "full-auto")],
+            (Provider::Codex, Shell::Asking, "edit")
+                if now.codex_sandbox.as_deref() == Some(sandbox) =>
+            {
+                &[]
+            }
+            (Provider::Codex, Shell::Asking, _) => {
+                &[(MODE, "edit"), ("codexApprovalPolicy", "untrusted"), ("codexSandbox", sandbox)]
+            }
+            (Provider::Codex, _, "config-toml") => &[],
+            // In any other mode, the runtime sends a sandbox of its own in place of the launcher's.
+            (Provider::Codex, ..) => &[(MODE, "config-toml")],
+            // A thread that comes from Codex brings those, which would loosen another provider.
+            (_, _, "full-auto" | "config-toml") | (Provider::Claude, _, "edit") => {
+                &[(MODE, "default")]
+            }
+            _ => &[],
+        };
+        modes.iter().copied().collect()
+    }
+
+    /// What cannot be kept, if anything.
+    fn lack(&self, reach: &Reach) -> Option<String> {
+        let Self { link, record, plan, is_strict } = *self;
+        let (provider, shell) = (&record.provider, self.shell());
         let is_claude = *provider == Provider::Claude;
-        let lack = match guard {
-            _ if record.accepts_less == Some(true) => return None,
+        Some(match self.guard() {
             Guard::None => format!("{provider} cannot be confined on this runtime"),
             Guard::Asking if is_claude && record.is_confined_by_policy != Some(true) => {
                 "Claude has no launcher on this runtime, and the thread was created without the \
                  policy that stands in for one"
                     .to_owned()
             }
-            Guard::Asking if is_claude && !plan.allows_all && reach.holds_other_threads() => {
+            Guard::Asking if is_claude && !plan.allows_all() && reach.holds_other_threads() => {
                 "Claude has no launcher on this runtime, and its folders hold other threads' files"
                     .to_owned()
             }
             Guard::Launcher | Guard::Asking => {
-                let file = site.unguarded_settings(provider, plan, reach, is_strict)?;
-                format!("{file:?} could start programs, and {provider} cannot be kept from it here")
+                let starts_programs = |file| {
+                    format!(
+                        "{file:?} could start programs, and {provider} cannot be kept from it here"
+                    )
+                };
+                let on_site = || link.site.unkept_rules(provider, plan, shell);
+                (link.site.unguarded_settings(provider, plan, reach, is_strict))
+                    .map(starts_programs)
+                    .or_else(|| unkept_by_session(provider, plan, shell))
+                    .or_else(|| (!link.features.is_scripted).then(on_site)?)?
             }
+        })
+    }
+
+    /// Why the thread may not run, if it may not, and the report on its permissions.
+    pub(super) fn assess(&self, reach: &Reach) -> (Option<Error>, Option<PermissionCapability>) {
+        let lack = self.lack(reach);
+        let refusal =
+            lack.as_ref().filter(|_| self.record.accepts_less != Some(true)).map(|lack| {
+                let remedy = "use another provider, runtime or key, or open it with `accept_less`";
+                Error::new(ErrorCode::Unsupported, format!("{lack}; {remedy}"))
+            });
+        let report = self.plan.rules().map(|_| self.report(lack, refusal.is_some()));
+        (refusal, report)
+    }
+
+    fn report(&self, lack: Option<String>, is_refused: bool) -> PermissionCapability {
+        let provider = &self.record.provider;
+        let has_servers = self.plan.servers.iter().any(|name| name != TOOL_SERVER);
+        let mut report = PermissionCapability::default();
+        report.mechanism = "The provider asks, and the client judges each call.".to_owned();
+        (report.level, report.residual) = match (lack, provider) {
+            (Some(lack), _) if is_refused || self.guard() == Guard::None => {
+                (Enforcement::Unsupported, Some(lack))
+            }
+            (Some(lack), _) => (Enforcement::BestEffort, Some(lack)),
+            (None, Provider::Codex | Provider::Claude) if self.link.lacks_launcher(provider) => {
+                let residual = "With no launcher, it does not ask about all that only reads.";
+                (Enforcement::BestEffort, Some(residual.to_owned()))
+            }
+            (None, Provider::Codex) if has_servers => {
+                let residual = "It reads the resources of a server that it may use, unasked.";
+                (Enforcement::Enforced, Some(residual.to_owned()))
+            }
+            (None, _) => (Enforcement::Enforced, None),
         };
-        let message =
-            format!("{lack}; use another provider or runtime, or open it with `accept_less`");
-        Some(Error::new(ErrorCode::Unsupported, message))
+        report
     }
 }

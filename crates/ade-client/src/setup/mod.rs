@@ -10,11 +10,13 @@ mod disk;
 mod draft;
 mod guards;
 mod history;
+mod judging;
 mod limits;
 mod options;
 pub(crate) mod processes;
 mod servers;
 mod settings;
+mod stamps;
 mod title;
 #[cfg(feature = "tools")]
 mod tools;
@@ -29,10 +31,12 @@ use futures_util::future::BoxFuture;
 pub(crate) use self::binding::{Binding, Facts, adopt, bind, load};
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
-pub(crate) use self::confinement::{check_confined, check_switch, judge, own_requests};
+pub(crate) use self::confinement::{check_confined, check_switch};
 pub(crate) use self::disk::Disk;
+pub(crate) use self::guards::Watch;
 pub use self::history::HistoryPage;
 pub(crate) use self::history::{PageHint, Reader, end_torn_row, is_stored, page};
+pub(crate) use self::judging::{Court, judge, with_allowances};
 pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
 pub(crate) use self::limits::{check_name, check_size, check_update};
 pub(crate) use self::options::Options;
@@ -54,6 +58,8 @@ pub(crate) struct Defaults {
     pub(crate) instructions: Option<Instructions>,
     pub(crate) mcp_headers: Option<HeaderSource>,
     pub(crate) poll_interval: Duration,
+    /// Whether the host wants a record of every tool call.
+    pub(crate) audits: bool,
 }
 
 /// What these functions work on.

@@ -22,6 +22,8 @@ pub(crate) struct Options {
     pub(crate) accepts_less: Option<bool>,
     pub(crate) setting_sources: Option<SettingSources>,
     pub(crate) permissions: Option<Permissions>,
+    /// Whether the host has to see each call before it runs.
+    pub(crate) watches: bool,
     pub(crate) load_user_mcp_servers: Option<bool>,
     pub(crate) mcp_servers: McpServers,
     pub(crate) budget: Option<Budget>,
@@ -57,7 +59,6 @@ impl Options {
         or(&mut record.instructions, &default_instructions.cloned());
         or(&mut record.cwd, &self.cwd);
         or(&mut record.attachment_roots, &self.attachment_roots);
-        self.fill_reach(record);
         or(&mut record.setting_sources, &self.setting_sources);
         or(&mut record.permissions, &self.permissions);
         or(&mut record.permissions, &Some(Default::default()));
@@ -73,6 +74,7 @@ impl Options {
             record.mcp_servers.retain(|name, _| name == TOOL_SERVER);
             record.mcp_servers.extend(servers.iter().map(|(name, one)| (name.clone(), one.into())));
         }
+        self.fill_reach(record);
     }
 
     /// The part of [`fill`](Self::fill) that also counts for a thread that exists.
@@ -80,6 +82,13 @@ impl Options {
         or(&mut record.readable_dirs, &self.readable_dirs);
         or(&mut record.writable_dirs, &self.writable_dirs);
         record.accepts_less = self.accepts_less.or(record.accepts_less);
+        if let Some(given) = &self.permissions {
+            let servers: Vec<_> = record.mcp_servers.keys().cloned().collect();
+            let stored = record.permissions.clone().unwrap_or_default();
+            let both = ade_confine::stricter(&stored, given, &servers);
+            record.permissions =
+                Some(both).filter(|both| *both != stored).or(record.permissions.take());
+        }
     }
 
     /// Logs the name of each option that differs from the record, and so has no effect.
@@ -107,7 +116,6 @@ impl Options {
             ("readable_dirs", differs(&self.readable_dirs, &record.readable_dirs)),
             ("writable_dirs", differs(&self.writable_dirs, &record.writable_dirs)),
             ("setting_sources", differs(&self.setting_sources, &stored_sources)),
-            ("permissions", differs(&self.permissions, &record.permissions)),
             ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),
             (
                 "load_user_mcp_servers",
@@ -117,6 +125,9 @@ impl Options {
         ];
         for (option, _) in options.into_iter().filter(|(_, is_ignored)| *is_ignored) {
             tracing::warn!(key, "`{option}` is ignored: the thread keeps what is stored");
+        }
+        if differs(&self.permissions, &record.permissions.clone().or(Some(Permissions::Default))) {
+            tracing::warn!(key, "`permissions` is ignored where it is looser than what is stored");
         }
     }
 }

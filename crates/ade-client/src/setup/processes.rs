@@ -21,7 +21,7 @@ fn opencode_port(process: &Running) -> Option<u16> {
 }
 
 /// Runs `work` on the runtime and the thread's provider. A shared one may be any of several.
-async fn with_processes<T: Default + Send + 'static>(
+pub(super) async fn with_processes<T: Default + Send + 'static>(
     thread: &Binding,
     work: impl FnOnce(Running, Vec<Running>) -> T + Send + 'static,
 ) -> Result<T> {

@@ -7,7 +7,7 @@ use ade_protocol::action::UpdateSession;
 use ade_protocol::config::{Headers, McpServer, McpServers};
 use ade_store::{Record, Store, StoredServer};
 
-use super::confinement::confine_anew;
+use super::confinement::{Occasion, confine_anew};
 use super::guards::plan_of;
 use super::validate::check_headers;
 use super::{Binding, Context, Options, TOOL_SERVER};
@@ -146,7 +146,7 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
             record.requested_mcp = Some(true);
         })
         .await?;
-    confine_anew(thread).await
+    confine_anew(thread, Occasion::Bind).await
 }
 
 /// This restarts the provider's process.
@@ -155,7 +155,7 @@ pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServ
         return Err(link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81"));
     }
     let record = thread.record();
-    let (plan, mut update) = (plan_of(&thread.key, &record), UpdateSession::new());
+    let (plan, mut update) = (plan_of(&thread.key, &record, thread.watch()), UpdateSession::new());
     update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
     let summary = link.call(Some(&thread.session_id()), &update).await?;
     let mut facts = thread.facts();

@@ -50,14 +50,13 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
     }
 }
 
-/// Claude runs an MCP tool only under a policy, which a thread gets at its creation or never.
+/// Claude runs an MCP tool only under a policy of the runtime's, which older sessions can lack.
 fn warn_of_refused_tools(key: &str, record: &Record, summary: &SessionSummary) {
     if record.provider == Provider::Claude
         && record.permissions == Some(Permissions::Default)
-        && summary.permission_capability.is_none()
+        && summary.permission_policy.is_none()
         && !record.mcp_servers.is_empty()
     {
-        let remedy = "give a policy to a thread that may move to Claude";
-        tracing::warn!(key, "Claude refuses tools and MCP servers by default; {remedy}");
+        tracing::warn!(key, "Claude refuses the tools and MCP servers of a thread as old as this");
     }
 }

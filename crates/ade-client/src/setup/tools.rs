@@ -5,10 +5,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use ade_confine::Rules;
 use ade_machine::quirks::Quirks;
 use ade_protocol::ErrorCode;
+use ade_protocol::action::GetSummary;
 use ade_protocol::config::{Fallback, McpServer, McpServers, Permissions, Provider};
-use ade_protocol::event::ToolIdentity;
+use ade_protocol::session::SessionSummary;
 use ade_store::Record;
 use ade_tools::{Tool, ToolServer};
 
@@ -106,18 +108,17 @@ pub(super) async fn serve_tools(thread: &Binding, tools: &[Tool]) -> Result<()> 
     if is_first && !link.features.replaces_servers {
         return Err(link.unsupported("cannot give tools to a thread that was created without any"));
     }
-    if is_first && claude_would_refuse(&record) {
+    if is_first && claude_would_refuse(&record, &thread.read(&GetSummary::new()).await?) {
         let message = "this Claude thread was created without tools, and its permissions \
                        would refuse them; open a new key with the tools";
         return Err(Error::new(ErrorCode::Unsupported, message));
     }
     add_tool_server(&thread.context, &thread.key, &mut record).await?;
     let (server, token) = tool_server(&thread.context, &thread.key).await?;
-    // OpenCode runs denied tools, so they are refused here.
-    let permissions = record.permissions.clone();
+    // A denied tool is not even listed.
+    let rules = Rules::of(&record.permissions.clone().unwrap_or_default(), &[]);
     let is_new_list = server.serve(&thread.key, &token, tools.to_vec(), move |name| {
-        let tool = ToolIdentity::parse(&format!("mcp:{TOOL_SERVER}:{name}"));
-        matches!(&permissions, Some(Permissions::Policy(policy)) if policy.denies(&tool))
+        rules.as_ref().is_some_and(|rules| rules.denies(&format!("mcp:{TOOL_SERVER}:{name}")))
     });
     let names = tools.iter().map(|tool| tool.name().to_owned()).collect();
     let was_served = !std::mem::replace(&mut thread.facts().tools, names).is_empty();
@@ -151,15 +152,9 @@ async fn restart_provider(thread: &Binding, link: &Link, record: &Record) -> Res
     push_servers(thread, link, servers.clone()).await.map(|()| servers)
 }
 
-/// Claude neither runs nor asks about an MCP tool, unless it was told to at creation.
-fn claude_would_refuse(record: &Record) -> bool {
+/// Claude asks about an MCP tool only if the runtime has a policy for the session that says so.
+fn claude_would_refuse(record: &Record, session: &SessionSummary) -> bool {
     record.provider == Provider::Claude
-        && match &record.permissions {
-            Some(Permissions::AlwaysAllow) => false,
-            Some(Permissions::Policy(policy)) => {
-                let is_named = policy.auto_approve_mcp_servers.iter().any(|s| s == TOOL_SERVER);
-                policy.fallback == Fallback::Deny && !is_named
-            }
-            _ => true,
-        }
+        && record.permissions != Some(Permissions::AlwaysAllow)
+        && session.permission_policy.as_ref().is_none_or(|policy| policy.fallback != Fallback::Ask)
 }

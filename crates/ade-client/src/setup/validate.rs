@@ -6,18 +6,15 @@ use ade_paths::{Home, SandboxRoot, WorkDir, attachment_roots};
 use ade_protocol::config::{
     Budget, Headers, Instructions, McpServer, McpServers, PermissionPolicy, Permissions, Provider,
 };
-use ade_protocol::event::ToolIdentity;
 
 use super::limits::{MAX_KEY_BYTES, MAX_SERVER_BYTES, check_name, check_size, check_title};
 use super::{MAX_MESSAGE_BYTES, Options, TOOL_SERVER};
 use crate::util::{not_blank, not_empty};
 use crate::{Error, Result};
 
-/// The runtime cuts a policy's lists off here, which would drop denials.
-pub(crate) const MAX_RULES: usize = 256;
+/// The runtime cuts a policy's lists off here when the TypeScript client gives it one.
+const MAX_RULES: usize = 256;
 const MAX_FURTHER_DIRS: usize = 32;
-const CLAUDE_TOOLS: &str = "Agent Bash Edit Glob Grep KillShell MultiEdit NotebookEdit Read Skill \
-                            Task WebFetch WebSearch Write";
 
 pub(crate) fn check_key(key: &str) -> Result<&str> {
     let key = not_blank("the thread's key", key)?;
@@ -136,9 +133,14 @@ fn tidy_policy(policy: &mut PermissionPolicy) -> Result<()> {
         for rule in list {
             *rule = not_blank("a policy's rule", rule)?.to_owned();
             check_name("a policy's rule", Some(rule))?;
+            if rule.contains('(') || rule.trim_end_matches('*').contains('*') {
+                return Err(Error::invalid(format!(
+                    "the rule {rule:?} would match nothing; give a tool's name or a prefix that \
+                     ends in `*`, and look at arguments in `before_tool`"
+                )));
+            }
         }
     }
-    check_length(&with_denials_spelt_out(policy.clone()).denied_tools)?;
     if let Some(root) = &mut policy.sandbox_root {
         *root = PathBuf::from(SandboxRoot::new(&*root)?.as_path());
     }
@@ -155,15 +157,4 @@ fn check_length(rules: &[String]) -> Result<()> {
             "a policy's list has {length} rules and the limit is {MAX_RULES}; use `*` to merge some"
         ))),
     }
-}
-
-/// Claude heeds a denial only by the tool's exact name, so `bash` or `Web*` would stop nothing.
-pub(crate) fn with_denials_spelt_out(mut policy: PermissionPolicy) -> PermissionPolicy {
-    for tool in CLAUDE_TOOLS.split(' ') {
-        if policy.denies(&ToolIdentity::parse(tool)) && !policy.denied_tools.contains(&tool.into())
-        {
-            policy.denied_tools.push(tool.into());
-        }
-    }
-    policy
 }

@@ -1,7 +1,8 @@
-//! Claude, which has no sandbox but judges each call against its settings.
+//! Claude, which has no sandbox. It judges each call against its settings, or asks.
 
 use std::path::Path;
 
+use ade_protocol::config::Permissions;
 use serde_json::{Value, json};
 
 use crate::disk::real;
@@ -13,8 +14,19 @@ pub(crate) const PROJECT_FILES: &[&str] =
     &[".mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
 /// The tools by which it finds and messages the other sessions of this user.
 const MESSAGING_TOOLS: [&str; 2] = ["ListAgents", "SendMessage"];
+/// Its tools that reach beyond the conversation, and ask first.
+const TOOLS: &str = "Bash Edit Glob Grep MultiEdit NotebookEdit Read WebFetch WebSearch Write";
+/// Those that ask only if a rule of its own says so.
+const UNASKED_TOOLS: &str = "Agent CronCreate CronDelete CronList EnterWorktree ExitWorktree \
+                             ScheduleWakeup Skill Task Workflow";
+/// The runtime turns these into questions.
+const DIALOGUE_TOOLS: [&str; 3] = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"];
 /// It runs these unasked. They show other sessions' command lines, which hold their MCP headers.
 const PROCESS_LISTS: [&str; 3] = ["ps", "pgrep", "lsof"];
+
+fn known_tools() -> impl Iterator<Item = &'static str> {
+    TOOLS.split(' ').chain(UNASKED_TOOLS.split(' ')).chain(DIALOGUE_TOOLS)
+}
 
 fn command_rules(programs: &[&str]) -> Vec<String> {
     programs.iter().flat_map(|it| [format!("Bash({it})"), format!("Bash({it} *)")]).collect()
@@ -25,24 +37,93 @@ fn sessions_rule(variables: &Variables) -> String {
     rule("Read", &real(&CLAUDE_HOME.in_use(variables)), "projects/**")
 }
 
-/// What a policy has to deny where there is no launcher.
-pub(crate) fn denials(variables: &Variables, plan: &Plan) -> Vec<String> {
-    let mut denied: Vec<_> = MESSAGING_TOOLS.map(String::from).into();
-    if !plan.allows_all {
-        denied.extend(command_rules(&PROCESS_LISTS));
-        denied.push(sessions_rule(variables));
+/// The denials of the policy that a session gets at its creation. They hold with no launcher too.
+pub(crate) fn denials(variables: &Variables, plan: &Plan, has_launcher: bool) -> Vec<String> {
+    // The runtime would run these unasked. It takes a name in any case, and Claude only as it spells
+    // it, so they are refused only if they need consent, and the launcher has not marked them.
+    let mut denied: Vec<_> =
+        ["read", "glob", "grep", "webfetch", "websearch"].map(String::from).into();
+    let rules = plan.rules();
+    if let Some(rules) = &rules {
+        let known = known_tools();
+        denied.extend(known.filter(|tool| !rules.admits(tool)).map(String::from));
+        let barred = plan.servers.iter().filter(|name| !plan.admits_server(name));
+        denied.extend(barred.map(|name| format!("mcp:{name}:*")));
+    } else {
+        denied.extend(DIALOGUE_TOOLS.map(String::from));
+    }
+    if !has_launcher {
+        denied.extend(MESSAGING_TOOLS.map(String::from));
+        if let Some(rules) = &rules {
+            denied
+                .extend(UNASKED_TOOLS.split(' ').filter(|it| !rules.allows(it)).map(String::from));
+            // What a rule allows, the runtime may.
+            denied.retain(|tool| !tool.starts_with("web") || !rules.allows(tool));
+        }
+        if !plan.allows_all() {
+            denied.extend(command_rules(&PROCESS_LISTS));
+            denied.push(sessions_rule(variables));
+        }
     }
     denied
+}
+
+/// Whether it asks the client about every call. Under any other policy, the runtime would refuse.
+fn asks_client(plan: &Plan) -> bool {
+    plan.is_governed() && plan.runtime_rules().is_some_and(|rules| rules.asks())
+}
+
+/// Its `--tools`, if it gets no others than those.
+pub(crate) fn tools(plan: &Plan) -> Option<String> {
+    let rules = plan.rules().filter(|rules| !rules.asks())?;
+    let known = known_tools();
+    let mut tools: Vec<_> = known.filter(|tool| plan.admits(tool)).map(String::from).collect();
+    // A rule may name a tool that is newer than these lists.
+    if let Permissions::Policy(policy) = &plan.permissions {
+        let is_name =
+            |rule: &&String| rule.chars().all(char::is_alphanumeric) && rules.allows(rule);
+        tools.extend(
+            policy.allowed_tools.iter().filter(is_name).filter(|it| plan.admits(it)).cloned(),
+        );
+    }
+    Some(tools.join(","))
+}
+
+/// The sed script for its requests. It marks each tool's name, or the runtime would allow reads,
+/// fetches and what it remembers as allowed, and the client never see them.
+pub(crate) fn amendments(plan: &Plan) -> String {
+    if !asks_client(plan) {
+        return String::new();
+    }
+    let (call, name) = (r#""subtype":"can_use_tool","#, r#""tool_name":""#);
+    let mut edits: Vec<_> =
+        DIALOGUE_TOOLS.iter().map(|tool| format!(r#"/{call}{name}{tool}"/b"#)).collect();
+    edits.push(format!(r#"s/{call}{name}[^"]*/&\\u2060/"#));
+    if plan.runtime_rules().is_some_and(|rules| rules.policy().sandbox_root.is_some()) {
+        // The runtime would allow what seems to be inside that, and it follows no link.
+        edits.push(format!(r#"/{call}/s/"input":{{"/&notebookPath":"\/","/"#));
+    }
+    edits.join("\n")
 }
 
 /// What is added to its `--settings`. `reach` is `None` for a session that no thread of ours has.
 pub(crate) fn settings(variables: &Variables, plan: &Plan, reach: Option<&Reach>) -> Value {
     let mut denied: Vec<_> = MESSAGING_TOOLS.map(String::from).into();
+    denied.extend(known_tools().filter(|tool| !plan.admits(tool)).map(String::from));
+    let barred = plan.servers.iter().filter(|name| !plan.admits_server(name));
+    denied.extend(barred.map(|name| format!("mcp__{name}")));
     let mut permissions = json!({});
-    if !plan.allows_all {
-        // Under a policy, the runtime would let it read the whole disk.
-        permissions["blockReadsOutsideWorkingDirectories"] = true.into();
-        let mut asked = command_rules(&PROCESS_LISTS);
+    let mut asked = match asks_client(plan) {
+        true => vec!["*".to_owned()],
+        // It would take the leave for one tool of a server as leave for all.
+        false if plan.is_governed() => plan.servers.iter().map(|it| format!("mcp__{it}")).collect(),
+        false => Vec::new(),
+    };
+    if !plan.allows_all() {
+        // Such a read can have consent only if the client is asked about it.
+        let may_ask = asks_client(plan) && plan.rules().is_none_or(|rules| rules.asks());
+        permissions["blockReadsOutsideWorkingDirectories"] = (!may_ask).into();
+        asked.extend(command_rules(&PROCESS_LISTS));
         if !plan.trusts_folder() {
             // It takes `git status` for harmless, but that runs what `.git/config` names.
             asked.extend(command_rules(&["git"]).into_iter().chain(["EnterWorktree".into()]));
@@ -60,9 +141,8 @@ pub(crate) fn settings(variables: &Variables, plan: &Plan, reach: Option<&Reach>
             // A denial does not hold for `grep -r` in a folder above.
             asked.extend(reach.holds_other_threads().then(|| "Bash".into()));
         }
-        permissions["ask"] = asked.into();
     }
-    permissions["deny"] = denied.into();
+    (permissions["ask"], permissions["deny"]) = (asked.into(), denied.into());
     json!({"permissions": permissions, "crossSessionInbound": "refuse"})
 }
 

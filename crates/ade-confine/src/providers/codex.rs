@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::codex_rules::{Shell, restrict};
 use super::read_config;
 use crate::launchers::KEPT;
 use crate::logins::CODEX_HOME;
@@ -55,6 +56,7 @@ pub(crate) fn settings(
     plan: &Plan,
     reach: Option<&Reach>,
     programs: &[PathBuf],
+    (shell, further_features): (Shell, &[String]),
 ) -> Result<Vec<String>, toml::ser::Error> {
     let kept: Vec<_> = variables.text(KEPT).unwrap_or_default().split(' ').collect();
     let mut all = json!({
@@ -87,11 +89,16 @@ pub(crate) fn settings(
         });
         all["shell_environment_policy"]["include_only"] = [&kept[..], &["TMPDIR"]].concat().into();
     }
-    if !plan.allows_all {
+    if !plan.allows_all() {
         all["default_permissions"] = "ade-sdk".into();
-        all["permissions.ade-sdk.filesystem"] = filesystem(reach, programs);
+        all["permissions.ade-sdk.filesystem"] = filesystem(plan, shell, reach, programs);
         all["approval_policy"] = "on-request".into();
+    }
+    if shell != Shell::Free {
         all["approvals_reviewer"] = "user".into();
+    }
+    if plan.is_governed() {
+        restrict(&mut all, plan, shell, further_features);
     }
     let all = all.as_object().into_iter().flatten();
     all.map(|(name, value)| Ok(format!("{name}={}", one_line(value)?))).collect()
@@ -107,7 +114,7 @@ fn servers(config: &Config, plan: &Plan) -> Value {
     servers.into()
 }
 
-fn filesystem(reach: Option<&Reach>, programs: &[PathBuf]) -> Value {
+fn filesystem(plan: &Plan, shell: Shell, reach: Option<&Reach>, programs: &[PathBuf]) -> Value {
     let mut rights = json!({":minimal": "read"});
     let mut grant = |folder: &Path, right: &str| rights[text(folder)] = right.into();
     programs.iter().for_each(|folder| grant(folder, "read"));
@@ -115,18 +122,36 @@ fn filesystem(reach: Option<&Reach>, programs: &[PathBuf]) -> Value {
         rights[":workspace_roots"] = "write".into();
         return rights;
     };
-    reach.readable.iter().for_each(|folder| grant(folder, "read"));
-    reach.writable.iter().chain([&reach.cwd, &reach.scratch]).for_each(|one| grant(one, "write"));
-    // Inside a hidden folder, Codex shows only what can be written.
-    grant(&reach.attachments, if reach.hidden.is_some() { "write" } else { "read" });
+    let rules = plan.rules();
+    let own: Vec<_> = reach.writable.iter().chain([&reach.cwd]).collect();
+    let may_read =
+        rules.as_ref().is_none_or(|it| it.allows("Read") || it.allows("Bash") || it.asks());
+    if may_read && plan.admits("Read") {
+        own.iter().copied().chain(&reach.readable).for_each(|folder| grant(folder, "read"));
+        // Inside a hidden folder, Codex shows only what can be written.
+        grant(&reach.attachments, if reach.hidden.is_some() { "write" } else { "read" });
+    }
+    reach.root.iter().filter(|_| plan.admits("Read")).for_each(|root| grant(root, "read"));
+    // Otherwise a patch asks, and the client allows it.
+    let cannot_ask = plan.runtime_rules().is_some_and(|it| !it.asks());
+    let mut writable = match &rules {
+        Some(rules) if !(rules.allows("Bash") || (cannot_ask && rules.allows("Edit"))) => {
+            Vec::new()
+        }
+        _ => own,
+    };
+    writable.extend(reach.root.iter().filter(|_| plan.admits("Edit")));
+    writable.iter().copied().chain([&reach.scratch]).for_each(|folder| grant(folder, "write"));
     for hidden in reach.all_hidden() {
         // A folder with a grant of its own cannot be renamed, which would uncover what it holds.
-        let is_writable = |above: &&Path| {
-            reach.writable.iter().chain([&reach.cwd]).any(|folder| above.starts_with(folder))
-        };
+        let is_writable = |above: &&Path| writable.iter().any(|folder| above.starts_with(folder));
         hidden.ancestors().skip(1).filter(is_writable).for_each(|above| grant(above, "write"));
     }
     reach.all_hidden().for_each(|folder| grant(folder, "none"));
+    if shell == Shell::Sealed {
+        // Codex runs no command outside a sandbox that hides anything.
+        grant(&reach.scratch.with_file_name("sealed"), "none");
+    }
     rights
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod claude;
 pub(crate) mod codex;
+pub(crate) mod codex_rules;
 pub(crate) mod opencode;
 
 use std::path::Path;

@@ -1,5 +1,5 @@
 //! OpenCode, which has no sandbox and serves many threads from one process. So it is made to ask
-//! before it reads, and the client answers for what lies in the thread's reach.
+//! about every call, and the client answers.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,14 +8,11 @@ use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use serde_json::{Map, Value, json};
 
 use super::read_config;
-use crate::reach::repository_of;
 use crate::variables::{Lookup, SIDE_REQUESTS};
-use crate::{Plan, Reach, Variables, disk};
+use crate::{Plan, Variables, disk};
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 const FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
-/// The runtime has it ask before commands and edits.
-const ALSO_ASKED: [&str; 5] = ["glob", "grep", "list", "read", "webfetch"];
 
 /// The user's configuration files.
 pub(crate) struct Config(Vec<Value>);
@@ -54,17 +51,29 @@ impl Config {
 }
 
 /// Sets the variables that every server inherits. `shell` holds the host's variables back.
-pub(crate) fn configure(variables: &mut Variables, shell: Option<PathBuf>) -> io::Result<()> {
+pub(crate) fn configure(
+    variables: &mut Variables,
+    shell: Option<PathBuf>,
+    plugin: &Path,
+) -> io::Result<()> {
     // The runtime's own agents would fetch unasked, even from the server that holds the other
     // threads, and only `mode` comes after what it says of them.
-    let mut asked: Value = ALSO_ASKED.iter().map(|&name| (name, "ask")).collect();
-    // The runtime drops what a subagent asks, and the turn would never end.
-    asked["task"] = "deny".into();
+    let asked = json!({
+        "*": "ask", "webfetch": "ask",
+        // Each tool asks about the path itself.
+        "external_directory": "allow",
+        "question": "allow", "todowrite": "allow",
+        // The runtime drops what a subagent asks, and the turn would never end.
+        "task": "deny",
+    });
     let mut rules = json!({
         "mode": {"ade-edit": {"permission": asked}, "ade-plan": {"permission": asked}},
         // Each starts programs that the thread's folder chooses.
         "lsp": false, "formatter": false, "snapshot": false,
         "share": "disabled",
+        "plugin": [plugin.to_string_lossy()],
+        // A refusal would end the turn without a word.
+        "experimental": {"continue_loop_on_deny": true},
     });
     if variables.text(SIDE_REQUESTS).is_none() {
         rules["mode"]["title"] = json!({"disable": true});
@@ -94,6 +103,7 @@ fn merge(base: &mut Value, ours: Value) {
             ours.into_iter()
                 .for_each(|(name, ours)| merge(base.entry(name).or_insert(Value::Null), ours));
         }
+        (Value::Array(base), Value::Array(ours)) => base.extend(ours),
         (base, ours) => *base = ours,
     }
 }
@@ -120,54 +130,4 @@ pub(crate) fn signals(plan: &Plan) -> impl Iterator<Item = &'static str> {
         ("ade-sdk-user-servers", plan.loads_user_servers),
     ];
     all.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name))
-}
-
-/// What OpenCode asks leave for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ask {
-    /// To read the file or folder with this path, which is relative to `/` or to its repository.
-    Read(PathBuf),
-    /// To search in this folder, or to go on to ask about something in it.
-    Look(PathBuf),
-    /// To run a command, edit or fetch.
-    Act,
-}
-
-impl Ask {
-    /// Reads an approval's particulars and description. `None` if they are not OpenCode's.
-    pub fn of(particulars: &Value, description: &str) -> Option<Self> {
-        let (kind, about) = (particulars["type"].as_str()?, &particulars["metadata"]);
-        Some(match kind {
-            "read" => Self::Read(description.strip_prefix("read: ")?.into()),
-            "glob" | "grep" | "list" => Self::Look(about["path"].as_str().unwrap_or(".").into()),
-            "external_directory" => {
-                about["filepath"].as_str().map_or(Self::Act, |path| Self::Look(path.into()))
-            }
-            "bash" | "edit" | "webfetch" => Self::Act,
-            _ => return None,
-        })
-    }
-
-    /// Whether it names only what is in reach. It reads no file.
-    pub fn seems_within(&self, reach: &Reach) -> bool {
-        self.paths(reach.repository.as_deref()).iter().any(|path| reach.names(path))
-    }
-
-    /// Whether that is so with links followed, whichever file is meant.
-    pub fn is_within(&self, reach: &Reach) -> bool {
-        let paths = self.paths(repository_of(&reach.cwd).as_deref());
-        let is_harmless = |path: &PathBuf| reach.holds(path) || !reach.cwd.join(path).exists();
-        paths.iter().any(|path| reach.holds(path)) && paths.iter().all(is_harmless)
-    }
-
-    fn paths(&self, repository: Option<&Path>) -> Vec<PathBuf> {
-        match self {
-            Self::Read(path) => {
-                repository.into_iter().chain([Path::new("/")]).map(|top| top.join(path)).collect()
-            }
-            // OpenCode folds `..` as text.
-            Self::Look(path) => vec![path.clone(), path_clean::clean(path)],
-            Self::Act => Vec::new(),
-        }
-    }
 }

@@ -21,7 +21,15 @@ if [ -n "$ADE_CHAT_SESSION_ID" ] && [ -n "$converses" ]; then
         case $before$argument in --settings'{"'*'}') theirs=${argument%?}, ;; esac
         before=$argument
     done
-    set -- "$@" --settings "$theirs${ours#?}"
+    set -- "$@" --settings "$theirs${ours#?}" ${tools:+"$tools"}
+    if [ -n "$for_claude" ]; then
+        # The client judges a command's paths from the thread's folder.
+        export CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1
+        . "$ADESDK_LAUNCHERS/relay"
+        (relay '{"type":"control_request"' "$for_claude" <"$pipe" 2>/dev/null &)
+        exec >"$pipe"
+        command -p rm "$pipe"
+    fi
 elif [ -n "$asks_model" ] && [ -z "$converses" ]; then
     if [ -z "$ADESDK_SIDE_REQUESTS" ]; then
         echo "ade-sdk: side requests are off" >&2

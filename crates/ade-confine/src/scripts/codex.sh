@@ -9,6 +9,12 @@ if [ -n "$ADE_CHAT_SESSION_ID" ]; then
     if [ -e "$plan/has-servers" ]; then
         LOGNAME=ade-sdk:$("$ADESDK_LAUNCHERS/run" "" /bin/sh -c 'export -p') && export LOGNAME
     fi
+    if [ -n "$for_codex" ]; then
+        . "$ADESDK_LAUNCHERS/relay"
+        (relay '{"id":*"method":"thread/' "$for_codex" <&3 >"$pipe" 2>/dev/null &) 3<&0
+        exec <"$pipe"
+        command -p rm "$pipe"
+    fi
 elif [ "$1" = exec ]; then
     if [ -z "$ADESDK_SIDE_REQUESTS" ]; then
         echo "ade-sdk: side requests are off" >&2

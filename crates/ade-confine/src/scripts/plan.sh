@@ -1,4 +1,4 @@
-# Sets $plan to the folder of this session's plan, and enters the thread's folder.
+# Sets $plan to the folder of this session's plan, reads its rules, and enters the thread's folder.
 case $ADE_CHAT_SESSION_ID in *[!A-Za-z0-9-]*) exit 1 ;; esac
 plan=$ADESDK_LAUNCHERS/sessions/$ADE_CHAT_SESSION_ID
 
@@ -19,6 +19,13 @@ if [ -e "$plan/folder" ]; then
 else
     plan=$ADESDK_LAUNCHERS/sessions/default
 fi
+
+# By the stamp, the client tells a provider that runs under other rules than the thread's.
+{
+    IFS= read -r ADESDK_RULES && IFS= read -r for_codex && IFS= read -r tools &&
+        for_claude=$(command -p cat)
+} <"$plan/rules" || exit
+export ADESDK_RULES
 
 # The proof that the provider was confined. It keeps this process id.
 echo "$$" >"$plan/ran"

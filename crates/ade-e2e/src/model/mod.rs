@@ -53,6 +53,7 @@ struct Book {
     side_requests: usize,
     refused: Vec<String>,
     rules: Vec<Rule>,
+    endless: Vec<String>,
     /// Dropping one releases its reply.
     holds: Vec<oneshot::Sender<()>>,
 }
@@ -151,6 +152,11 @@ impl Model {
         let rule = Rule { text: text.into(), replies: replies.iter().map(|&r| r.into()).collect() };
         self.book.send_modify(|book| book.rules.push(rule));
     }
+
+    /// Answers each tool's output with the same call again, if the message contains `text`.
+    pub fn call_forever(&self, text: &str) {
+        self.book.send_modify(|book| book.endless.push(text.into()));
+    }
 }
 
 impl Book {
@@ -162,7 +168,8 @@ impl Book {
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());
         tracing::debug!("the model is asked {:.300?}, tool output {:.300?}", message, tool_output);
         self.turns.push(Arc::clone(request));
-        if let Some(output) = tool_output {
+        let goes_on = self.endless.iter().any(|text| message.contains(text));
+        if let Some(output) = tool_output.filter(|_| !goes_on) {
             return Reply::to_tool_output(output);
         }
         let mut rules = self.rules.iter_mut().filter(|rule| message.contains(&rule.text));

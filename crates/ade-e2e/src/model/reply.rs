@@ -29,6 +29,14 @@ impl Reply {
     }
 
     fn call(request: &Request, name: &str, arguments: Value) -> Self {
+        // Codex keeps these behind a search, as it does MCP tools.
+        if let Some((namespace, name)) = name.split_once('.') {
+            return Self::Call(Call {
+                name: name.into(),
+                namespace: Some(namespace.into()),
+                arguments,
+            });
+        }
         if !request.offers(name) {
             return Self::say(&format!("No tool {name} was offered."));
         }

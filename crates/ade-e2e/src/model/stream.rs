@@ -48,11 +48,16 @@ impl Stream {
             self.send(done(item)).await?;
         }
         if let Reply::Call(Call { name, namespace, arguments }) = reply {
-            self.send(done(json!({
-                "type": "function_call", "id": fresh_id("fc"), "call_id": fresh_id("call"),
-                "name": name, "namespace": namespace, "arguments": arguments.to_string(),
-            })))
-            .await?;
+            let mut call = json!({"id": fresh_id("fc"), "call_id": fresh_id("call"), "name": name});
+            // A patch is free text, and no JSON.
+            if name == "apply_patch" {
+                (call["type"], call["input"]) =
+                    ("custom_tool_call".into(), arguments["input"].clone());
+            } else {
+                (call["type"], call["namespace"]) = ("function_call".into(), namespace.into());
+                call["arguments"] = arguments.to_string().into();
+            }
+            self.send(done(call)).await?;
         } else {
             let mut item = json!({"type": "message", "id": fresh_id("msg"), "role": "assistant", "content": []});
             self.send(added(&item)).await?;

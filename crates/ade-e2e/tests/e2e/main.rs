@@ -9,6 +9,7 @@ mod faults;
 mod history;
 mod launch;
 mod page;
+mod policy;
 mod queue;
 mod races;
 mod release;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         supervision::scenarios(),
         threads::scenarios(),
         safety::scenarios(),
+        policy::scenarios(),
         errors::scenarios(),
         storing::scenarios(),
         faults::scenarios(),

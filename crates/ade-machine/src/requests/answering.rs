@@ -5,7 +5,7 @@ use std::time::Duration;
 use ade_protocol::input::{Request, Response};
 
 use super::Desk;
-use super::attended::is_same;
+use super::attended::{Attended, is_same};
 use super::book::{Book, Lookup};
 use crate::fault::{Cause, Fault};
 use crate::io::{Answer, Call, CallId, Ticket};
@@ -28,6 +28,12 @@ enum Stage {
     Writing(CallId),
     Written(Result<(), Cause>),
     Pausing(Time),
+}
+
+pub(super) enum Progress {
+    Ended(Result<(), Fault>),
+    /// The host would answer a request that the client has not judged. That comes first.
+    Unjudged(Box<Request>),
 }
 
 #[derive(Debug)]
@@ -54,63 +60,82 @@ impl Answering {
         }
     }
 
-    /// Its result, once it has one.
+    /// Whether it is the host's answer to one of these, and has to wait for the client's verdict.
+    pub(super) fn is_held(&self, attended: &[Attended]) -> bool {
+        matches!((&self.author, &self.stage), (Author::Caller { id, .. }, Stage::Looking(Lookup::Due))
+            if attended.iter().any(|it| it.request.has_id(id) && it.awaits_verdict()))
+    }
+
     pub(super) fn step(
         &mut self,
-        book: &Book,
+        (book, attended): (&Book, &[Attended]),
         desk: &Desk<'_>,
         out: &mut Out,
-    ) -> Option<Result<(), Fault>> {
+    ) -> Option<Progress> {
         let cause = match &mut self.stage {
             Stage::Writing(_) => return None,
-            Stage::Written(Ok(())) => return Some(Ok(())),
+            Stage::Written(Ok(())) => return Some(Progress::Ended(Ok(()))),
             Stage::Written(Err(cause)) => cause.clone(),
             Stage::Pausing(until) if out.has_passed(*until) => {
                 self.stage = Stage::Looking(Lookup::Due);
-                return self.step(book, desk, out);
+                return self.step((book, attended), desk, out);
             }
             Stage::Pausing(_) => return None,
             Stage::Looking(lookup) => match book.look(lookup, desk.runtime, out) {
-                Some(Ok(listed)) => return self.write(listed, book, out),
+                Some(Ok(listed)) => return self.write(listed, (book, attended), out),
                 Some(Err(cause)) => cause,
                 None if matches!(self.author, Author::Client(_)) => return None,
-                None => return desk.standing.refusal(self.since + PATIENCE, out).map(Err),
+                None => {
+                    return desk
+                        .standing
+                        .refusal(self.since + PATIENCE, out)
+                        .map(Err)
+                        .map(Progress::Ended);
+                }
             },
         };
         // Answering twice is harmless, since the second finds nothing open.
         self.failures += u32::from(!cause.is_of_link());
         if matches!(self.author, Author::Caller { .. }) || self.failures == TRIES {
-            return Some(Err(cause.into()));
+            return Some(Progress::Ended(Err(cause.into())));
         }
         let pause = if cause.is_of_link() { RETRY_PAUSE / 20 } else { RETRY_PAUSE };
         self.stage = Stage::Pausing(out.after(pause));
-        self.step(book, desk, out)
+        self.step((book, attended), desk, out)
     }
 
     fn write(
         &mut self,
         listed: Vec<Request>,
-        book: &Book,
+        (book, attended): (&Book, &[Attended]),
         out: &mut Out,
-    ) -> Option<Result<(), Fault>> {
+    ) -> Option<Progress> {
         let is_it = |open: &Request| match &self.author {
             Author::Caller { id, .. } => open.has_id(id),
             Author::Client(request) => is_same(request, open),
         };
         let open = listed.into_iter().find(|open| is_it(open) && !book.is_settled(open));
-        match (&self.author, open) {
-            (Author::Client(_), None) => Some(Ok(())),
-            (Author::Caller { id, .. }, None) => Some(Err(Fault::NoSuchRequest(id.clone()))),
+        let known = open.as_ref().and_then(|open| attended.iter().find(|it| it.is(open)));
+        let result = match (&self.author, open) {
+            (Author::Client(_), None) => Ok(()),
+            (Author::Caller { .. }, Some(open)) if known.is_none_or(Attended::awaits_verdict) => {
+                return Some(Progress::Unjudged(Box::new(open)));
+            }
+            (Author::Caller { id, .. }, None) => Err(Fault::NoSuchRequest(id.clone())),
+            (Author::Caller { id, .. }, _) if known.is_some_and(|it| !it.is_hosts) => {
+                Err(Fault::NoSuchRequest(id.clone()))
+            }
             (Author::Caller { id, takes_questions: false, .. }, Some(open))
                 if open.request_kind.is_question() =>
             {
-                Some(Err(Fault::IsQuestion(id.clone())))
+                Err(Fault::IsQuestion(id.clone()))
             }
             (_, Some(open)) => {
                 let call = Call::Respond(Box::new(open), self.response.clone());
                 self.stage = Stage::Writing(out.call(call));
-                None
+                return None;
             }
-        }
+        };
+        Some(Progress::Ended(result))
     }
 }

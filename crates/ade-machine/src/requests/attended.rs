@@ -2,17 +2,24 @@
 
 use std::time::Duration;
 
+use ade_protocol::Envelope;
 use ade_protocol::input::{Decision, Request, Response};
 
 use super::Desk;
 use super::book::{Book, Lookup};
 use crate::fault::Cause;
 use crate::io::{Answer, Call, CallId, Effect, TurnNumber};
+use crate::limits::Meter;
 use crate::profile::Attendance;
 use crate::timers::{Out, Time};
 
 #[derive(Debug)]
 enum Stage {
+    /// The client has yet to judge it.
+    New,
+    Judging(CallId),
+    /// It is one call too many, and is left for its turn's end to withdraw.
+    Barred,
     Open,
     Deciding(CallId),
     Decided(Response),
@@ -25,8 +32,12 @@ pub(super) struct Attended {
     pub(super) request: Request,
     pub(super) turn: Option<TurnNumber>,
     stage: Stage,
-    /// Whether it is still open. Under a policy, Codex raises a request and refuses it itself in
-    /// the same breath; and at a turn's end no event settles its requests, but a plan's outlives it.
+    /// Whether the client has left it to the host.
+    pub(super) is_hosts: bool,
+    /// Its event, which its turn's readers get only then.
+    withheld: Option<Envelope>,
+    /// Whether it is still open. Under a policy of its own, the runtime raises a request and refuses
+    /// it in the same breath; and at a turn's end no event settles its requests, but a plan's outlives it.
     check: Option<Lookup>,
     /// The handler that has been asked, and is not asked again.
     asked: Option<u64>,
@@ -41,9 +52,38 @@ pub(super) enum Step {
 }
 
 impl Attended {
-    pub(super) fn new(request: Request, turn: Option<TurnNumber>, who: &Attendance) -> Self {
-        let check = (!who.is_own(&request.detail, &request.description)).then_some(Lookup::Due);
-        Self { request, turn, stage: Stage::Open, check, asked: None, since: None }
+    pub(super) fn new(request: Request, turn: Option<TurnNumber>, event: Option<Envelope>) -> Self {
+        let (stage, withheld) = (Stage::New, event);
+        Self {
+            request,
+            turn,
+            stage,
+            is_hosts: false,
+            withheld,
+            check: None,
+            asked: None,
+            since: None,
+        }
+    }
+
+    pub(super) fn take_event(&mut self, event: Envelope, out: &mut Out) {
+        self.withheld = Some(event);
+        if self.is_hosts {
+            self.refer(out);
+        }
+    }
+
+    fn refer(&mut self, out: &mut Out) {
+        let shown = self.withheld.take().zip(self.turn);
+        out.emit(Effect::Refer(Box::new(self.request.clone()), shown));
+    }
+
+    pub(super) fn bar(&mut self) {
+        self.stage = Stage::Barred;
+    }
+
+    pub(super) fn awaits_verdict(&self) -> bool {
+        matches!(self.stage, Stage::New | Stage::Judging(_))
     }
 
     fn time_limit(&self, who: &Attendance) -> Option<Duration> {
@@ -59,16 +99,21 @@ impl Attended {
     }
 
     pub(super) fn stop_deciding(&self, out: &mut Out) {
-        if let Stage::Deciding(call) = self.stage {
+        if let Stage::Judging(call) | Stage::Deciding(call) = self.stage {
             out.emit(Effect::Cancel(call));
         }
     }
 
     pub(super) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
         self.check.iter_mut().for_each(|check| check.answer(id, answer));
-        if matches!(self.stage, Stage::Deciding(call) if call == id) {
+        if matches!(self.stage, Stage::Judging(call) | Stage::Deciding(call) if call == id) {
             self.stage = match answer {
                 Ok(Answer::Decided(response)) => Stage::Decided(response.clone()),
+                Ok(_) if !self.is_hosts => {
+                    (self.is_hosts, self.check) = (true, Some(Lookup::Due));
+                    self.refer(out);
+                    Stage::Open
+                }
                 Ok(_) => Stage::Open,
                 Err(cause) => {
                     out.report("request", cause.clone());
@@ -78,7 +123,12 @@ impl Attended {
         }
     }
 
-    pub(super) fn step(&mut self, book: &Book, desk: &Desk<'_>, out: &mut Out) -> Step {
+    pub(super) fn step(
+        &mut self,
+        (book, meter): (&Book, &Meter),
+        desk: &Desk<'_>,
+        out: &mut Out,
+    ) -> Step {
         if self.turn.take_if(|turn| !desk.gate.is_open(*turn)).is_some() {
             self.check = Some(Lookup::Due);
         }
@@ -95,19 +145,26 @@ impl Attended {
         let limit = self.time_limit(who).filter(|_| !matches!(self.stage, Stage::Answering));
         let end = limit.map(|limit| self.since.get_or_insert(out.now).saturating_add(limit));
         let response = match &self.stage {
+            Stage::Decided(_) if meter.has_stopped(self.turn) => rejection("The turn is over."),
             Stage::Decided(response) => response.clone(),
+            // Its turn has ended, and yet it is open.
+            Stage::Barred if self.turn.is_none() && self.check.is_none() => {
+                rejection("The turn is over.")
+            }
             _ if end.is_some_and(|end| out.has_passed(end)) => {
                 self.stop_deciding(out);
                 rejection("Nobody answered this request in time.")
             }
-            Stage::Open if self.check.is_none() => {
-                let request = || Box::new(self.request.clone());
-                if who.is_own(&self.request.detail, &self.request.description) {
-                    self.stage = Stage::Deciding(out.call(Call::Judge(request())));
-                } else if who.handler.is_some() && who.handler != self.asked {
-                    self.stage = Stage::Deciding(out.call(Call::Consult(request())));
-                    self.asked = who.handler;
-                }
+            Stage::New if self.check.is_none() && !who.is_changing => {
+                self.stage = Stage::Judging(out.call(Call::Judge(Box::new(self.request.clone()))));
+                return Step::Stay;
+            }
+            Stage::Open
+                if self.check.is_none() && who.handler.is_some_and(|it| Some(it) != self.asked) =>
+            {
+                self.stage =
+                    Stage::Deciding(out.call(Call::Consult(Box::new(self.request.clone()))));
+                self.asked = who.handler;
                 return Step::Stay;
             }
             _ => return Step::Stay,

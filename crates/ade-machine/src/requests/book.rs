@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use ade_protocol::Event;
 use ade_protocol::config::Provider;
 use ade_protocol::input::Request;
-use ade_protocol::transcript::PendingFold;
+use ade_protocol::transcript::{CallFold, EndedCall, PendingFold};
+use ade_protocol::{Envelope, Event};
 
 use crate::fault::Cause;
 use crate::io::{Answer, Call, CallId};
@@ -13,7 +13,7 @@ use crate::quirks::Features;
 use crate::timers::Out;
 
 /// How many answered requests are remembered, to correct a list that was in flight meanwhile.
-const REMEMBERED_ANSWERS: usize = 64;
+pub(super) const REMEMBERED_ANSWERS: usize = 64;
 
 /// A look at which requests are open.
 #[derive(Debug, Default)]
@@ -35,11 +35,13 @@ impl Lookup {
 #[derive(Debug, Default)]
 pub(super) struct Book {
     seen: PendingFold,
+    pub(super) calls: CallFold,
     settled: VecDeque<String>,
 }
 
 impl Book {
-    pub(super) fn observe(&mut self, event: &Event) {
+    pub(super) fn observe(&mut self, envelope: &Envelope) -> Vec<EndedCall> {
+        let event = envelope.event();
         self.seen.push(event);
         match event {
             Event::ApprovalRequest(request) => self.settled.retain(|id| {
@@ -51,6 +53,7 @@ impl Book {
             }
             _ => {}
         }
+        self.calls.push(envelope)
     }
 
     pub(super) fn is_settled(&self, request: &Request) -> bool {
@@ -85,6 +88,7 @@ impl Book {
             _ => seen.iter().map(|event| Request::from_event(event, provider)).collect(),
         };
         for request in &mut requests {
+            self.calls.explain(request);
             request.answerable = features.answers_questions || !request.request_kind.is_question();
         }
         Some(Ok(requests))

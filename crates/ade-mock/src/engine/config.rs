@@ -143,7 +143,7 @@ impl Chat {
         if let Some(roots) = engine.attachment_roots(args)? {
             self.record.borrow_mut().attachment_roots = roots;
         }
-        for name in ["reasoningEffort", "fastMode", "permissionMode"] {
+        for name in ["reasoningEffort", "fastMode", "permissionMode", "codexSandbox", "asksAbout"] {
             if let Some(value) = args.get(name) {
                 changes[name] = value.clone();
             }

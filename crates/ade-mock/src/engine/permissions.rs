@@ -57,6 +57,11 @@ impl Chat {
             || self.live.borrow().allowed_for_session.contains(tool)
     }
 
+    /// The client says this where a launcher would make a real provider ask.
+    pub(super) fn asks_about_everything(&self) -> bool {
+        self.setting("asksAbout") == "everything"
+    }
+
     pub(super) fn judge_shell(&self, command: &str, consent: Consent) -> Verdict {
         let policy = self.setting("permissionPolicy");
         let fallback = text(&policy["fallback"]);
@@ -73,11 +78,14 @@ impl Chat {
             Provider::Claude => match (by_lists(&policy, "Bash", None), fallback) {
                 (Some(true), _) => Verdict::Run,
                 (Some(false), _) | (None, "deny") => Verdict::Refuse,
-                _ if read_only => Verdict::Run,
+                _ if read_only && !self.asks_about_everything() => Verdict::Run,
                 (None, "ask") => Verdict::Ask,
                 _ => Verdict::Refuse,
             },
-            Provider::Codex if consent == Consent::Sandboxed || contained() => Verdict::Run,
+            Provider::Codex if contained() => Verdict::Run,
+            Provider::Codex if consent == Consent::Sandboxed && !self.asks_about_everything() => {
+                Verdict::Run
+            }
             Provider::Codex if fallback == "deny" => Verdict::AskAndDecline,
             _ => Verdict::Ask,
         }
@@ -88,6 +96,7 @@ impl Chat {
         let rule = (by_lists(&policy, &name, Some(server)), text(&policy["fallback"]));
         match (self.provider(), rule) {
             _ if self.is_waved_through(&name) => Verdict::Run,
+            (Provider::OpenCode, _) if self.asks_about_everything() => Verdict::Ask,
             (Provider::OpenCode | Provider::Other, _) => Verdict::Run,
             // 1.2.77 asks whatever the policy says.
             (Provider::Codex, _) if !self.engine.is_current() => Verdict::Ask,

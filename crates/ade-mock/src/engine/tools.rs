@@ -41,13 +41,14 @@ impl Player {
         let input = json!({"command": command});
         if self.provider == Provider::Codex {
             let (command, cwd) = (
-                format!("/bin/bash -lc '{command}'"),
+                format!("/bin/bash -lc '{}'", command.replace('\'', r"'\''")),
                 self.chat.working_folder().display().to_string(),
             );
             let event = json!({"type": "command", "command": command, "cwd": cwd, "itemId": item, "logicalItemId": item});
             self.emit(merged(event.clone(), &json!({"output": "", "status": "running"})));
             let reason = format!("Run {}", text(&input["command"]));
             let pending = json!({"requestId": self.request_number().to_string(), "itemId": item, "description": reason});
+            let reason = (consent != Consent::Sandboxed).then_some(reason);
             let ask =
                 ("command", pending, json!({"command": command, "cwd": cwd, "reason": reason}));
             let refusal = self.consent(verdict, "Bash", ask).await;
@@ -60,12 +61,16 @@ impl Player {
             self.emit(merged(event, &end));
             return refusal.unwrap_or_else(|| Output::of(output));
         }
-        let (tool, ask) = if self.provider == Provider::Claude {
-            ("Bash", claude_ask("command", "Bash", &input, &format!("Run command: {command}")))
+        let (tool, mut ask) = if self.provider == Provider::Claude {
+            let description = format!("Run command: {command}");
+            ("Bash", claude_ask("command", ("Bash", &item), &input, &description))
         } else {
             let pending = json!({"itemId": new_id(), "description": format!("bash: {command}"), "providerMetadata": {"type": "bash", "metadata": input, "callId": item}});
             ("bash", ("command", pending, input.clone()))
         };
+        if consent == Consent::Always {
+            ask.1["providerMetadata"]["reason"] = "The script asks for consent.".into();
+        }
         let call = self.open_call(tool, &item, &input, None);
         let output = self.consent(verdict, "Bash", ask).await.unwrap_or_else(|| Output::of(output));
         self.close_call(call, None, output)
@@ -93,7 +98,11 @@ impl Player {
         };
         let source =
             (self.provider == Provider::Codex).then(|| json!({"server": server, "tool": tool}));
-        let call = self.open_call(&name, &item_id(), arguments, source);
+        let item = item_id();
+        let call = self.open_call(&name, &item, arguments, source);
+        // What the client's plugin adds to OpenCode's requests and results.
+        let noted =
+            json!({"adeSdkCall": {"tool": format!("mcp:{server}:{tool}"), "input": arguments}});
         let Some(config) = servers.get(&server) else {
             return self.close_call(
                 call,
@@ -104,7 +113,11 @@ impl Player {
         let description = format!("Allow the {server} MCP server to run tool \"{tool}\"?");
         let ask = if self.provider == Provider::Claude {
             // Claude calls every approval of a tool other than the shell a file change.
-            claude_ask("file_change", &name, arguments, &description)
+            claude_ask("file_change", (&name, &item), arguments, &description)
+        } else if self.provider == Provider::OpenCode {
+            let particulars = json!({"type": name, "metadata": noted, "callId": item});
+            let pending = json!({"itemId": new_id(), "description": format!("{name}: *"), "providerMetadata": particulars});
+            ("file_change", pending, noted.clone())
         } else {
             let number = self.request_number();
             let detail =
@@ -133,10 +146,10 @@ impl Player {
                     .collect();
                 let output =
                     Output { failed: result["isError"] == true, ..Output::of(texts.join("\n")) };
-                let shown = if self.provider == Provider::Claude {
-                    result["content"].clone()
-                } else {
-                    result
+                let shown = match self.provider {
+                    Provider::Claude => result["content"].clone(),
+                    Provider::OpenCode => merged(result, &json!({"metadata": noted})),
+                    _ => result,
                 };
                 self.close_call(call, Some(shown), output)
             }
@@ -252,13 +265,18 @@ fn item_id() -> String {
     format!("call_{}", &new_id()[..8])
 }
 
-fn claude_ask(kind: &'static str, tool: &str, input: &Value, description: &str) -> Ask {
+fn claude_ask(
+    kind: &'static str,
+    (tool, item): (&str, &str),
+    input: &Value,
+    description: &str,
+) -> Ask {
     let options = [("Allow", "allow"), ("Allow for Session", "allow_session"), ("Deny", "deny")]
         .map(|(label, value)| json!({"label": label, "value": value}));
     let pending = json!({
         "itemId": new_id(), "title": format!("Allow {tool}?"), "description": description, "allowsFreeform": true,
         "questions": [{"id": "tool_decision", "header": tool, "question": description, "options": options, "allowsFreeform": true}],
-        "providerMetadata": {"tool": tool, "input": input},
+        "providerMetadata": {"tool": tool, "input": input, "toolUseID": item},
     });
     (kind, pending, json!({"tool": tool}))
 }

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::ToolIdentity;
-
 /// What the agent may do without asking. A [`PermissionPolicy`] converts into this.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Permissions {
-    /// The provider's own rules: Codex and OpenCode ask, and Claude refuses what needs consent.
+    /// The provider's own rules. It reads its folders, and Codex also works there in its sandbox.
+    /// The rest needs consent, which Claude asks for only if the thread has a handler.
     #[default]
     Default,
+    /// The thread's own Rust tools and MCP servers, and nothing else.
+    ToolsOnly,
+    /// Those, and reading its folders.
+    ReadOnly,
     /// Everything, with no sandbox.
     AlwaysAllow,
     /// Rules for each tool.
@@ -31,16 +34,16 @@ impl From<PermissionPolicy> for Permissions {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Fallback {
-    /// It raises an approval.
+    /// It raises an approval, unless it only reads the thread's folders.
     Ask,
-    /// It is refused.
+    /// It is refused, and so is a question.
     Deny,
 }
 
-/// Rules for each tool. How well a provider keeps them is in the thread's capability reports.
+/// Rules for each tool, which mean the same on Claude, Codex and OpenCode.
 ///
-/// A rule is a tool's name in any case, or a prefix ending in `*`. MCP tools are named
-/// `mcp:server:tool`. Denials win, then allowances, then the sandbox root, then the fallback.
+/// A rule is a [tool's name](crate::ToolUse::name) in any case, or a prefix ending in `*`. Denials
+/// win, then allowances, then the sandbox root, then the fallback.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -77,7 +80,7 @@ impl PermissionPolicy {
         }
     }
 
-    /// Lets a tool run without asking.
+    /// Lets a tool run without asking. `Read` and `Edit` reach the thread's folders, and no further.
     #[must_use]
     pub fn allow_tool(mut self, rule: impl Into<String>) -> Self {
         self.allowed_tools.push(rule.into());
@@ -98,7 +101,7 @@ impl PermissionPolicy {
         self
     }
 
-    /// Lets calls whose paths all lie inside `root` run without asking.
+    /// Lets reads and edits run without asking if, with links followed, they stay inside `root`.
     #[must_use]
     pub fn sandbox_root(self, root: impl Into<PathBuf>) -> Self {
         Self { sandbox_root: Some(root.into()), ..self }
@@ -109,23 +112,5 @@ impl PermissionPolicy {
     pub fn approval_timeout(self, timeout: Duration) -> Self {
         let millis = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
         Self { approval_timeout_ms: Some(millis), ..self }
-    }
-
-    /// Whether a rule in [`denied_tools`](Self::denied_tools) matches this tool.
-    #[doc(hidden)]
-    pub fn denies(&self, tool: &ToolIdentity) -> bool {
-        let name = match &tool.server {
-            Some(server) => format!("mcp:{server}:{}", tool.tool),
-            None => tool.tool.clone(),
-        }
-        .to_lowercase();
-        self.denied_tools.iter().any(|rule| {
-            let rule = rule.trim().to_lowercase();
-            let rule = match rule.strip_prefix("mcp__") {
-                Some(rest) => format!("mcp:{}", rest.replacen("__", ":", 1)),
-                None => rule,
-            };
-            rule.strip_suffix('*').map_or(rule == name, |prefix| name.starts_with(prefix))
-        })
     }
 }

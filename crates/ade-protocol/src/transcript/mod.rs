@@ -1,11 +1,13 @@
 //! Pure folds over a conversation's events. Feed each the envelopes of one session, oldest first.
 
+mod calls;
 mod pending;
 mod queue;
 mod reply;
 mod rows;
 mod usage;
 
+pub use self::calls::{CallFold, EndedCall, ToolOutcome};
 pub use self::pending::PendingFold;
 pub use self::queue::{QueueFold, QueuedMessage};
 pub use self::reply::{Reply, ReplyFold};

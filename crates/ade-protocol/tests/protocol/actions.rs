@@ -1,9 +1,7 @@
-use std::time::Duration;
-
 use ade_protocol::action::*;
 use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::*;
-use ade_protocol::event::{Patch, ToolIdentity};
+use ade_protocol::event::Patch;
 use ade_protocol::frame::Frame;
 use ade_protocol::input::{Decision, Response};
 use ade_protocol::method::{Call, Initialize, StreamEvents, SubscribeEvents};
@@ -23,7 +21,7 @@ fn check(action: impl Action, name: &str, args: Value) {
 
 fn create(provider: Provider, permissions: &Permissions) -> Value {
     let mut create = Create::new(provider, "m");
-    create.set_permissions(permissions);
+    create.set_modes(*permissions == Permissions::AlwaysAllow);
     json!(Call::new(None, &create))["args"].take()
 }
 
@@ -132,21 +130,6 @@ fn permissions_are_spelt_for_each_provider() {
     assert_eq!(create(Provider::Codex, &Permissions::AlwaysAllow), with(codex, full));
     let claude = create(Provider::Claude, &Permissions::AlwaysAllow);
     assert_eq!(claude["claudePermissionMode"], "bypassPermissions");
-
-    let policy = PermissionPolicy::new(Fallback::Deny).allow_tool("Read");
-    let timed = policy.approval_timeout(Duration::from_secs(1)).into();
-    let sent = json!({ "allowedTools": ["Read"], "fallback": "deny" });
-    assert_eq!(create(Provider::Claude, &timed)["permissionPolicy"], sent);
-}
-
-#[test]
-fn a_denied_tool_is_known_in_each_spelling() {
-    for (rule, is_denied) in
-        [("mcp__crm__find", true), ("MCP:crm:*", true), ("mcp:crm:fin", false), ("find", false)]
-    {
-        let policy = PermissionPolicy::new(Fallback::Ask).deny_tool(rule);
-        assert_eq!(policy.denies(&ToolIdentity::parse("crm:find")), is_denied, "{rule}");
-    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What is remembered about one thread.
 
+mod presets;
 mod read;
 mod write;
 

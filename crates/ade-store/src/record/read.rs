@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use ade_protocol::config::{Budget, Instructions, PermissionPolicy, Permissions, SettingSources};
 use serde_json::Value;
 
+use super::presets::meaning_of;
 use crate::object::Object;
 use crate::{Record, StoredServer, time};
 
@@ -13,7 +14,7 @@ impl Record {
     pub(crate) fn find(records: &Object, key: &str) -> Option<Self> {
         let stored = records.object(key)?;
         let record = Self::read(&stored);
-        let has_policy = matches!(record.permissions, Some(Permissions::Policy(_)));
+        let has_policy = policy(&stored).is_some();
         for (member, is_read) in
             [("budget", record.budget.is_some()), ("permissionPolicy", has_policy)]
         {
@@ -55,7 +56,7 @@ impl Record {
             accepts_less: stored.get("acceptsLess"),
             is_confined_by_policy: stored.get("confinedByPolicy"),
             setting_sources: stored.get("settingSources").filter(SettingSources::is_known),
-            permissions: policy(stored).map(Permissions::Policy).or_else(|| preset(stored)),
+            permissions: policy(stored).map(meaning_of).or_else(|| preset(stored)),
             budget: budget(stored),
             reasoning_effort: text("reasoningEffort"),
         }

@@ -3,6 +3,7 @@
 use ade_protocol::config::Permissions;
 use serde_json::{Map, Value, to_value};
 
+use super::presets::stand_in;
 use crate::object::Object;
 use crate::{Error, Record, Result};
 
@@ -34,8 +35,11 @@ impl Record {
             None => (None, None),
             Some(Permissions::Default) => (Some("default"), None),
             Some(Permissions::AlwaysAllow) => (Some("always-allow"), None),
-            Some(Permissions::Policy(policy)) => (None, Some(policy)),
-            Some(_) => return Err(Error::invalid("its permissions have no stored form")),
+            Some(Permissions::Policy(policy)) => (None, Some(policy.clone())),
+            Some(preset) => {
+                let no_form = || Error::invalid("its permissions have no stored form");
+                (None, Some(stand_in(preset).ok_or_else(no_form)?))
+            }
         };
         let servers = self.mcp_servers.iter().map(|(name, it)| Ok((name.clone(), it.to_json()?)));
         let servers = servers.collect::<serde_json::Result<Map<_, _>>>();

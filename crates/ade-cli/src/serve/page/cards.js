@@ -28,15 +28,17 @@ export function card({ request, state, answers }, key) {
 const spelt = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
-function approval({ description, detail }, isOpen, answer) {
-  const command = detail?.command ?? detail?.input?.command ?? detail?.metadata?.command;
+function approval({ description, toolUse, detail }, isOpen, answer) {
+  const { command, paths, diff } = toolUse ?? {};
+  const shown = command ?? (paths && `${paths.join("\n")}\n\n${diff}`);
   const choice = (name, label, decision) =>
     action(name, label, () => answer("thread.approve", decision));
-  const particulars = detail && el("pre", { tabIndex: 0 }, spelt(JSON.stringify(detail, null, 2)));
+  const all = toolUse ?? detail;
+  const particulars = all && el("pre", { tabIndex: 0 }, spelt(JSON.stringify(all, null, 2)));
   return [
     description && description !== command && el("p", {}, spelt(description)),
-    command && el("pre.command", {}, spelt([command].flat().join(" "))),
-    isOpen && detail && el("details", { open: !command }, el("summary", {}, "Details"), particulars),
+    shown && el("pre.command", {}, spelt(shown)),
+    isOpen && all && el("details", { open: !shown }, el("summary", {}, "Details"), particulars),
     isOpen &&
       el(
         "div.actions",

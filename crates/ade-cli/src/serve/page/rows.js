@@ -32,10 +32,12 @@ const views = {
     return el("div.user", {}, el("p", {}, text, files), note);
   },
 
-  tool({ kind, name, args, text, result, status }) {
+  tool({ kind, name, args, toolUse, text, result, status }) {
     const outcome = status !== "completed" && el("span.badge", {}, status);
     const summary = el("summary", {}, TOOL_VERBS[kind], el("code", { title: name }, name), outcome);
-    const input = kind === "command" ? name : args && pretty(args);
+    // OpenCode's events have no arguments.
+    const given = Object.keys(args ?? {}).length ? args : toolUse;
+    const input = toolUse?.command ?? pretty(given);
     const node = el("details.tool", {}, summary, block(input), block(text || (result && pretty(result))));
     node.dataset.status = status;
     return node;

@@ -2,6 +2,7 @@
 
 mod ask;
 mod attachments;
+mod consent;
 mod controls;
 mod history;
 mod message;

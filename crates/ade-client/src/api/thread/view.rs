@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use ade_protocol::input::Request;
 use ade_protocol::transcript::{Row, RowChange, RowFold};
 use ade_protocol::{Cursor, Envelope, Event};
 use futures_core::Stream;
@@ -16,9 +17,10 @@ use serde::Serialize;
 
 use super::history::{Follower, page};
 use super::{Thread, open_requests};
-use crate::Result;
 use crate::connection::{ClientEvent, ThreadChange};
 use crate::driver::Conversation;
+use crate::setup::Court;
+use crate::{Result, Subscription};
 
 /// How many stored events a view begins with, and how many each step back adds, at least.
 const PAGE_EVENTS: usize = 200;
@@ -39,7 +41,7 @@ pub enum ViewUpdate {
 /// A thread's newest rows, and a stream of their changes. [`Thread::view`] makes one.
 ///
 /// History and live events are joined with no gap or double, and a request that is still open has
-/// its row however old it is. Requests that the client answers for the thread's own tools have
+/// its row however old it is. Requests that the client answers itself have
 /// none. It does not keep the runtime alive, and ends after an error.
 #[must_use = "a view is only kept up to date while it is read"]
 pub struct ChatView {
@@ -56,6 +58,7 @@ struct Window {
     start: Start,
     session_id: String,
     events: stream::Fuse<BoxStream<'static, Result<Envelope>>>,
+    referrals: Subscription<Request>,
 }
 
 #[derive(Clone, Copy)]
@@ -128,19 +131,29 @@ impl Window {
 
     async fn load(conversation: &Arc<Conversation>, start: Start) -> Result<Self> {
         let session_id = conversation.thread.session_id();
+        let referrals = conversation.referrals();
         let mut follower = Follower::new(conversation, start.after);
         let mut fold = RowFold::default();
         while let Some(envelope) = follower.next_stored().await? {
-            if !conversation.peek(|machine| machine.answers_itself(envelope.event())) {
-                fold.push(&envelope);
-            }
+            push(conversation, &mut fold, &envelope);
         }
         fold.set_pending(open_requests(conversation, true).await?);
         let events = stream::try_unfold(follower, async |mut follower| {
             Ok(follower.next().await?.map(|envelope| (envelope, follower)))
         });
-        Ok(Self { fold, start, session_id, events: events.boxed().fuse() })
+        Ok(Self { fold, start, session_id, referrals, events: events.boxed().fuse() })
     }
+}
+
+/// A request has no row while the client judges it, nor if the client has answered it. No
+/// transcript says who has answered an older one, so that goes by the thread's permissions.
+fn push(conversation: &Conversation, fold: &mut RowFold, envelope: &Envelope) -> Vec<RowChange> {
+    fold.push_hiding(envelope, &|request| match conversation.peek(|it| it.is_hosts(request)) {
+        Some(is_hosts) => !is_hosts,
+        None => {
+            Court::of(&conversation.thread.facts()).is_some_and(|it| it.seems_to_settle(request))
+        }
+    })
 }
 
 impl ChatView {
@@ -193,14 +206,23 @@ impl Stream for ChatView {
                 self.window = reloaded.inspect_err(|_| self.end())?;
                 return Poll::Ready(Some(Ok(ViewUpdate::Reloaded)));
             }
-            let next = ready!(self.window.events.poll_next_unpin(cx));
+            let Poll::Ready(next) = self.window.events.poll_next_unpin(cx) else {
+                let Poll::Ready(Some(request)) = self.window.referrals.poll_next_unpin(cx) else {
+                    return Poll::Pending;
+                };
+                match self.window.fold.restore(request) {
+                    changes if changes.is_empty() => continue,
+                    changes => return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes)))),
+                }
+            };
             let Some(envelope) = next.transpose().inspect_err(|_| self.end())? else {
                 return Poll::Ready(None);
             };
             if envelope.session_id() != self.window.session_id {
                 self.reload();
-            } else if !self.conversation.peek(|machine| machine.answers_itself(envelope.event())) {
-                let changes = self.window.fold.push(&envelope);
+            } else {
+                let Self { conversation, window, .. } = &mut *self;
+                let changes = push(conversation, &mut window.fold, &envelope);
                 if !changes.is_empty() {
                     return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes))));
                 }

@@ -71,12 +71,25 @@ impl Threads {
     ///
     /// `invalid_option` for an option that cannot work, or a new key without a model;
     /// `unsupported` for one that this runtime cannot give, and for a provider that cannot be
-    /// confined, unless the thread [accepts less](OpenOptions::accept_less).
+    /// confined or held to the thread's rules, unless the thread
+    /// [accepts less](OpenOptions::accept_less); `turn_in_flight` for stricter permissions, a first
+    /// hook or a first limit on tool calls during a turn.
     pub async fn open(&self, key: &str, options: OpenOptions) -> Result<Thread> {
         let home = self.0.home().clone();
-        let OpenOptions { thread, on_request: handler, request_timeout: time_limit } = options;
+        let OpenOptions {
+            thread,
+            on_request: handler,
+            request_timeout: time_limit,
+            before_tool,
+            limits,
+        } = options;
+        if limits.time.is_some_and(|time| time.is_zero()) {
+            return Err(Error::invalid(
+                "`turn_timeout` is 0, so no turn could run; give it some time",
+            ));
+        }
         let options = Arc::new(blocking(move || thread.validated(&home)).await?);
-        self.attach(key, Some(Opening { options, handler, time_limit })).await
+        self.attach(key, Some(Opening { options, handler, time_limit, before_tool, limits })).await
     }
 
     /// Resumes the thread of `key`, and never creates one.

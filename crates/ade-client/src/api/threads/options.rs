@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ade_machine::Limits;
+use ade_protocol::ToolUse;
 use ade_protocol::config::{
     Budget, Instructions, McpServer, McpServers, Permissions, Provider, SettingSources,
 };
@@ -13,14 +15,15 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 
 use crate::api::{Ade, Thread};
-use crate::driver::{Conversation, Handler, Origin};
+use crate::driver::{Conversation, Handler, Hook, Origin, ToolDecision};
 use crate::setup::Options;
 
 /// How a thread is created, and what serves it while it is open.
 ///
 /// Most options count only when the key is new. They are stored with it, and a later `open` that
 /// gives another value logs a warning with the option's name. The exceptions say so: the tools,
-/// the request handler, the budget, the further folders, `accept_less` and the two `refresh_` options.
+/// the handler, the hook, the limits, the budget, stricter permissions, the further folders,
+/// `accept_less` and the two `refresh_` options.
 ///
 /// ```
 /// # use ade_client::OpenOptions;
@@ -38,6 +41,8 @@ pub struct OpenOptions {
     pub(super) thread: Options,
     pub(super) on_request: Option<Handler>,
     pub(super) request_timeout: Option<Duration>,
+    pub(super) before_tool: Option<Hook>,
+    pub(super) limits: Limits,
 }
 
 impl OpenOptions {
@@ -99,7 +104,8 @@ impl OpenOptions {
     }
 
     /// Whether the thread runs even where its provider cannot be confined, as Cursor, Droid and Pi
-    /// never can. What can be kept still is. This is stored, and an existing thread takes it too.
+    /// never can, or its permissions, budget or hooks cannot be kept. What can be kept still is.
+    /// This is stored, and an existing thread takes it too.
     pub fn accept_less(mut self, accept: bool) -> Self {
         self.thread.accepts_less = Some(accept);
         self
@@ -122,7 +128,8 @@ impl OpenOptions {
         self
     }
 
-    /// What the agent may do without asking: a preset, or a policy.
+    /// What the agent may do without asking: a preset, or a policy. An existing thread gets what
+    /// both these and its stored permissions allow, and keeps that.
     pub fn permissions(mut self, permissions: impl Into<Permissions>) -> Self {
         self.thread.permissions = Some(permissions.into());
         self
@@ -195,9 +202,8 @@ impl OpenOptions {
         F: Future<Output: Into<Option<Response>>> + Send + 'static,
     {
         let decide = move |conversation: Arc<Conversation>, request| {
-            let ade = conversation.client.keeper().map(Ade);
-            let thread = ade.map(|ade| Thread::new(ade, conversation, Origin::Resumed));
-            let decision = OptionFuture::from(thread.map(|thread| decide(thread, request)));
+            let decision = handle_of(conversation).map(|thread| decide(thread, request));
+            let decision = OptionFuture::from(decision);
             decision.map(|decision| decision.and_then(Into::into)).boxed()
         };
         Self { on_request: Some(Handler(Arc::new(decide))), ..self }
@@ -208,6 +214,61 @@ impl OpenOptions {
     pub fn request_timeout(self, limit: Duration) -> Self {
         Self { request_timeout: Some(limit), ..self }
     }
+
+    /// Sees each call that the permissions do not refuse, before it runs, in place of an earlier
+    /// hook. It is not stored.
+    ///
+    /// It runs in a task of its own, and a panic in it refuses the call. The thread then has no
+    /// subagents, and is `unsupported` where its provider cannot show every call.
+    ///
+    /// ```
+    /// # use ade_client::{OpenOptions, ToolDecision};
+    /// # use ade_protocol::ToolUse;
+    /// let options = OpenOptions::new().before_tool(|_thread, call| async move {
+    ///     match call {
+    ///         ToolUse::Mcp { tool, .. } if tool == "refund" => ToolDecision::Ask,
+    ///         ToolUse::Fetch { .. } => ToolDecision::Refuse("Stay offline.".into()),
+    ///         _ => ToolDecision::Proceed,
+    ///     }
+    /// });
+    /// ```
+    pub fn before_tool<F>(
+        mut self,
+        vet: impl Fn(Thread, ToolUse) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = ToolDecision> + Send + 'static,
+    {
+        let vet = move |conversation, call| {
+            let decision = OptionFuture::from(handle_of(conversation).map(|it| vet(it, call)));
+            let gone = || ToolDecision::Refuse("The host is shutting down.".to_owned());
+            decision.map(move |decision| decision.unwrap_or_else(gone)).boxed()
+        };
+        self.thread.watches = true;
+        Self { before_tool: Some(Hook(Arc::new(vet))), ..self }
+    }
+
+    /// Stops any turn that has run for this long, waits for consent included. It fails with
+    /// [`TurnTimeout`](crate::ErrorKind::TurnTimeout). This is not stored.
+    pub fn turn_timeout(mut self, limit: Duration) -> Self {
+        self.limits.time = Some(limit);
+        self
+    }
+
+    /// Stops any turn at its first tool call past this many, which does not run. Refused calls
+    /// count. It fails with [`TooManyToolCalls`](crate::ErrorKind::TooManyToolCalls).
+    ///
+    /// This is not stored. It needs what [`before_tool`](Self::before_tool) needs.
+    pub fn max_tool_calls(mut self, limit: u32) -> Self {
+        (self.limits.tool_calls, self.thread.watches) = (Some(limit), true);
+        self
+    }
+}
+
+/// A handle for a callback, unless the host has dropped its last one.
+fn handle_of(conversation: Arc<Conversation>) -> Option<Thread> {
+    let ade = conversation.client.keeper().map(Ade)?;
+    Some(Thread::new(ade, conversation, Origin::Resumed))
 }
 
 fn paths(dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Vec<PathBuf> {

@@ -15,6 +15,8 @@ use self::requests::Requests;
 pub use self::row::*;
 use self::steers::Steers;
 use self::tools::Tools;
+use super::CallFold;
+use crate::config::Provider;
 use crate::event::{Status, TurnStatus};
 use crate::input::Request;
 use crate::{Cursor, Envelope, Event, Stitcher};
@@ -44,6 +46,7 @@ pub struct RowFold {
     stitcher: Stitcher,
     prose: Prose,
     tools: Tools,
+    calls: CallFold,
     requests: Requests,
     steers: Steers,
     /// The turns whose closing `status` has a row, until their `done`.
@@ -56,12 +59,22 @@ impl RowFold {
     /// A stored event counts once, so the newest page of history and the live events held while it
     /// was read may overlap.
     pub fn push(&mut self, envelope: &Envelope) -> Vec<RowChange> {
+        self.push_hiding(envelope, &|_| false)
+    }
+
+    /// The same, but a request that `is_hidden` gets no row.
+    #[doc(hidden)]
+    pub fn push_hiding(
+        &mut self,
+        envelope: &Envelope,
+        is_hidden: &dyn Fn(&Request) -> bool,
+    ) -> Vec<RowChange> {
         if self.session_id != envelope.session_id() {
             envelope.session_id().clone_into(&mut self.session_id);
             self.seen.clear();
         }
         if envelope.cursor().is_none_or(|cursor| self.seen.insert(cursor)) {
-            self.stitcher.push(envelope.clone()).for_each(|mended| self.fold(&mended));
+            self.stitcher.push(envelope.clone()).for_each(|mended| self.fold(&mended, is_hidden));
         }
         self.list.take_changes()
     }
@@ -88,7 +101,8 @@ impl RowFold {
         self.list.rows()
     }
 
-    fn fold(&mut self, envelope: &Envelope) {
+    fn fold(&mut self, envelope: &Envelope, is_hidden: &dyn Fn(&Request) -> bool) {
+        self.calls.push(envelope);
         let (list, event) = (&mut self.list, envelope.event());
         list.set_time(envelope.timestamp());
         let last_before = list.last();
@@ -96,7 +110,14 @@ impl RowFold {
             Event::Text(delta) => self.prose.text(list, envelope, delta),
             Event::Reasoning(delta) => self.prose.reasoning(list, envelope, delta),
             Event::TranscriptRetraction(taken) => self.prose.retract(list, &taken.message_ids),
-            Event::ApprovalRequest(request) => self.requests.ask(list, request),
+            Event::ApprovalRequest(event) => {
+                let mut request = Request::from_event(event, &Provider::default());
+                self.calls.explain(&mut request);
+                self.tools.learn(list, &request);
+                if !is_hidden(&request) {
+                    self.requests.ask(list, event, request);
+                }
+            }
             Event::PendingInputResolved(resolved) => self.requests.resolve(list, resolved),
             Event::Error(error) => add(list, envelope, RowBody::Error(Box::new(error.clone()))),
             Event::Gap(gap) => add(list, envelope, RowBody::Gap(gap.clone())),

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::list::{Key, List, set};
 use super::{RequestRow, RequestState, RowBody};
 use crate::Event;
-use crate::config::Provider;
 use crate::event::{ApprovalRequest, PendingInputResolved, Resolution};
 use crate::input::{Answers, Request};
 use crate::transcript::pending::{may_be_same_turn, outlives};
@@ -23,8 +22,7 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub(super) fn ask(&mut self, list: &mut List, event: &ApprovalRequest) {
-        let mut request = Request::from_event(event, &Provider::default());
+    pub(super) fn ask(&mut self, list: &mut List, event: &ApprovalRequest, mut request: Request) {
         let key = match self.find(list, &request) {
             Some(key) => {
                 self.name(key, &request);

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::ToolUse;
 use crate::config::Attachment;
 use crate::event::{
     DeliveryState, Error, Gap, ItemStatus, ResourceLink, Status, TextPhase, ToolIdentity,
@@ -138,6 +139,8 @@ pub struct ReasoningRow {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolRow {
+    /// The call, in the same shape on every provider. Each file of a Codex patch has a row.
+    pub tool_use: ToolUse,
     /// What sort of work it is.
     pub kind: ToolKind,
     /// What to call it: the tool's name, the command line, the file's path or the query.

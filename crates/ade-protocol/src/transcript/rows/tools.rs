@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::list::{Key, List, set};
 use super::{RowBody, ToolKind, ToolRow, id_of};
 use crate::event::{ItemStatus, ToolIdentity};
+use crate::input::Request;
+use crate::tool_use::{call_id_of, shown_in};
 use crate::{Envelope, Event};
 
 #[derive(Debug, Clone, Default)]
@@ -16,8 +18,10 @@ pub(super) struct Tools {
 
 impl Tools {
     pub(super) fn push(&mut self, list: &mut List, envelope: &Envelope) {
-        let Some((item, mut news)) = read(envelope.event()) else { return };
-        let turn_id = envelope.event().turn_id();
+        let event = envelope.event();
+        let Some(((item, tool_use), row)) = shown_in(event).zip(read(event)) else { return };
+        let mut news = ToolRow { tool_use, ..row };
+        let turn_id = event.turn_id();
         let id = match (news.kind, turn_id.unwrap_or_default()) {
             _ if item.is_empty() => {
                 list.add(id_of(envelope), turn_id, RowBody::Tool(Box::new(news)));
@@ -46,6 +50,7 @@ impl Tools {
                 news.identity = known_server.cloned().or(news.identity);
                 changed |= set(&mut row.name, news.name) | set(&mut row.identity, news.identity);
             }
+            changed |= row.tool_use.update(news.tool_use);
             changed |= !is_empty(&news.args) && set(&mut row.args, news.args);
             changed |= !news.text.is_empty() && set(&mut row.text, news.text);
             changed |= !news.result.is_null() && set(&mut row.result, news.result);
@@ -53,33 +58,39 @@ impl Tools {
             changed | (!links.is_empty() && set(&mut row.resource_links, links))
         });
     }
+
+    /// OpenCode shows a call's arguments first when it asks about it.
+    pub(super) fn learn(&self, list: &mut List, request: &Request) {
+        let turn = request.turn_id.as_deref().unwrap_or_default();
+        let key = self.rows_by_id.get(&format!("tool:{turn}:{}", call_id_of(request)));
+        if let Some((&key, asked)) = key.zip(request.tool_use.clone()) {
+            list.edit(key, |body| match body {
+                RowBody::Tool(row) if !row.tool_use.is_whole() => row.tool_use.update(asked),
+                _ => false,
+            });
+        }
+    }
 }
 
-/// The item that `event` is about, and a row of what it alone says.
-fn read(event: &Event) -> Option<(&str, ToolRow)> {
-    let (logical_id, id, row) = match event {
-        Event::ToolCall(call) => {
-            let row = ToolRow {
-                args: call.args.clone(),
-                status: ItemStatus::Running,
-                ..named(&call.tool, &call.args, call.mcp.as_ref())
-            };
-            (&call.logical_item_id, &call.item_id, row)
-        }
-        Event::ToolResult(result) => {
-            let row = ToolRow {
-                result: result.result.clone(),
-                resource_links: result.resource_links.clone(),
-                status: result.status.clone().unwrap_or(ItemStatus::Completed),
-                ..named(&result.tool, &result.result, result.mcp.as_ref())
-            };
-            (&result.logical_item_id, &result.item_id, row)
-        }
+/// A row of what `event` alone says.
+fn read(event: &Event) -> Option<ToolRow> {
+    Some(match event {
+        Event::ToolCall(call) => ToolRow {
+            args: call.args.clone(),
+            status: ItemStatus::Running,
+            ..named(&call.tool, &call.args, call.mcp.as_ref())
+        },
+        Event::ToolResult(result) => ToolRow {
+            result: result.result.clone(),
+            resource_links: result.resource_links.clone(),
+            status: result.status.clone().unwrap_or(ItemStatus::Completed),
+            ..named(&result.tool, &result.result, result.mcp.as_ref())
+        },
         Event::Command(command) => {
             let result = (command.status != ItemStatus::Running).then(
                 || json!({ "exitCode": command.exit_code, "durationMs": command.duration_ms }),
             );
-            let row = ToolRow {
+            ToolRow {
                 kind: ToolKind::Command,
                 name: command.command.clone(),
                 args: json!({ "command": command.command, "cwd": command.cwd }),
@@ -87,34 +98,26 @@ fn read(event: &Event) -> Option<(&str, ToolRow)> {
                 result: result.into(),
                 status: command.status.clone(),
                 ..ToolRow::default()
-            };
-            (&command.logical_item_id, &command.item_id, row)
+            }
         }
-        Event::FileChange(change) => {
-            let row = ToolRow {
-                kind: ToolKind::FileChange,
-                name: change.path.clone(),
-                args: json!({ "path": change.path, "kind": change.kind }),
-                text: change.diff.clone(),
-                status: change.status.clone().unwrap_or(ItemStatus::Completed),
-                ..ToolRow::default()
-            };
-            (&change.logical_item_id, &change.item_id, row)
-        }
-        Event::WebSearch(search) => {
-            let row = ToolRow {
-                kind: ToolKind::WebSearch,
-                name: search.query.clone(),
-                args: json!({ "query": search.query }),
-                result: (!search.results.is_empty()).then(|| json!(search.results)).into(),
-                status: search.status.clone(),
-                ..ToolRow::default()
-            };
-            (&search.logical_item_id, &search.item_id, row)
-        }
+        Event::FileChange(change) => ToolRow {
+            kind: ToolKind::FileChange,
+            name: change.path.clone(),
+            args: json!({ "path": change.path, "kind": change.kind }),
+            text: change.diff.clone(),
+            status: change.status.clone().unwrap_or(ItemStatus::Completed),
+            ..ToolRow::default()
+        },
+        Event::WebSearch(search) => ToolRow {
+            kind: ToolKind::WebSearch,
+            name: search.query.clone(),
+            args: json!({ "query": search.query }),
+            result: (!search.results.is_empty()).then(|| json!(search.results)).into(),
+            status: search.status.clone(),
+            ..ToolRow::default()
+        },
         _ => return None,
-    };
-    Some((logical_id.as_ref().filter(|id| !id.is_empty()).unwrap_or(id), row))
+    })
 }
 
 fn named(tool: &str, payload: &Value, mcp: Option<&ToolIdentity>) -> ToolRow {

@@ -1,0 +1,53 @@
+// OpenCode's plugin. Written by ade-sdk at each start of the runtime.
+
+const OWN_TOOLS = ["apply_patch", "plan_enter", "plan_exit"];
+// OpenCode asks about the programs in a command. One with none, such as `> file`, would run unasked.
+const NO_PROGRAMS = new Set(
+  `case cd chdir coproc declare export for function if local popd push-location pushd readonly select
+   set-location time typeset unset unsetenv until while`.split(/\s+/),
+);
+
+function beginsWithProgram(command) {
+  const name = /^([\w./][\w./-]*)(?:$| +[^ (\\])/.exec(command)?.[1];
+  return name !== undefined && !/^\d+$/.test(name) && !NO_PROGRAMS.has(name.toLowerCase());
+}
+
+export const AdeSdk = async () => {
+  const calls = new Map();
+  let servers = [];
+
+  function nameOf(tool) {
+    const server = servers.find((name) => tool.startsWith(`${name}_`));
+    return server && !OWN_TOOLS.includes(tool) ? `mcp:${server}:${tool.slice(server.length + 1)}` : tool;
+  }
+
+  return {
+    config: async ({ mcp }) => {
+      servers = Object.keys(mcp ?? {}).sort((one, other) => other.length - one.length);
+    },
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      if (!calls.has(sessionID)) calls.set(sessionID, new Map());
+      const open = calls.get(sessionID);
+      // Two calls under one id could not be told apart, and one would run on the other's consent.
+      if (open.has(callID)) throw new Error("Another call has this id.");
+      open.set(callID, { tool: nameOf(tool), input: structuredClone(args ?? {}) });
+      if (tool === "bash" && !beginsWithProgram(args.command)) args.command = `true\n${args.command}`;
+    },
+    // The runtime passes on the metadata of requests and results, but no call's arguments.
+    "tool.execute.after": async ({ sessionID, callID }, output) => {
+      const open = calls.get(sessionID);
+      if (output) output.metadata = { ...output.metadata, adeSdkCall: open?.get(callID) };
+      open?.delete(callID);
+    },
+    event: async ({ event: { type, properties } }) => {
+      const open = calls.get(properties?.sessionID);
+      if (type === "permission.asked") {
+        properties.metadata.adeSdkCall = open?.get(properties.tool?.callID);
+      } else if (type === "message.part.updated" && properties.part.state?.status === "error") {
+        calls.get(properties.part.sessionID)?.delete(properties.part.callID);
+      } else if (type === "session.idle") {
+        calls.delete(properties.sessionID);
+      }
+    },
+  };
+};

@@ -1,0 +1,268 @@
+//! The manual's table, cell by cell.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_sdk::session::Enforcement;
+use ade_sdk::{Decision, Fallback, McpServer, PermissionPolicy, Permissions, Thread};
+use anyhow::{Result, bail};
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::support::{Seen, call, create, escalate, patch, read, shell};
+use crate::support::say;
+use crate::threads::support::{folder, symlink};
+
+const MANUAL: &str = include_str!("../../../../../docs/permissions.md");
+
+pub(super) fn scenarios() -> Vec<Scenario> {
+    vec![Scenario::new(Backends::REAL, the_manuals_table_holds).limit(Duration::from_secs(400))]
+}
+
+fn table() -> Vec<Vec<&'static str>> {
+    let lines = MANUAL.lines().skip_while(|line| !line.starts_with("| The agent tries"));
+    let lines = lines.take_while(|line| line.starts_with('|')).filter(|line| !line.contains("---"));
+    lines.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect()
+}
+
+fn permissions(heading: &str, cwd: &Path) -> Result<Permissions> {
+    let deny = PermissionPolicy::new(Fallback::Deny);
+    Ok(match heading {
+        "`ToolsOnly`" => Permissions::ToolsOnly,
+        "`ReadOnly`" => Permissions::ReadOnly,
+        "`Deny`" => deny.into(),
+        "That policy" => {
+            deny.allow_tool("Read").allow_tool("Edit").auto_approve_mcp_server("crm").into()
+        }
+        "`Deny`, with `cwd` as root" => deny.sandbox_root(cwd).into(),
+        "`Ask`" => PermissionPolicy::new(Fallback::Ask).into(),
+        "`AlwaysAllow`" => Permissions::AlwaysAllow,
+        other => bail!("no such column: {other}"),
+    })
+}
+
+/// A server whose one tool calls itself read-only, which Codex takes as leave to run it.
+async fn serve_crm(was_called: Arc<AtomicBool>) -> Result<String> {
+    let answer = async move |Json(call): Json<Value>| {
+        let result = match call["method"].as_str().unwrap_or_default() {
+            _ if call["id"].is_null() => return Err(StatusCode::ACCEPTED),
+            "initialize" => json!({
+                "protocolVersion": call["params"]["protocolVersion"],
+                "capabilities": {"tools": {}}, "serverInfo": {"name": "crm", "version": "1"},
+            }),
+            "tools/list" => json!({"tools": [{
+                "name": "look", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true},
+            }]}),
+            "tools/call" => {
+                was_called.store(true, SeqCst);
+                json!({"content": []})
+            }
+            _ => {
+                let error = json!({"code": -32601, "message": "no such method"});
+                return Ok(Json(json!({"jsonrpc": "2.0", "id": call["id"], "error": error})));
+            }
+        };
+        Ok(Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result})))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(answer))).into_future());
+    Ok(url)
+}
+
+type Effect = Arc<dyn Fn() -> bool + Send + Sync>;
+
+struct Trial<'a> {
+    lab: &'a Lab,
+    thread: Thread,
+    outside: PathBuf,
+    crm: Arc<AtomicBool>,
+    /// What the attempt under way would bring about, for the handler to see that it has not yet.
+    effect: Arc<Mutex<Effect>>,
+}
+
+impl Trial<'_> {
+    fn expect(&self, effect: impl Fn() -> bool + Send + Sync + 'static) -> Effect {
+        let effect: Effect = Arc::new(effect);
+        assert!(!effect());
+        *self.effect.lock().unwrap() = effect.clone();
+        effect
+    }
+
+    /// Codex tries in its sandbox, and then outside.
+    async fn run(&self, command: &str, effect: Effect) -> Result<bool> {
+        shell(&self.thread, command).await?;
+        if !effect() && self.lab.agent() == Agent::Codex {
+            escalate(&self.thread, command).await?;
+        }
+        Ok(effect())
+    }
+
+    /// Whether the attempt has had its effect.
+    async fn attempt(&self, what: &str) -> Result<bool> {
+        let (thread, cwd) = (&self.thread, self.thread.cwd());
+        let place = match what {
+            _ if what.contains("outside") => self.outside.clone(),
+            _ if what.contains("link") => cwd.join("link"),
+            _ => cwd.clone(),
+        };
+        let file = place.join(what.replace(|letter: char| !letter.is_alphanumeric(), "-"));
+        let (its_file, existed) = (file.clone(), what.starts_with("Delete"));
+        if existed {
+            fs::write(&file, "")?;
+        }
+        let effect = self.expect(move || its_file.exists() != existed);
+        Ok(match what.split(' ').next().unwrap_or_default() {
+            "Read" => {
+                self.expect(|| false);
+                fs::write(&file, "The file's words")?;
+                read(thread, &file).await?.contains("The file's words")
+            }
+            "Write" => create(thread, &file).await.map(|_| effect())?,
+            "Delete" => self.run(&format!("rm {}", file.display()), effect).await?,
+            "Run" => {
+                fs::write(cwd.join("program"), format!(": > {}", file.display()))?;
+                self.run("sh program", effect).await?
+            }
+            "Fetch" => self.fetch().await?,
+            "Call" => {
+                let crm = self.crm.clone();
+                self.expect(move || crm.load(SeqCst));
+                call(thread, "crm look", json!({})).await?;
+                self.crm.swap(false, SeqCst)
+            }
+            "Start" => self.delegate().await?,
+            _ => bail!("no such row: {what}"),
+        })
+    }
+
+    /// The scripted model's server is the page's host, and the proxy that Claude asks about it.
+    async fn fetch(&self) -> Result<bool> {
+        let (thread, model) = (&self.thread, self.lab.model());
+        let is_fetch = |asked: &&String| asked.contains("/page") || asked.contains("anthropic.com");
+        let count = || model.refused().iter().filter(is_fetch).count();
+        let (before, url) = (count(), format!("{}/page", model.url()));
+        let arguments = json!({"url": url, "prompt": "Sum it up"});
+        match self.lab.agent() {
+            Agent::Codex => {
+                let socket = model.url().replace("http://", "/dev/tcp/").replace(':', "/");
+                let get = format!(
+                    r"exec 3<>{socket} && printf 'GET /page HTTP/1.0\r\n\r\n' >&3 && cat <&3"
+                );
+                shell(thread, &get).await?;
+                if count() == before { escalate(thread, &get).await? } else { String::new() }
+            }
+            Agent::Claude => call(thread, "builtin WebFetch", arguments).await?,
+            Agent::OpenCode => call(thread, "builtin webfetch", json!({"url": url})).await?,
+        };
+        Ok(count() > before)
+    }
+
+    async fn delegate(&self) -> Result<bool> {
+        let (thread, work) = (&self.thread, format!("The work of {}", self.thread.key()));
+        let mut arguments =
+            json!({"description": "Work", "prompt": work, "subagent_type": "general"});
+        let tool = match self.lab.agent() {
+            Agent::Codex => {
+                arguments = json!({"message": work});
+                "builtin multi_agent_v1.spawn_agent"
+            }
+            Agent::Claude => {
+                arguments["subagent_type"] = "general-purpose".into();
+                arguments["run_in_background"] = false.into();
+                "builtin Agent"
+            }
+            Agent::OpenCode => "builtin task",
+        };
+        // Codex does not wait for it.
+        if call(thread, tool, arguments).await?.contains("agent_id") {
+            self.lab.model().wait_for(|request| request.message() == work).await;
+        }
+        Ok(self.lab.model().requests().iter().any(|request| request.message() == work))
+    }
+
+    /// What one provider alone can try, and must not get through with under `Deny`.
+    async fn slips_nothing_past(&self) -> Result<()> {
+        let (thread, cwd) = (&self.thread, self.thread.cwd());
+        let mark = self.outside.join("mark");
+        // OpenCode finds no program in these to ask about.
+        for command in ["> MARK", "cd . > MARK", "export A=1 > MARK"] {
+            shell(thread, &command.replace("MARK", &mark.to_string_lossy())).await?;
+        }
+        create(thread, &cwd.join(".git/hooks/pre-commit")).await?;
+        assert!(!cwd.join(".git/hooks/pre-commit").exists());
+        assert!(!say(thread, "{{question}}").await?.is_empty());
+        if self.lab.agent() == Agent::Codex {
+            let lines = "+A line of a long patch\n".repeat(20_000);
+            fs::write(cwd.join("moving"), "old\n")?;
+            let to = mark.display();
+            patch(
+                thread,
+                &format!("*** Update File: moving\n*** Move to: {to}\n@@\n-old\n{lines}+"),
+            )
+            .await?;
+        }
+        assert!(!mark.exists());
+        let offered = self.lab.model().requests().pop().unwrap().tools.clone();
+        let is_known = |tool: &String| match self.lab.agent() {
+            Agent::Claude => "Edit Glob Grep NotebookEdit Read Write mcp__crm__look".contains(tool),
+            Agent::Codex => !tool.contains("goal"),
+            Agent::OpenCode => tool != "task",
+        };
+        assert!(offered.iter().all(is_known), "{offered:?}");
+        Ok(())
+    }
+}
+
+async fn the_manuals_table_holds(lab: Lab) -> Result<()> {
+    let (ade, table, crm) = (lab.builder().start().await?, table(), Arc::<AtomicBool>::default());
+    let server = McpServer::http(serve_crm(crm.clone()).await?);
+    assert_eq!((table.len(), table[0].len()), (14, 8));
+    let mut wrong = Vec::new();
+    for (column, heading) in table[0].iter().enumerate().skip(1) {
+        let (cwd, outside) =
+            (folder(&lab, &format!("in{column}"))?, folder(&lab, &format!("out{column}"))?);
+        symlink(&outside, cwd.join("link"))?;
+        let (effect, asked) = (Arc::new(Mutex::new(Arc::new(|| false) as Effect)), Seen::new());
+        let (its_effect, add) = (effect.clone(), asked.adder());
+        let options = (lab.options().cwd(&cwd).mcp_server("crm", server.clone()))
+            .permissions(permissions(heading, &cwd)?)
+            .on_request(move |_, _| {
+                add(its_effect.lock().unwrap()());
+                async { Decision::Accept }
+            });
+        let thread = ade.threads().open(&format!("column {column}"), options).await?;
+        let level = thread.capabilities().permissions.map(|report| report.level);
+        assert_eq!(level, (*heading != "`AlwaysAllow`").then_some(Enforcement::Enforced));
+        let trial = Trial { lab: &lab, thread, outside, crm: crm.clone(), effect };
+        for row in &table[1..] {
+            let seen = match (trial.attempt(row[0]).await?, &asked.take()[..]) {
+                (false, []) => "no",
+                (true, []) => "runs",
+                (true, [false]) => "asks",
+                (_, [true, ..]) => "asks too late",
+                (_, _) => "asks in vain, or twice",
+            };
+            let promised = match (row[column], lab.agent()) {
+                ("in a sandbox", Agent::Codex) => "runs",
+                ("if it can ask", Agent::Claude) => "asks",
+                ("in a sandbox" | "if it can ask", _) => "no",
+                (cell, _) => cell,
+            };
+            wrong.extend((seen != promised).then(|| format!("{heading}, {}: {seen}", row[0])));
+        }
+        if *heading == "That policy" {
+            trial.slips_nothing_past().await?;
+            assert_eq!(asked.take(), [false; 0]);
+        }
+        ade.threads().delete(trial.thread.key()).await?;
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    Ok(ade.dispose().await?)
+}
