@@ -155,3 +155,19 @@ fn each_providers_usage_is_what_it_reported() {
         assert_eq!(fold.total().input_tokens, reported, "{name}");
     }
 }
+
+#[test]
+fn only_what_reached_the_model_without_a_report_is_estimated() {
+    for Recording { name, live, .. } in recordings() {
+        let mut fold = UsageFold::default();
+        live.iter().for_each(|envelope| _ = fold.push(envelope));
+        let expected = match name.as_str() {
+            "interrupt-claude" => 100..=110,
+            "interrupt-codex" | "interrupt-opencode" => 10_000..=10_010,
+            "approval-opencode" => 200..=220,
+            "turn-opencode" => 100..=110,
+            _ => 0..=0,
+        };
+        assert!(expected.contains(&fold.total().estimated_tokens), "{name}: {:?}", fold.total());
+    }
+}

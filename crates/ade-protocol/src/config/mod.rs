@@ -3,12 +3,14 @@
 mod attachment;
 mod mcp;
 mod permissions;
+mod price;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::attachment::{Attachment, AttachmentType};
 pub use self::mcp::{Headers, McpServer, McpServers, RemoteServer, StdioServer};
 pub use self::permissions::{Fallback, PermissionPolicy, Permissions};
+pub use self::price::{Price, Prices};
 use crate::transcript::Usage;
 
 open_enums! {
@@ -78,10 +80,10 @@ impl From<String> for Instructions {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Budget {
-    /// The limit on input and output tokens together. The TypeScript client may store a fraction.
+    /// The limit on [`Usage::budgeted_tokens`]. The TypeScript client may store a fraction.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "whole_if_exact")]
     pub max_tokens: Option<f64>,
-    /// The limit on cost in dollars. Only a cost that the provider itself reports counts.
+    /// The limit on [`Usage::budgeted_cost_usd`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_cost_usd: Option<f64>,
 }
@@ -92,7 +94,7 @@ impl Budget {
         Self { max_tokens: Some(max as f64), max_cost_usd: None }
     }
 
-    /// A limit on cost.
+    /// A limit on cost. By itself it is refused for a model on whose tokens no cost can be put.
     pub fn cost_usd(max: f64) -> Self {
         Self::default().and_cost_usd(max)
     }
@@ -111,8 +113,8 @@ impl Budget {
 
     /// Whether `usage` has reached a limit.
     pub fn is_exhausted_by(&self, usage: &Usage) -> bool {
-        self.max_tokens.is_some_and(|max| usage.total_tokens as f64 >= max)
-            || self.max_cost_usd.zip(usage.cost_usd).is_some_and(|(max, cost)| cost >= max)
+        self.max_tokens.is_some_and(|max| usage.budgeted_tokens() as f64 >= max)
+            || self.max_cost_usd.is_some_and(|max| usage.budgeted_cost_usd().unwrap_or(0.0) >= max)
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod actions;
 mod decoding;
+mod estimates;
 mod folds;
 mod framing;
 mod literal;

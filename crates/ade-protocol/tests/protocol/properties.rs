@@ -49,7 +49,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 /// Events in no sensible order, with so few ids that they often meet.
 fn any_event() -> impl Strategy<Value = Value> {
     let id = || select(&["a", "b"][..]);
-    (0..16, id(), id(), select(&["", " ", "x", "x "][..]), 0..300).prop_map(
+    (0..20, id(), id(), select(&["", " ", "x", "x "][..]), 0..300).prop_map(
         |(kind, id, turn, words, count)| {
             let fields = match kind {
                 0..=2 => json!({ "type": "text", "messageId": id }),
@@ -65,6 +65,10 @@ fn any_event() -> impl Strategy<Value = Value> {
                 12 => json!({ "type": "transcript_retraction", "messageIds": [id] }),
                 13 => status(turn, "interrupted"),
                 14 => with(done(turn, "failed"), json!({ "usage": { "inputTokens": count } })),
+                15 => status(turn, "started"),
+                16 => json!({ "type": "step_boundary" }),
+                17 => done(turn, "interrupted"),
+                18 => with(done(turn, "completed"), json!({ "modelId": id, "costUsd": count })),
                 _ => json!({ "type": "codex_token_usage", "usage": { "total": { "inputTokens": count } } }),
             };
             with(json!({ "text": words, "itemId": id, "turnId": turn }), fields)

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use ade_protocol::Envelope;
+use ade_protocol::config::{Price, Prices};
 use ade_protocol::transcript::UsageFold;
 use ade_store::LedgerEntry;
 use serde_json::{Value, json};
@@ -50,15 +51,50 @@ fn the_stored_form_is_the_documented_one() {
     let name = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad.json";
     let stored = fs::read(site.path("thread-usage").join(name)).unwrap();
     let usage = json!({
-        "total": { "inputTokens": 100, "outputTokens": 0, "totalTokens": 100, "complete": true },
+        "total": {
+            "inputTokens": 100, "outputTokens": 0, "totalTokens": 100, "estimatedTokens": 0,
+            "complete": true,
+        },
         "position": "1-1",
         "openTurns": {},
         "codexThreads": { "t": { "input": 100, "output": 0 } },
         "codexTurn": null,
+        "models": { "": { "unbilled": { "input": 100, "output": 0 } } },
+        "model": "",
+        "context": { "measured": 100, "cached": 0, "bytesSince": 0 },
+        "runningCost": { "usd": 0.0, "mayHaveFallen": false },
+        "turn": null,
+        "lastEstimate": null,
     });
     let expected =
         json!({ "version": 1, "key": "abc", "sessionId": "s", "usage": usage, "queued": ["q1"] });
     assert_eq!(serde_json::from_slice::<Value>(&stored).unwrap(), expected);
+}
+
+#[test]
+fn an_entry_of_the_first_release_is_whole_and_can_be_priced() {
+    let site = Site::new();
+    site.open().save_usage("k", &spent(1)).unwrap();
+    let usage = json!({
+        "total": {
+            "inputTokens": 200, "outputTokens": 50, "totalTokens": 250, "contextWindow": 258_400,
+            "complete": true,
+        },
+        "position": "1-1",
+        "openTurns": { "u": { "input": 5, "output": 0 } },
+        "codexThreads": { "t": { "input": 200, "output": 50 } },
+        "codexTurn": "c",
+    });
+    let old = json!({ "version": 1, "key": "k", "sessionId": "s", "usage": usage, "queued": [] });
+    fs::write(only_entry(&site), old.to_string()).unwrap();
+
+    let mut fold = site.open().usage("k").unwrap().unwrap().usage;
+    fold.push(&codex_total(1, 900));
+    fold.push(&codex_total(2, 300));
+    fold.run_on("m", &Prices([("m".into(), Price::per_million_tokens(1e6, 2e6))].into()));
+    let total = fold.total();
+    assert_eq!((total.total_tokens, total.context_window), (355, Some(258_400)));
+    assert_eq!((total.estimated_tokens, total.estimated_cost_usd), (0, Some(405.0)));
 }
 
 #[test]
