@@ -57,6 +57,8 @@ pub struct Record {
     pub permissions: Option<Permissions>,
     /// What the thread may spend.
     pub budget: Option<Budget>,
+    /// Whether the file has a `budget` that cannot be read. `false` takes that out of the file.
+    pub has_unreadable_budget: bool,
     /// How hard the model thinks.
     pub reasoning_effort: Option<String>,
 }
@@ -90,6 +92,7 @@ impl Record {
             setting_sources: None,
             permissions: None,
             budget: None,
+            has_unreadable_budget: false,
             reasoning_effort: None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ade_protocol::config::{Budget, Instructions, PermissionPolicy, Permissions, SettingSources};
+use ade_protocol::config::{Budget, Fallback, Instructions, PermissionPolicy, Permissions, SettingSources};
 use serde_json::Value;
 
 use super::presets::meaning_of;
@@ -14,13 +14,9 @@ impl Record {
     pub(crate) fn find(records: &Object, key: &str) -> Option<Self> {
         let stored = records.object(key)?;
         let record = Self::read(&stored);
-        let has_policy = policy(&stored).is_some();
-        for (member, is_read) in
-            [("budget", record.budget.is_some()), ("permissionPolicy", has_policy)]
-        {
-            if !is_read && stored.json(member).is_some_and(|json| json != "null") {
-                tracing::warn!(key, member, "a stored limit cannot be read, and is ignored");
-            }
+        let has_fallback = |policy: Object| policy.get::<Fallback>("fallback").is_some();
+        if policy(&stored).is_some() && !stored.object("permissionPolicy").is_some_and(has_fallback) {
+            tracing::warn!(key, "the stored `permissionPolicy` cannot be read, so it denies by default");
         }
         (!record.session_id.is_empty()).then_some(record)
     }
@@ -58,19 +54,22 @@ impl Record {
             setting_sources: stored.get("settingSources").filter(SettingSources::is_known),
             permissions: policy(stored).map(meaning_of).or_else(|| preset(stored)),
             budget: budget(stored),
+            has_unreadable_budget: stored.json("budget").is_some_and(|json| json != "null")
+                && budget(stored).is_none(),
             reasoning_effort: text("reasoningEffort"),
         }
     }
 }
 
-/// Only a bad fallback voids a policy: dropping it for less would drop its denials too.
+/// What cannot be read of a policy allows nothing.
 fn policy(record: &Object) -> Option<PermissionPolicy> {
-    let stored = record.object("permissionPolicy")?;
+    record.json("permissionPolicy").filter(|json| *json != "null")?;
+    let stored = record.object("permissionPolicy").unwrap_or_default();
     let rules = |name| {
         let rules: Vec<Value> = stored.get(name).unwrap_or_default();
         rules.iter().filter_map(Value::as_str).map(str::to_owned).collect()
     };
-    let mut policy = PermissionPolicy::new(stored.get("fallback")?);
+    let mut policy = PermissionPolicy::new(stored.get("fallback").unwrap_or(Fallback::Deny));
     policy.allowed_tools = rules("allowedTools");
     policy.denied_tools = rules("deniedTools");
     policy.auto_approve_mcp_servers = rules("autoApproveMcpServers");
@@ -90,7 +89,7 @@ fn preset(record: &Object) -> Option<Permissions> {
     }
 }
 
-/// As in the TypeScript client, a budget with a limit of an unknown kind is no budget.
+/// A limit of an unknown kind cannot be kept, so it makes the whole budget unreadable.
 fn budget(record: &Object) -> Option<Budget> {
     let stored = record.object("budget")?;
     let is_known = stored.names().all(|name| matches!(name, "maxTokens" | "maxCostUsd"));

@@ -25,6 +25,9 @@ impl Record {
             // A preset that a policy overrode must not come into force when the policy goes.
             stored.remove("permissionPreset");
         }
+        if before.has_unreadable_budget && !self.has_unreadable_budget {
+            stored.remove("budget");
+        }
         stored.apply(&before.members()?, &self.members()?);
         records.set_json(key, stored.print());
         Ok(Self::read(&stored))

@@ -128,13 +128,23 @@ fn an_odd_member_reads_as_absent() {
         json!({ "instructions": { "mode": "append", "text": "" }, "attachmentRoots": ["/a", ""] }),
         json!({ "instructions": { "mode": "other", "text": "t" }, "attachmentRoots": ["/a", 1] }),
         json!({ "permissionPolicy": { "fallback": "allow" }, "permissionPreset": "all" }),
-        json!({ "budget": {}, "mcpServers": { "a": { "type": "http" }, "b": 1 } }),
-        json!({ "budget": { "maxTokens": -1 }, "mcpServers": [] }),
-        json!({ "budget": { "maxTokens": 1, "maxTurns": 1 } }),
+        json!({ "budget": null, "mcpServers": { "a": { "type": "http" }, "b": 1 } }),
+        json!({ "mcpServers": [] }),
         json!({ "mcpServers": { "a": { "type": "stdio", "command": "c", "args": [1] } } }),
     ] {
         let read = Site::with_record(members.clone()).open().get("k").unwrap();
         assert_eq!(read.as_ref(), Some(&bare), "{members}");
+    }
+}
+
+#[test]
+fn an_unreadable_budget_is_marked_until_it_is_cleared() {
+    for budget in [json!({}), json!(7), json!({ "maxTokens": -1 }), json!({ "maxTurns": 1 })] {
+        let site = Site::with_record(json!({ "budget": budget }));
+        let read = site.open().get("k").unwrap().unwrap();
+        assert_eq!((read.budget, read.has_unreadable_budget), (None, true), "{budget}");
+        site.open().update("k", |record| record.has_unreadable_budget = false).unwrap();
+        assert!(!site.text().contains("budget"), "{budget}");
     }
 }
 
