@@ -67,6 +67,16 @@ pub enum Fault {
     )]
     Uncounted,
     #[error(
+        "the thread's only limit is on cost, and no cost is known for the model {0:?}, so nothing \
+         was sent or changed; give the client a price for it, or add a limit on tokens"
+    )]
+    Unpriced(String),
+    #[error(
+        "the thread's `budget` in threads.json cannot be read, so the message was not sent; set or \
+         clear the budget"
+    )]
+    UnreadableBudget,
+    #[error(
         "the thread's queue is full, so the message was not taken; wait for the turn to end, or \
          cancel a queued message"
     )]
@@ -121,9 +131,10 @@ pub enum Fault {
 }
 
 fn spent(budget: &Budget, usage: &Usage) -> String {
-    let tokens = budget.max_tokens.map(|max| format!("{} of {max} tokens", usage.total_tokens));
-    let cost = budget.max_cost_usd.zip(usage.cost_usd);
-    let cost = cost.map(|(max, cost)| format!("${cost} of ${max}"));
+    let tokens =
+        budget.max_tokens.map(|max| format!("{} of {max} tokens", usage.budgeted_tokens()));
+    let cost = usage.budgeted_cost_usd().map_or(0.0, |cost| (cost * 1e6).round() / 1e6);
+    let cost = budget.max_cost_usd.map(|max| format!("${cost} of ${max}"));
     tokens.into_iter().chain(cost).collect::<Vec<_>>().join(", ")
 }
 

@@ -7,6 +7,7 @@
 //! [`Effect`]s and one deadline. It has no lock, clock, randomness or file, so the same input always
 //! gives the same output, on a real runtime as on a simulated one.
 
+mod costing;
 mod fault;
 mod io;
 mod limits;
@@ -24,6 +25,7 @@ mod turns;
 mod waiters;
 mod watchdog;
 
+pub use costing::Costing;
 pub use fault::{Cause, Class, Failure, Fault};
 pub use io::{
     Answer, Call, CallId, Command, Effect, Job, Lapse, Message, Outcome, Process, Target, Ticket,

@@ -347,6 +347,9 @@ impl Machine {
         let scene = scene(&self.turns, &self.line, &self.stops, &self.link, quirks);
         let finding = self.watchdog.advance(&scene, &mut self.out);
         self.act_on(finding);
+        if !self.turns.gate.is_busy() && self.spend.fold.abandon_turn() && !self.sync.is_behind() {
+            self.check_budget(None);
+        }
         if self.spend.advance(!self.is_idle(), &self.queue, &mut self.out) {
             self.stops.begin(None, Target::Thread(StopMode::DropQueue), &mut self.out);
         }
@@ -385,7 +388,7 @@ impl Machine {
         stops.advance(&Sight { standing, quirks, has_queue, has_steer_in_the_air }, turns, out);
 
         let bar = self.is_draining.then_some(Fault::Draining);
-        let bar = bar.or_else(|| self.spend.bar(self.profile.budget.filter(|_| line.is_waiting())));
+        let bar = bar.or_else(|| line.is_waiting().then(|| self.spend.bar(&self.profile))?);
         let now = Conditions { standing, quirks, is_stopping: stops.holds_messages(), bar };
         if line.advance(&now, turns, queue, out) {
             // Left to the runtime, the turn would go on, end, or hang with no `done`.
@@ -456,7 +459,7 @@ impl Machine {
     }
 
     fn check_budget(&mut self, turn: Option<TurnNumber>) {
-        if let Some(mut exceeded) = self.spend.check(self.profile.budget) {
+        if let Some(mut exceeded) = self.spend.check(&self.profile) {
             exceeded.turn_id = turn.and_then(|turn| self.turns.id_of(turn));
             self.out.announce(Event::BudgetExceeded(exceeded), self.turns.numbers());
         }
@@ -546,6 +549,9 @@ impl Machine {
         }
         if spend.is_whole() && !sync.delivered.covers(spend.fold.position()) {
             sync.delivered = spend.fold.position();
+        }
+        if !reading.is_running && !turns.gate.is_busy() {
+            spend.fold.abandon_turn();
         }
         self.saves.is_due = true;
         let held = sync.release();

@@ -6,6 +6,7 @@ use ade_protocol::Cursor;
 use ade_protocol::config::{Budget, Provider};
 use ade_protocol::transcript::UsageFold;
 
+use crate::costing::Costing;
 use crate::fault::Cause;
 use crate::limits::Limits;
 use crate::quirks::Features;
@@ -30,6 +31,8 @@ pub struct Profile {
     pub provider: Provider,
     /// The limit on its spend.
     pub budget: Option<Budget>,
+    /// What that limit depends on.
+    pub costing: Costing,
     /// Who answers its requests.
     pub attendance: Attendance,
     /// The limits on each turn.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use ade_protocol::config::Budget;
 use ade_protocol::event::BudgetExceeded;
 use ade_protocol::transcript::{Usage, UsageFold};
 
 use crate::fault::{Cause, Fault};
 use crate::io::{Answer, Call, CallId};
+use crate::profile::Profile;
 use crate::queue::Queue;
 use crate::timers::{Out, Time};
 
@@ -63,9 +63,10 @@ impl Spend {
     }
 
     /// The event for the moment at which the budget runs out, if this is it.
-    pub(crate) fn check(&mut self, budget: Option<Budget>) -> Option<BudgetExceeded> {
+    pub(crate) fn check(&mut self, profile: &Profile) -> Option<BudgetExceeded> {
+        self.fold.run_on(&profile.costing.model, &profile.costing.prices);
         let usage = self.usage();
-        let exhausted = budget.filter(|budget| budget.is_exhausted_by(&usage));
+        let exhausted = profile.budget.filter(|budget| budget.is_exhausted_by(&usage));
         let was_over = std::mem::replace(&mut self.is_over, exhausted.is_some());
         let mut exceeded = BudgetExceeded::default();
         (exceeded.budget, exceeded.usage) = (exhausted.filter(|_| !was_over)?, usage);
@@ -74,11 +75,13 @@ impl Spend {
     }
 
     /// Why the budget allows no further turn, if it does not.
-    pub(crate) fn bar(&self, budget: Option<Budget>) -> Option<Fault> {
-        let (budget, usage) = (budget?, self.usage());
+    pub(crate) fn bar(&self, profile: &Profile) -> Option<Fault> {
+        let refusal = profile.costing.refusal(profile.budget, &profile.provider, &self.fold);
+        let Some(budget) = profile.budget else { return refusal };
+        let usage = self.usage();
         match budget.is_exhausted_by(&usage) {
             true => Some(Fault::OverBudget(budget, Box::new(usage))),
-            false => (!usage.complete).then_some(Fault::Uncounted),
+            false => refusal.or((!usage.complete).then_some(Fault::Uncounted)),
         }
     }
 

@@ -56,8 +56,8 @@ pub use ade_paths::{
 };
 pub use ade_protocol::config::{
     Attachment, AttachmentType, Budget, Fallback, Headers, Instructions, InstructionsMode,
-    McpServer, McpServers, PermissionPolicy, Permissions, Provider, RemoteServer, SettingSources,
-    StdioServer,
+    McpServer, McpServers, PermissionPolicy, Permissions, Price, Provider, RemoteServer,
+    SettingSources, StdioServer,
 };
 pub use ade_protocol::event::TurnStatus;
 pub use ade_protocol::input::{Decision, Request, Response};

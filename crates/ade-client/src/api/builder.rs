@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use ade_confine::Setup;
 use ade_paths::Home;
-use ade_protocol::config::{Headers, Instructions};
+use ade_protocol::config::{Headers, Instructions, Price};
 use ade_runtime::{DownloadProgress, Endpoint, Environment, Logins, PackagedRuntime, Resolver};
 use futures_util::FutureExt;
 
 use super::Ade;
 use crate::connection::{self, AutoRestart, Hub, Rules, Source};
 use crate::driver::{AfterTool, Audit, Keeper, ToolRecord, UsageLimitPolicy};
-use crate::setup::{Context, Defaults, Disk, check_instructions};
+use crate::setup::{Context, Defaults, Disk, check_instructions, check_prices};
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -79,6 +79,7 @@ impl AdeBuilder {
                 instructions: None,
                 mcp_headers: None,
                 poll_interval: Duration::from_secs(30),
+                prices: Arc::default(),
             },
             on_usage_limit: UsageLimitPolicy::Wait,
         }
@@ -170,6 +171,16 @@ impl AdeBuilder {
         self
     }
 
+    /// What a model's tokens cost where its provider reports no cost, as none does on runtime
+    /// 1.2.77. A limit on cost needs this on every provider but Claude, which has its own estimate.
+    ///
+    /// The model is named by its id in the catalog, as [`Thread::model`](crate::Thread::model) gives
+    /// it. The price also counts for what threads have already spent on that model.
+    pub fn price(mut self, model_id: impl Into<String>, price: Price) -> Self {
+        Arc::make_mut(&mut self.defaults.prices).0.insert(model_id.into(), price);
+        self
+    }
+
     /// Supplies the headers of a thread's MCP server, given the key and the server's name.
     ///
     /// Header values are never stored, so this is asked at every create, resume and restart, for
@@ -253,6 +264,7 @@ impl AdeBuilder {
             Error::invalid("the client needs a tokio runtime; start it in one").caused_by(cause)
         })?;
         defaults.instructions.as_ref().map(check_instructions).transpose()?;
+        check_prices(&defaults.prices)?;
         let open = move || {
             let home = Home::new(home)?;
             Ok((Disk::open(&home)?, home))

@@ -74,7 +74,7 @@ impl Host {
         is_wanted.then_some(Kept { handler, before_tool, rest })
     }
 
-    fn profile(&self, facts: &setup::Facts) -> Profile {
+    fn profile(&self, context: &setup::Context, facts: &setup::Facts) -> Profile {
         let record = &facts.record;
         let approval_limit = match &record.permissions {
             Some(Permissions::Policy(policy)) => policy.approval_timeout_ms,
@@ -87,7 +87,8 @@ impl Host {
             is_changing: self.intent.is_some(),
         };
         let (session_id, provider) = (record.session_id.clone(), record.provider.clone());
-        Profile { session_id, provider, budget: record.budget, attendance, limits: self.limits }
+        let (costing, limits) = (setup::costing(context, record), self.limits);
+        Profile { session_id, provider, budget: record.budget, costing, attendance, limits }
     }
 }
 
@@ -126,7 +127,8 @@ impl Conversation {
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);
         }
-        let (profile, seed) = (host.profile(&facts), RandomState::new().hash_one(()));
+        let (profile, seed) =
+            (host.profile(&client.context, &facts), RandomState::new().hash_one(()));
         drop(facts);
         let saved = tokio::sync::Mutex::new((profile.session_id.clone(), ledger.clone()));
         let mut machine = Machine::new(profile, ledger, seed);
@@ -191,7 +193,8 @@ impl Conversation {
         let mut _replaced = None;
         let (result, limit) = self.step(|State { machine, host, .. }| {
             let (result, mut facts) = (change(host), self.thread.facts());
-            let (profile, session_id) = (host.profile(&facts), &facts.record.session_id);
+            let (profile, session_id) =
+                (host.profile(&self.client.context, &facts), &facts.record.session_id);
             if machine.session_id() != session_id {
                 registry.follow(machine.session_id(), session_id);
             }

@@ -75,6 +75,8 @@ impl Error {
             Fault::OverBudget(..) => (ErrorCode::InvalidOption, ErrorKind::Budget),
             // `Uncounted` passes, and a host takes the kind `Budget` as final.
             Fault::Uncounted | Fault::SteerRefused(_) => (ErrorCode::RpcError, ErrorKind::Other),
+            Fault::Unpriced(_) => (ErrorCode::Unsupported, ErrorKind::Other),
+            Fault::UnreadableBudget => (ErrorCode::InvalidOption, ErrorKind::Other),
             Fault::QueueFull => (ErrorCode::RpcError, ErrorKind::QueueFull),
             Fault::NoSuchRequest(_) => (ErrorCode::ApprovalNotFound, ErrorKind::Other),
             Fault::IsQuestion(_) => (ErrorCode::InvalidOption, ErrorKind::Other),

@@ -187,6 +187,7 @@ pub(crate) async fn load(
         (Some(record), _) => Created { record, ours: None },
         (None, None) => return Err(Error::no_thread(key)),
         (None, Some(options)) => {
+            super::budget::check_first_budget(context, key, options)?;
             let draft = Record::new("", Provider::default(), "");
             create(context, key, draft, (options, options.watches), &McpServers::new()).await?
         }
@@ -277,9 +278,7 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
     if is_resumed {
         let record = thread.record();
         options.warn_of_ignored(key, &record);
-        if let (None, budget @ Some(_)) = (record.budget, options.budget) {
-            thread.amend(move |record| record.budget = budget).await?;
-        }
+        super::budget::offer_budget(thread, options.budget).await?;
         if let Some(roots) = &options.refresh_attachment_roots {
             replace_attachment_roots(thread, roots).await?;
         }

@@ -2,6 +2,7 @@
 //! functions of a link and a store, which decide nothing about turns.
 
 mod binding;
+mod budget;
 mod capabilities;
 mod catalog;
 mod confinement;
@@ -25,10 +26,11 @@ mod validate;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ade_protocol::config::{Headers, Instructions};
+use ade_protocol::config::{Headers, Instructions, Prices};
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::binding::{Binding, Facts, adopt, bind, load};
+pub(crate) use self::budget::{check_budget_on, check_prices, costing, replace_budget};
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
 pub(crate) use self::confinement::{check_confined, check_switch};
@@ -60,6 +62,7 @@ pub(crate) struct Defaults {
     pub(crate) poll_interval: Duration,
     /// Whether the host wants a record of every tool call.
     pub(crate) audits: bool,
+    pub(crate) prices: Arc<Prices>,
 }
 
 /// What these functions work on.

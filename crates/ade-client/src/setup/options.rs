@@ -63,7 +63,7 @@ impl Options {
         or(&mut record.permissions, &self.permissions);
         or(&mut record.permissions, &Some(Default::default()));
         or(&mut record.load_user_mcp_servers, &self.load_user_mcp_servers);
-        or(&mut record.budget, &self.budget);
+        or(&mut record.budget, &self.budget.filter(|_| !record.has_unreadable_budget));
         if self.refresh_attachment_roots.is_some() {
             record.attachment_roots = self.refresh_attachment_roots.clone();
         }

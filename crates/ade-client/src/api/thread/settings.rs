@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ade_machine::{Job, WhenBusy};
+use ade_machine::{Job, Machine, WhenBusy};
 use ade_protocol::Event;
 use ade_protocol::action::UpdateSession;
 use ade_protocol::config::{Budget, McpServers, Provider};
@@ -129,7 +129,8 @@ impl Thread {
     /// # Errors
     ///
     /// `turn_in_flight`, unless the change is [forced](ModelChange::force); `unsupported` for a
-    /// provider that cannot be confined.
+    /// provider that cannot be confined, or a model without the [price](crate::AdeBuilder::price)
+    /// that the budget needs.
     pub async fn set_model(&self, change: impl Into<ModelChange>) -> Result<ModelSelection> {
         let ModelChange { model_id, force } = change.into();
         let mut session = UpdateSession::new();
@@ -163,6 +164,8 @@ impl Thread {
             self.conversation
                 .when_ready(setup::check_switch(&self.conversation.thread, model_id))
                 .await?;
+            let spent = self.conversation.peek(Machine::ledger).usage;
+            setup::check_budget_on(&self.conversation.thread, model_id, &spent).await?;
         }
         let when_busy = match (force, switches_model) {
             (false, _) => WhenBusy::Refuse,
@@ -203,12 +206,14 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// `invalid_option` for a limit that is negative or not finite.
+    /// `invalid_option` for a limit that is negative or not finite; `unsupported` if the only limit
+    /// is on cost, and a model of the thread's needs a [price](crate::AdeBuilder::price).
     pub async fn set_budget(&self, budget: impl Into<Option<Budget>>) -> Result<()> {
         let budget = budget.into();
         budget.as_ref().map(check_budget).transpose()?;
-        let set =
-            async move |it: Arc<Conversation>| it.thread.amend(move |r| r.budget = budget).await;
+        let set = async move |it: Arc<Conversation>| {
+            setup::replace_budget(&it.thread, budget, &it.peek(Machine::ledger).usage).await
+        };
         self.conversation.change(set).await
     }
 }

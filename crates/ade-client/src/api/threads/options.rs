@@ -149,7 +149,8 @@ impl OpenOptions {
     }
 
     /// A limit on what the thread spends in all. An existing thread takes it only if it has none;
-    /// [`Thread::set_budget`] changes one.
+    /// [`Thread::set_budget`] changes one. A limit on cost alone is `unsupported` for a model that
+    /// needs a [price](crate::AdeBuilder::price) and has none.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.thread.budget = Some(budget);
         self
