@@ -63,6 +63,8 @@ pub(super) struct Live {
     pub(super) allowed_for_session: HashSet<String>,
     pub(super) background_tasks: Vec<String>,
     pub(super) list_cost: f64,
+    /// The input of the last request that the model counted.
+    pub(super) context_tokens: Option<u64>,
     pub(super) requests_made: u64,
     pub(super) logged_out: bool,
 }

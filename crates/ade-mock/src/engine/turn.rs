@@ -213,7 +213,7 @@ impl Chat {
         if provider == Provider::Codex {
             turn.joined.drain(..).for_each(|input| self.leave_unprocessed(input, id));
         }
-        let spent = self.report_spend(&turn.spend, id, status);
+        let spent = self.report_spend(&turn.spend, id, status, !more.is_null());
         self.close(id, status, message, &merged(spent, more));
         if provider == Provider::Claude {
             // Claude is no longer there to measure after a failure that it did not report itself.

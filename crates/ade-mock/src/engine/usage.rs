@@ -9,6 +9,8 @@ use super::{merged, new_id, now};
 use crate::reply::Usage;
 
 const CLAUDE_WINDOW: u64 = 200_000;
+/// What Claude takes its own prompt and tools for, until the model has counted a request.
+const CLAUDE_FIRST_CONTEXT: u64 = 31_000;
 
 /// What a turn has spent.
 pub(super) struct Spend {
@@ -60,21 +62,22 @@ impl Chat {
         }
     }
 
-    /// The members that the turn's `done` gets.
+    /// The members that the turn's `done` gets. Claude has figures for a failure only if it lives to
+    /// report that itself.
     pub(super) fn report_spend(
         self: &Rc<Self>,
         spend: &Spend,
         turn_id: &str,
         status: &str,
+        is_own_report: bool,
     ) -> Value {
         let source = |name: &'static str| self.engine.is_current().then_some(name);
         let members = match (self.provider(), status) {
-            (Provider::Claude, "interrupted") => {
-                self.live.borrow_mut().list_cost = 0.0;
-                json!({})
-            }
+            (Provider::Claude, "interrupted") => json!({}),
+            (Provider::Claude, "failed") if !is_own_report => json!({}),
             (Provider::Claude, _) => {
                 let mut live = self.live.borrow_mut();
+                live.context_tokens = Some(spend.per_request.input);
                 live.list_cost += list_price(spend.total);
                 json!({
                     "usage": done_figures(spend.total), "costUsd": live.list_cost, "costBasis": "list",
@@ -99,7 +102,8 @@ impl Chat {
 
     /// How full Claude's context is, which is not what was spent.
     pub(super) fn report_context(self: &Rc<Self>, turn_id: &str) {
-        let (tokens, percentage) = (CLAUDE_WINDOW / 5, 20);
+        let tokens = self.live.borrow().context_tokens.unwrap_or(CLAUDE_FIRST_CONTEXT);
+        let percentage = tokens / (CLAUDE_WINDOW / 100);
         self.emit(json!({
             "type": "context_usage", "origin": "snapshot", "state": "measured", "capturedAt": now(), "turnId": turn_id,
             "usage": {
