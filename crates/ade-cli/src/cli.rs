@@ -79,6 +79,8 @@ impl Cli {
         cli.options.env = variables.flatten().cloned().collect();
         let passed = levels.into_iter().filter_map(|level| level?.get_many("pass-env"));
         cli.options.pass_env = passed.flatten().cloned().collect();
+        let prices = levels.into_iter().filter_map(|level| level?.get_many("price"));
+        cli.options.prices = prices.flatten().cloned().collect();
         Ok(cli)
     }
 
@@ -89,7 +91,7 @@ impl Cli {
     }
 }
 
-/// These two are declared at both levels: as globals, those after the command would replace those
+/// These are declared at both levels: as globals, those after the command would replace those
 /// before it.
 fn grammar() -> clap::Command {
     let env = Arg::new("env")
@@ -105,8 +107,15 @@ fn grammar() -> clap::Command {
         .action(ArgAction::Append)
         .help_heading(Options::HEADING)
         .help("Let the agent's commands have a variable, or with '*' all; may be repeated");
-    let both = [env, pass_env];
-    Cli::command().args(&both).mut_subcommands(|command| command.args(&both))
+    let price = Arg::new("price")
+        .long("price")
+        .value_name("MODEL=IN,OUT[,CACHE_READ,CACHE_WRITE]")
+        .action(ArgAction::Append)
+        .value_parser(crate::client::model_and_price)
+        .help_heading(Options::HEADING)
+        .help("A model's dollars for a million tokens, for --max-cost; may be repeated");
+    let repeated = [env, pass_env, price];
+    Cli::command().args(&repeated).mut_subcommands(|command| command.args(&repeated))
 }
 
 fn refusal(error: clap::Error) -> Failure {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ade_sdk::{Ade, AdeBuilder, DownloadProgress, Error, Home};
+use ade_sdk::{Ade, AdeBuilder, DownloadProgress, Error, Home, Price};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
@@ -35,6 +35,8 @@ pub(crate) struct Options {
     pub(crate) env: Vec<(String, String)>,
     #[arg(skip)]
     pub(crate) pass_env: Vec<String>,
+    #[arg(skip)]
+    pub(crate) prices: Vec<(String, Price)>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -98,6 +100,9 @@ impl Options {
             .on_download_progress(progress_bar())
             .envs(self.env.clone());
         builder = self.pass_env.iter().fold(builder, AdeBuilder::pass_env);
+        for (model_id, price) in &self.prices {
+            builder = builder.price(model_id, *price);
+        }
         if let Some(runtime) = &self.runtime {
             builder = builder.runtime(runtime);
         }
@@ -127,6 +132,20 @@ impl Session {
         output::error(&error);
         outcome
     }
+}
+
+pub(crate) fn model_and_price(text: &str) -> Result<(String, Price), &'static str> {
+    const FORM: &str = "give a model's id and two or four amounts, such as openai/gpt-5.5=5,30";
+    let (model_id, amounts) = text.rsplit_once('=').filter(|(id, _)| !id.is_empty()).ok_or(FORM)?;
+    let amounts: Result<Vec<f64>, _> = amounts.split(',').map(|it| it.trim().parse()).collect();
+    let price = match amounts.as_deref() {
+        Ok(&[input, output]) => Price::per_million_tokens(input, output),
+        Ok(&[input, output, read, write]) => {
+            Price::per_million_tokens(input, output).and_cache(read, write)
+        }
+        _ => return Err(FORM),
+    };
+    price.is_valid().then(|| (model_id.to_owned(), price)).ok_or(FORM)
 }
 
 /// A bar for each file on a terminal, and elsewhere a line.

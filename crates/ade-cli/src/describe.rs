@@ -100,7 +100,15 @@ pub(crate) fn verdict(row: &RequestRow) -> String {
 pub(crate) fn usage(usage: &Usage) -> String {
     let Usage { total_tokens, input_tokens, output_tokens, .. } = usage;
     let cost = usage.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
-    format!("{total_tokens} tokens ({input_tokens} in, {output_tokens} out){cost}")
+    let reported = format!("{total_tokens} tokens ({input_tokens} in, {output_tokens} out){cost}");
+    let tokens = Some(usage.estimated_tokens).filter(|tokens| *tokens > 0);
+    let tokens = tokens.map(|tokens| format!("{tokens} more tokens"));
+    let more = if usage.cost_usd.is_some() { " more" } else { "" };
+    let cost = usage.estimated_cost_usd.map(|cost| format!("${cost:.4}{more}"));
+    match tokens.into_iter().chain(cost).collect::<Vec<_>>().join(" and ") {
+        estimates if estimates.is_empty() => reported,
+        estimates => format!("{reported}, and an estimated {estimates}"),
+    }
 }
 
 /// The first line of `text`, and no more than `limit` characters of it.

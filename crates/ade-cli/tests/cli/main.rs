@@ -63,6 +63,8 @@ fn a_wrong_command_line_is_named_and_starts_nothing() {
         ("list --env =value", "NAME=VALUE"),
         ("send k hi --max-tokens lots", "--max-tokens"),
         ("send k hi --max-cost NaN", "--max-cost"),
+        ("send k hi --price m=1", "--price"),
+        ("send k hi --price m=1,-1", "--price"),
         ("send k hi --replace-instructions", "--instructions"),
         ("send k hi --permissions always-allow --deny-tool Bash", "--permissions ask"),
         ("budget k", "--clear"),

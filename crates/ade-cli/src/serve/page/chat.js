@@ -66,9 +66,14 @@ function showState(state) {
   $("#send").textContent = running ? "Steer" : "Send";
   $("#message").placeholder = running ? "Steer the running turn" : "Write a message";
 
-  const cost = usage?.costUsd === undefined ? "" : ` · $${usage.costUsd.toFixed(usage.costUsd < 1 ? 3 : 2)}`;
-  $("#usage").textContent = usage?.totalTokens ? `${compact.format(usage.totalTokens)} tokens${cost}` : "";
-  $("#usage").title = usage ? `${usage.inputTokens} in, ${usage.outputTokens} out` : "";
+  const { totalTokens = 0, estimatedTokens = 0, costUsd, estimatedCostUsd } = usage ?? {};
+  const about = (estimate) => (estimate ? "~" : "");
+  const tokens = totalTokens + estimatedTokens;
+  const usd = (costUsd ?? 0) + (estimatedCostUsd ?? 0);
+  const cost = (costUsd ?? estimatedCostUsd) === undefined ? "" : ` · ${about(estimatedCostUsd)}$${usd.toFixed(usd < 1 ? 3 : 2)}`;
+  const estimated = estimatedTokens ? `, ${estimatedTokens} more estimated` : "";
+  $("#usage").textContent = tokens ? `${about(estimatedTokens)}${compact.format(tokens)} tokens${cost}` : "";
+  $("#usage").title = usage ? `${usage.inputTokens} in, ${usage.outputTokens} out${estimated}` : "";
 }
 
 /** Where the reader was before this frame's pushes. Measuring once a frame keeps a flood cheap. */

@@ -31,6 +31,10 @@ async fn threads_are_listed_archived_and_deleted(lab: Lab) -> Result<()> {
     let counts = ["inputTokens", "outputTokens", "totalTokens"].map(|name| usage[name].as_u64());
     assert_eq!(counts, [Some(100), Some(10), Some(110)]);
     assert!(run(&lab, &["usage", "k"]).await?.ok().contains("110 tokens (100 in, 10 out)"));
+    run(&lab, &["budget", "k", "--max-cost", "2"]).await?.fails("unsupported", "price");
+    let price = format!("{}=5000,50000", lab.model_id());
+    let priced = run(&lab, &["--price", &price, "usage", "k", "--price", "other=1,2,3,4"]).await?;
+    assert!(priced.ok().contains("10 out), and an estimated $1.0000"));
 
     for (command, is_archived) in [("archive", true), ("unarchive", false)] {
         assert_eq!(run(&lab, &[command, "k"]).await?.ok(), "");
