@@ -55,7 +55,7 @@ impl Agent {
     }
 
     /// The catalog id of the model that the lab uses with it.
-    pub fn model_id(self) -> &'static str {
+    pub const fn model_id(self) -> &'static str {
         match self {
             Self::Codex => "openai/gpt-5.5",
             Self::Claude => "anthropic/claude-sonnet-5",

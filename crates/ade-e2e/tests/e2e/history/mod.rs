@@ -1,23 +1,23 @@
 //! Reading a thread back, and counting what it has spent.
 
 mod budgets;
+mod costs;
 mod following;
 mod paging;
 mod text;
 mod usage;
 
 use ade_e2e::Scenario;
-use ade_sdk::{Envelope, Event, Reply, Thread, Transcript};
+use ade_sdk::{Envelope, Event, Reply, Thread, Transcript, Usage};
 use anyhow::{Context, Result};
 use futures_util::{Stream, StreamExt};
 
 use crate::support::{CURRENT, EVERY_RUNTIME, MOCKS};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    [paging::scenarios, following::scenarios, text::scenarios, usage::scenarios, budgets::scenarios]
-        .into_iter()
-        .flat_map(|scenarios| scenarios())
-        .collect()
+    let reading = [paging::scenarios, following::scenarios, text::scenarios];
+    let spending = [usage::scenarios, budgets::scenarios, costs::scenarios];
+    reading.into_iter().chain(spending).flat_map(|scenarios| scenarios()).collect()
 }
 
 async fn turn(thread: &Thread, message: &str) -> Result<Reply> {
@@ -73,4 +73,10 @@ async fn paged(thread: &Thread, limit: usize) -> Result<Vec<Envelope>> {
             return Ok(pages.into_iter().rev().flatten().collect());
         }
     }
+}
+
+#[track_caller]
+fn assert_estimated_cost(usage: Usage, micro_usd: u64) {
+    let found = usage.estimated_cost_usd.map(|usd| (usd * 1e6).round() as u64);
+    assert_eq!((usage.cost_usd, found), (None, Some(micro_usd)), "{usage:?}");
 }

@@ -3,7 +3,7 @@
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::Reply;
 use ade_sdk::{
-    Budget, Decision, ErrorCode, ErrorKind, Event, Origin, Permissions, Response, Thread,
+    Budget, Decision, ErrorCode, ErrorKind, Event, Origin, Permissions, Price, Response, Thread,
 };
 use anyhow::Result;
 use futures_util::StreamExt;
@@ -33,7 +33,10 @@ async fn each_provider_is_counted_and_held_to_its_budget(lab: Lab) -> Result<()>
         Agent::OpenCode => (80, 1),
     };
     let (request, budget) = (input + 10, Budget::tokens(input + 11));
-    let ade = lab.builder().start().await?;
+    // Claude has an estimate of its own.
+    let priced = if lab.agent() == Agent::Claude { "another" } else { lab.model_id() };
+    let price = Price::per_million_tokens(2.0, 10.0).and_cache(0.2, 2.5);
+    let ade = lab.builder().price(priced, price).start().await?;
     let options = lab.options().budget(budget).permissions(Permissions::AlwaysAllow);
     let options = options.on_request(async |_, _| Response::from(Decision::Accept));
     let thread = ade.threads().open("a", options).await?;
@@ -42,17 +45,23 @@ async fn each_provider_is_counted_and_held_to_its_budget(lab: Lab) -> Result<()>
 
     let usage = turn(&thread, "Hello").await?.usage;
     assert_eq!((usage.input_tokens, usage.output_tokens, usage.total_tokens), (input, 10, request));
+    assert_eq!(usage.estimated_tokens, 0);
+    assert_estimated_cost(usage, 264);
     thread.set_budget(None).await?;
     let usage = turn(&thread, "{{shell echo hi}}").await?.usage;
     assert_eq!(usage.total_tokens, request * requests_counted);
+    let estimated = usage.estimated_tokens;
+    let expected = if lab.agent() == Agent::OpenCode { 100..=120 } else { 0..=0 };
+    assert!(expected.contains(&estimated), "{usage:?}");
 
     // The turn that reaches the limit exactly is the last.
-    let limit = request * (requests_counted + 2);
+    let reported = request * (requests_counted + 2);
+    let limit = reported + estimated;
     thread.set_budget(Budget::tokens(limit)).await?;
     assert_eq!(turn(&thread, "{{say Last}}").await?.text, "Last");
     let exceeded = until(&mut status, "budget_exceeded").await?.pop().unwrap();
     let Event::BudgetExceeded(exceeded) = exceeded.event() else { unreachable!() };
-    assert_eq!((exceeded.budget, exceeded.usage.total_tokens), (Budget::tokens(limit), limit));
+    assert_eq!((exceeded.budget, exceeded.usage.total_tokens), (Budget::tokens(limit), reported));
     let refusal = thread.send("Too dear").await.unwrap_err();
     assert_eq!((refusal.kind(), refusal.code()), (ErrorKind::Budget, ErrorCode::InvalidOption));
     assert_eq!(thread.steer("Too dear").await.unwrap_err().kind(), ErrorKind::Budget);
@@ -61,10 +70,14 @@ async fn each_provider_is_counted_and_held_to_its_budget(lab: Lab) -> Result<()>
     let seen = lab.messages_seen_by_model().await?.concat();
     assert!(seen.contains("Affordable") && !seen.contains("Too dear"));
 
-    // Claude's cost is an estimate from list prices.
     let usage = thread.usage();
-    assert_eq!((usage.total_tokens, usage.cost_usd, usage.complete), (limit + request, None, true));
+    assert_eq!(
+        (usage.total_tokens, usage.cost_usd, usage.complete),
+        (reported + request, None, true)
+    );
     assert_eq!(usage.context_window.is_some(), lab.agent() != Agent::OpenCode);
+    super::costs::the_smallest_cost_limit_trips(&lab, &ade).await?;
+    super::budgets::interrupted_turns_are_not_free(&lab, &ade).await?;
     ade.dispose().await?;
 
     let mut all: Vec<_> = all.collect().await;
