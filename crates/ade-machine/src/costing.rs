@@ -6,6 +6,7 @@ use ade_protocol::config::{Budget, Prices, Provider};
 use ade_protocol::transcript::UsageFold;
 
 use crate::fault::Fault;
+use crate::quirks::Quirks;
 
 /// What a thread's budget depends on, beside its limits.
 #[derive(Debug, Clone, Default)]
@@ -23,7 +24,7 @@ pub struct Costing {
 impl Costing {
     /// A model on whose tokens, past or future, no cost can be put.
     pub fn unpriced_model(&self, provider: &Provider, spent: &UsageFold) -> Option<String> {
-        let has_figures = *provider == Provider::Claude || spent.has_bill_for(&self.model);
+        let has_figures = Quirks::of(provider).estimates_cost || spent.has_bill_for(&self.model);
         let next = (!has_figures).then_some(&*self.model);
         let past = spent.unpriced_models().filter(|model| !model.is_empty());
         next.into_iter().chain(past).find(|it| self.prices.of(it).is_none()).map(str::to_owned)

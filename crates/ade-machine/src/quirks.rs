@@ -25,6 +25,8 @@ pub struct Quirks {
     pub relists_tools: bool,
     /// One process serves many threads.
     pub shares_process: bool,
+    /// It gives a figure for what it has cost, by list prices.
+    pub estimates_cost: bool,
 }
 
 impl Quirks {
@@ -36,6 +38,7 @@ impl Quirks {
         rolls_back: false,
         relists_tools: false,
         shares_process: false,
+        estimates_cost: false,
     };
 
     /// The table.
@@ -49,6 +52,7 @@ impl Quirks {
                 rolls_back: true,
                 relists_tools: true,
                 shares_process: false,
+                estimates_cost: true,
             },
             Provider::Codex => Self { rolls_back: true, ..Self::NONE },
             Provider::OpenCode => Self {
@@ -59,6 +63,7 @@ impl Quirks {
                 rolls_back: false,
                 relists_tools: true,
                 shares_process: true,
+                estimates_cost: false,
             },
             // Cursor, Droid, Pi and later ones have not been observed.
             _ => Self::NONE,

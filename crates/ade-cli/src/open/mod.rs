@@ -98,7 +98,7 @@ pub(crate) struct Limits {
     /// Refuse further turns once the thread has used this many tokens
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
-    /// The same for dollars, where the provider reports a cost
+    /// The same for dollars; needs --price on every provider but Claude
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
 }

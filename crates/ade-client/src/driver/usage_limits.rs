@@ -64,7 +64,11 @@ fn check_move(conversation: &Conversation) -> Result<()> {
     let has_limits = conversation.host(|host| host.limits != Limits::default());
     let is_watched = conversation.thread.watch() != Watch::default();
     let facts = conversation.thread.facts();
-    let has_rules = has_limits || is_watched || facts.has_rules() || facts.record.budget.is_some();
+    let has_rules = has_limits
+        || is_watched
+        || facts.has_rules()
+        || facts.record.budget.is_some()
+        || facts.record.has_unreadable_budget;
     if !has_rules || facts.record.accepts_less == Some(true) {
         return Ok(());
     }

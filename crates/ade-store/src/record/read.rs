@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use ade_protocol::config::{Budget, Fallback, Instructions, PermissionPolicy, Permissions, SettingSources};
+use ade_protocol::config::{
+    Budget, Fallback, Instructions, PermissionPolicy, Permissions, SettingSources,
+};
 use serde_json::Value;
 
 use super::presets::meaning_of;
@@ -15,8 +17,12 @@ impl Record {
         let stored = records.object(key)?;
         let record = Self::read(&stored);
         let has_fallback = |policy: Object| policy.get::<Fallback>("fallback").is_some();
-        if policy(&stored).is_some() && !stored.object("permissionPolicy").is_some_and(has_fallback) {
-            tracing::warn!(key, "the stored `permissionPolicy` cannot be read, so it denies by default");
+        if policy(&stored).is_some() && !stored.object("permissionPolicy").is_some_and(has_fallback)
+        {
+            tracing::warn!(
+                key,
+                "the stored `permissionPolicy` cannot be read, so it denies by default"
+            );
         }
         (!record.session_id.is_empty()).then_some(record)
     }

@@ -128,7 +128,7 @@ pub(super) async fn interrupted_turns_are_not_free(lab: &Lab, ade: &Ade) -> Resu
     if lab.backend().is_real() && !is_measured {
         let request = lab.model().wait_for(|request| request.message() == "{{hold}}").await;
         let sent = request.body.to_string().len() as u64 / 4;
-        println!("estimated {} tokens for a request of about {sent}", usage.estimated_tokens);
+        tracing::info!("estimated {} tokens for a request of about {sent}", usage.estimated_tokens);
         assert!((sent / 2..sent * 2).contains(&usage.estimated_tokens));
     }
 

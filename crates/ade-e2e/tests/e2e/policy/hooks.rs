@@ -52,7 +52,14 @@ async fn every_call_is_seen_and_counted(lab: Lab) -> Result<()> {
     let (records, vetted, asked, paid) =
         (Seen::<ToolRecord>::new(), Seen::new(), Seen::new(), Seen::new());
     let (record, note, pay) = (records.adder(), vetted.adder(), paid.adder());
-    let ade = lab.builder().after_tool(move |one| std::future::ready(record(one))).start().await?;
+    let ade = lab
+        .builder()
+        .after_tool(move |one| {
+            record(one);
+            async {}
+        })
+        .start()
+        .await?;
     let refund = Tool::new("refund", "Pay back", move |it: Refund, _| {
         pay(it.amount);
         async { Ok::<_, String>("Paid.") }
