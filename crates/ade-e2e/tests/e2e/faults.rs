@@ -10,7 +10,8 @@ use anyhow::Result;
 use futures_util::StreamExt;
 
 use crate::support::{
-    CURRENT, REAL, assert_next_turn_is_clean, at_once, counted, held_turn, next_text, until_idle,
+    CURRENT, MOCKS, REAL, assert_next_turn_is_clean, at_once, counted, held_turn, next_text,
+    until_idle,
 };
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
@@ -19,6 +20,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, cuts_mid_frame_leave_the_turn_whole),
         Scenario::new(Backends::MOCKS, a_gap_in_the_ring_is_filled_from_history),
         Scenario::new(Backends::MOCKS, a_call_whose_answer_is_cut_counts_once),
+        Scenario::new(MOCKS, dispose_saves_the_transcript_across_a_cut),
         Scenario::new(Backends::MOCKS, a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_dead_turn_does_not_end_the_next),
         Scenario::new(CURRENT, a_cut_interrupt_does_not_swallow_the_next_message),
@@ -88,15 +90,26 @@ async fn a_call_whose_answer_is_cut_counts_once(lab: Lab) -> Result<()> {
     lab.release().await?;
     until_idle(&thread).await?;
     assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "Steered"]);
+    Ok(ade.dispose().await?)
+}
 
-    // This cuts the call by which `dispose` has the transcript written out, before it is done.
-    lab.control().await?.set_reading(false).await?;
-    let control = lab.control().await?;
-    let cutting = async { control.cut().await.and(control.set_reading(true).await) };
-    let (disposed, cut) = tokio::join!(biased; ade.dispose(), cutting);
+/// This cuts the call by which `dispose` has the transcript written out, before it is done. Only a
+/// running turn needs that call, since one that has ended is stored already.
+async fn dispose_saves_the_transcript_across_a_cut(lab: Lab) -> Result<()> {
+    lab.script(|script| script.never_flush()).await?;
+    let (ade, thread) = lab.open("a").await?;
+    let (_running, control) = (held_turn(&thread).await?, lab.control().await?);
+    assert!(!control.stored(&thread.id()).await?.iter().any(|line| line.contains(Cue::HOLDING)));
+    let reads = control.calls_of("getEventHistory").await?.len();
+    control.answer("getEventHistory", Answer::never().times(1)).await?;
+    let cutting = async {
+        control.wait_for_calls("getEventHistory", reads + 1).await?;
+        control.cut().await
+    };
+    let (disposed, cut) = tokio::join!(ade.dispose(), cutting);
     disposed.and(Ok(cut?))?;
     let (ade, thread) = lab.open("a").await?;
-    assert!(thread.history().await?.iter().any(|e| e.json().contains("You said: Steered")));
+    assert!(thread.history().await?.iter().any(|seen| seen.json().contains(Cue::HOLDING)));
     Ok(ade.dispose().await?)
 }
 
