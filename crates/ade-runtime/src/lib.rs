@@ -42,7 +42,7 @@ pub use endpoint::{Endpoint, Stream};
 pub use environment::{Environment, Logins, Variables};
 pub use error::{Error, Result};
 pub use probe::{Signature, probe_signature, probe_version};
-pub use process::Exit;
+pub use process::{Exit, Kinship, START_PRECISION};
 pub use resolve::{
     Binary, DownloadProgress, PackagedOptions, PackagedRuntime, Resolver, RuntimeSource,
     resolve_packaged_runtime,

@@ -3,7 +3,9 @@
 //! Plain threads do the work, so none of it needs an async runtime or a signal handler.
 
 mod command;
+mod commands;
 mod exit;
+mod instance;
 mod keeper;
 mod output;
 mod tree;
@@ -14,11 +16,17 @@ use std::time::Duration;
 use std::{io, thread};
 
 pub(crate) use command::{command, system32};
+pub use commands::Kinship;
+pub(crate) use commands::end_commands;
 pub use exit::Exit;
+pub use instance::START_PRECISION;
 use keeper::{Keeper, Message, Shared};
 use output::Tail;
 use secrecy::SecretString;
 pub(crate) use tree::{Signal, Snapshot, Tree, signal};
+
+/// How the variable begins whose name is unique to one spawn.
+const SPAWN_MARK: &str = "ADESDK_SPAWN_";
 
 /// The handle of a child. Dropping it kills the tree unless a stop has already begun.
 #[derive(Debug)]
@@ -37,7 +45,7 @@ impl Process {
     ) -> io::Result<Self> {
         // Not `ADE_*`, which the runtime strips for some providers. The name is what is unique, so
         // that a client started inside this tree adds its own marker and keeps ours.
-        let marker = format!("ADESDK_SPAWN_{}", random_hex::<12>()?.to_uppercase());
+        let marker = format!("{SPAWN_MARK}{}", random_hex::<12>()?.to_uppercase());
         let child = spawn_when_closed(command.env(&marker, "1"))?;
         let tree = Tree::of_child(child.id(), format!("{marker}=1").into());
         let (shared, keeper) = Keeper::start(child, tree, secret, afterwards)?;

@@ -13,9 +13,9 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 
 use crate::Variables;
 
-const POLL: Duration = Duration::from_millis(10);
+pub(super) const POLL: Duration = Duration::from_millis(10);
 /// Only a process stuck in the kernel, or one that changed its user, outlasts this.
-const KILL_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Signal {
@@ -135,14 +135,13 @@ impl Snapshot {
         let details = basics().with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
         let system = system(ProcessesToUpdate::Some(&[id]), details)?;
         let process = system.process(id)?;
-        let pairs = process.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
         Some(Self {
             pid,
             running: is_running(process),
             stopped: process.status() == ProcessStatus::Stop,
             started: process.start_time(),
             arguments: process.cmd().to_vec(),
-            variables: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
+            variables: variables_in(process),
         })
     }
 
@@ -157,18 +156,23 @@ impl Snapshot {
     }
 }
 
-fn basics() -> ProcessRefreshKind {
+pub(super) fn variables_in(process: &sysinfo::Process) -> Variables {
+    let pairs = process.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
+    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+pub(super) fn basics() -> ProcessRefreshKind {
     ProcessRefreshKind::nothing().without_tasks()
 }
 
-fn system(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<System> {
+pub(super) fn system(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<System> {
     let mut system =
         System::new().inspect_err(|error| tracing::warn!(%error, "cannot list processes")).ok()?;
     system.refresh_processes_specifics(which, true, details);
     Some(system)
 }
 
-fn is_running(process: &sysinfo::Process) -> bool {
+pub(super) fn is_running(process: &sysinfo::Process) -> bool {
     !matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
 }
 
@@ -181,7 +185,7 @@ pub(crate) fn signal(pids: &[u32], signal: Signal) {
 }
 
 #[cfg(unix)]
-fn unix_pid(pid: u32) -> Option<rustix::process::Pid> {
+pub(super) fn unix_pid(pid: u32) -> Option<rustix::process::Pid> {
     rustix::process::Pid::from_raw(pid.try_into().ok()?)
 }
 
@@ -195,7 +199,7 @@ fn send(pid: u32, signal: Signal) -> io::Result<()> {
 }
 
 #[cfg(windows)]
-fn send(pid: u32, signal: Signal) -> io::Result<()> {
+pub(super) fn send(pid: u32, signal: Signal) -> io::Result<()> {
     use super::command::{command, system32};
 
     if let Signal::Kill = signal {
@@ -211,8 +215,7 @@ fn send(pid: u32, signal: Signal) -> io::Result<()> {
 /// Linux gives a kernel thread the group 0, which rustix's `getpgid` takes for impossible.
 #[cfg(target_os = "linux")]
 fn group_of(pid: u32) -> Option<u32> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(2)?.parse().ok()
+    super::instance::stat_field(pid, 5)?.try_into().ok()
 }
 
 #[cfg(all(unix, not(target_os = "linux")))]

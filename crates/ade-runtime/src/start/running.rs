@@ -1,12 +1,15 @@
 //! A look at a home's runtime and at the providers that it has started. All of it blocks.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
+use std::ops::Range;
+use std::time::SystemTime;
 
 use ade_paths::Home;
 
 use super::reclaim::{self, Holder};
-use crate::Endpoint;
-use crate::process::{Snapshot, Tree};
+use crate::process::{Kinship, Snapshot, Tree, end_commands};
+use crate::{Endpoint, Variables};
 
 /// A process that is shown to be a home's runtime, or a child of that, as it was when it was found.
 pub struct Running(Snapshot);
@@ -43,6 +46,17 @@ impl Running {
     /// One of the variables that it was started with.
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.0.variables.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// Of a runtime: kills the commands that began in `stretch`, with all that they started, and
+    /// waits until they are gone. `kinship` picks their processes, by the variables that the runtime
+    /// itself does not have. The runtime and its own children are never among them.
+    pub fn end_commands(
+        &self,
+        stretch: &Range<SystemTime>,
+        kinship: impl FnMut(&Variables) -> Option<Kinship>,
+    ) -> io::Result<()> {
+        end_commands(&self.0, stretch, kinship)
     }
 
     /// Kills it and all that it started, and waits until they are gone.
