@@ -10,7 +10,7 @@ use crate::launchers::{self, DEFAULT_PLAN, Launchers};
 use crate::programs::{self, CLAUDE, CODEX, OPENCODE};
 use crate::providers::{codex, opencode};
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
-use crate::{Plan, Shell, Site, Variables, logins};
+use crate::{Plan, Shell, Site, Variables, logins, mark};
 
 pub(crate) const NO_REPOSITORY: &str = "/dev/null";
 
@@ -61,7 +61,8 @@ impl Setup {
             variables::is_plain(name)
                 && (variables::is_for_commands(name, value) || self.passes(name))
         });
-        let kept: Vec<_> = kept.map(|(name, _)| name).chain([SPAWN_MARKS]).collect();
+        let marks = [SPAWN_MARKS, mark::SESSION, mark::COMMAND];
+        let kept: Vec<_> = kept.map(|(name, _)| name).chain(marks).collect();
         variables.put(launchers::KEPT, kept.join(" "));
         if has_launchers {
             Site::of(home, Some(variables.clone())).write(
