@@ -144,6 +144,19 @@ pub enum Process {
     Runtime,
 }
 
+/// What tells an interrupted turn's commands from all others. The times are the runtime's.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Interrupted {
+    /// When the turn had its first event.
+    pub began_at: String,
+    /// When the next turn had, if one has begun.
+    pub next_began_at: Option<String>,
+    /// The background tasks that it began, and that still run.
+    pub tasks: Vec<String>,
+    /// The provider's own id for its first tool call.
+    pub first_call: Option<String>,
+}
+
 /// Work that takes time. Each gets one answer, which is [`Answer::Done`] unless it says otherwise.
 #[derive(Debug, Clone)]
 pub enum Call {
@@ -159,6 +172,8 @@ pub enum Call {
     Run(Ticket),
     /// Gives [`Answer::Stopped`].
     Interrupt(StopMode),
+    /// Ends the commands that these turns began, and waits until they are gone.
+    EndCommands(Vec<Interrupted>),
     /// Takes a message out of the queue.
     CancelSteer(String),
     /// Gives [`Answer::Yes`] if the runtime says that a turn runs.

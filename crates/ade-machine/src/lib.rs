@@ -28,8 +28,8 @@ mod watchdog;
 pub use costing::Costing;
 pub use fault::{Cause, Class, Failure, Fault};
 pub use io::{
-    Answer, Call, CallId, Command, Effect, Job, Lapse, Message, Outcome, Process, Target, Ticket,
-    TurnNumber, Wait, WhenBusy,
+    Answer, Call, CallId, Command, Effect, Interrupted, Job, Lapse, Message, Outcome, Process,
+    Target, Ticket, TurnNumber, Wait, WhenBusy,
 };
 pub use limits::Limits;
 pub use machine::Machine;

@@ -2,7 +2,7 @@
 
 use ade_protocol::action::{PendingInputs, RespondToInput};
 use ade_protocol::config::Provider;
-use ade_protocol::event::SystemNotice;
+use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall};
 use ade_protocol::method::Handshake;
 
 /// How a provider behaves under the runtime.
@@ -27,6 +27,9 @@ pub struct Quirks {
     pub shares_process: bool,
     /// It gives a figure for what it has cost, by list prices.
     pub estimates_cost: bool,
+    /// The variable that it gives to its commands and to no server. The others run their commands
+    /// in the launchers' shell, which marks them.
+    pub command_variable: Option<&'static str>,
 }
 
 impl Quirks {
@@ -39,6 +42,7 @@ impl Quirks {
         relists_tools: false,
         shares_process: false,
         estimates_cost: false,
+        command_variable: None,
     };
 
     /// The table.
@@ -53,8 +57,11 @@ impl Quirks {
                 relists_tools: true,
                 shares_process: false,
                 estimates_cost: true,
+                command_variable: None,
             },
-            Provider::Codex => Self { rolls_back: true, ..Self::NONE },
+            Provider::Codex => {
+                Self { rolls_back: true, command_variable: Some("CODEX_THREAD_ID"), ..Self::NONE }
+            }
             Provider::OpenCode => Self {
                 stores_queue: false,
                 misses_early_interrupt: true,
@@ -64,6 +71,7 @@ impl Quirks {
                 relists_tools: true,
                 shares_process: true,
                 estimates_cost: false,
+                command_variable: None,
             },
             // Cursor, Droid, Pi and later ones have not been observed.
             _ => Self::NONE,
@@ -126,6 +134,16 @@ pub fn is_long_row(refusal: &str) -> bool {
 /// Claude sends the text left over from an interrupted turn as a turn of its own.
 pub(crate) fn is_leftover(turn_id: &str) -> bool {
     turn_id.starts_with("claude-idle-")
+}
+
+/// Whether Claude is asked to run a command as a task that outlives the call.
+pub(crate) fn begins_background_task(call: &ToolCall) -> bool {
+    call.tool == "Bash" && call.args["run_in_background"] == true
+}
+
+/// Whether an update is of a background task that has not ended.
+pub(crate) fn is_running_task(work: &ScheduledWorkUpdate) -> bool {
+    work.kind == "background_task" && work.status == "running"
 }
 
 /// The runtime completes `/compact` before the turn that does the work has started.

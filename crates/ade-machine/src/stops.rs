@@ -28,6 +28,8 @@ enum Stage {
     Cut(Time),
     Settling(Time),
     Ending(Time),
+    /// The turn has ended, and its commands are being ended.
+    Clearing(CallId),
     Over(Result<(), Fault>),
 }
 
@@ -88,7 +90,8 @@ impl Stop {
     }
 
     /// The next stage, if this one is over.
-    fn step(&mut self, gate: &Gate, sight: &Sight<'_>, out: &mut Out) -> Option<Stage> {
+    fn step(&mut self, turns: &Turns, sight: &Sight<'_>, out: &mut Out) -> Option<Stage> {
+        let (gate, interrupted) = (&turns.gate, &turns.commands.interrupted);
         let has_ended = self.turn.is_none_or(|turn| !gate.is_open(turn));
         // An interrupt of the thread that has had no answer may not have reached its queue.
         let is_done = match self.target {
@@ -103,8 +106,11 @@ impl Stop {
             Target::Thread(_) => has_ended && self.first_answer.is_some(),
         };
         match self.stage {
-            Stage::Asking(_) | Stage::Over(_) => None,
-            Stage::Aiming(_) | Stage::Ending(_) if is_done => Some(Stage::Over(Ok(()))),
+            Stage::Asking(_) | Stage::Clearing(_) | Stage::Over(_) => None,
+            Stage::Aiming(_) | Stage::Ending(_) if is_done => Some(match interrupted.is_empty() {
+                true => Stage::Over(Ok(())),
+                false => Stage::Clearing(out.call(Call::EndCommands(interrupted.clone()))),
+            }),
             // Giving up on a turn that still runs would let the next message meet it.
             Stage::Aiming(_) | Stage::Cut(_)
                 if self.is_own()
@@ -188,8 +194,15 @@ impl Stops {
     }
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
-        let is_its = |stop: &&mut Stop| matches!(stop.stage, Stage::Asking(call) if call == id);
+        let is_its = |stop: &&mut Stop| match stop.stage {
+            Stage::Asking(call) | Stage::Clearing(call) => call == id,
+            _ => false,
+        };
         let Some(stop) = self.stops.iter_mut().find(is_its) else { return };
+        if let Stage::Clearing(_) = stop.stage {
+            stop.stage = Stage::Over(answer.as_ref().map(drop).map_err(|it| it.clone().into()));
+            return;
+        }
         if let Ok(Answer::Stopped(interruption)) = answer {
             stop.first_answer.get_or_insert_with(|| interruption.clone());
         }
@@ -222,9 +235,10 @@ impl Stops {
 
     pub(crate) fn advance(&mut self, sight: &Sight<'_>, turns: &mut Turns, out: &mut Out) {
         for stop in &mut self.stops {
-            while let Some(next) = stop.step(&turns.gate, sight, out) {
+            while let Some(next) = stop.step(turns, sight, out) {
                 stop.stage = next;
             }
+            stop.turn.into_iter().for_each(|turn| turns.commands.note_stop(turn));
         }
         for stop in self.stops.extract_if(.., |stop| matches!(stop.stage, Stage::Over(_))) {
             let Stage::Over(result) = stop.stage else { continue };
@@ -241,6 +255,10 @@ impl Stops {
             }
             let outcome = Outcome::Stopped(stop.first_answer.unwrap_or_default());
             out.conclude(stop.ticket, "interrupt", result.map(|()| outcome).map_err(Into::into));
+        }
+        turns.storing.release(|turn| self.stops.iter().any(|stop| stop.turn == Some(turn)), out);
+        if self.stops.is_empty() {
+            turns.commands.forget_stops();
         }
         if sight.standing.is_ready() {
             self.unseen.clear();

@@ -121,7 +121,7 @@ impl Driver {
                 link.replace(process, world);
                 Answer::Done
             }
-            Call::Save => Answer::Done,
+            Call::Save | Call::EndCommands(_) => Answer::Done,
             call => return link.call(id, Request::Call(call, world.now), runtime, world),
         };
         world.after(0..=20, Step::Machine(Input::Answer(id, Ok(answer))));

@@ -54,6 +54,7 @@ pub(super) async fn perform(
         }
         Call::Run(_) => run(on, work).boxed(),
         Call::Interrupt(mode) => async move { interrupt(&wire, mode).await }.boxed(),
+        Call::EndCommands(turns) => setup::end_commands(thread, turns).map(done).boxed(),
         Call::CancelSteer(id) => {
             async move { wire.call(&CancelSteer::new(id)).await.map(|_| Answer::Done) }.boxed()
         }

@@ -168,6 +168,10 @@ impl Book {
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());
         tracing::debug!("the model is asked {:.300?}, tool output {:.300?}", message, tool_output);
         self.turns.push(Arc::clone(request));
+        // The last cue is played first, so this holds a turn after its tool call.
+        if tool_output.is_some() && message.starts_with("{{hold}} {{") {
+            return Reply::to_cue(Cue::Hold, request);
+        }
         let goes_on = self.endless.iter().any(|text| message.contains(text));
         if let Some(output) = tool_output.filter(|_| !goes_on) {
             return Reply::to_tool_output(output);

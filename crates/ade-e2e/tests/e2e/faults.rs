@@ -143,9 +143,9 @@ async fn a_cut_interrupt_does_not_swallow_the_next_message(lab: Lab) -> Result<(
     lab.script(|script| script.lag(Duration::from_millis(500))).await?;
     let ade = lab.builder().auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
-    let turn = held_turn(&thread).await?;
+    let mut turn = held_turn(&thread).await?;
     let interrupt = turn.interrupt();
-    turn.finish().await?;
+    while turn.next().await.is_some() {}
     lab.control().await?.cut().await?;
     interrupt.await?;
     assert_next_turn_is_clean(&thread).await?;

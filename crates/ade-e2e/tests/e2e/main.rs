@@ -3,6 +3,7 @@
 
 mod agent;
 mod cli;
+mod commands;
 mod conversation;
 mod errors;
 mod faults;
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
         storing::scenarios(),
         faults::scenarios(),
         turns::scenarios(),
+        commands::scenarios(),
         queue::scenarios(),
         races::scenarios(),
         launch::scenarios(),

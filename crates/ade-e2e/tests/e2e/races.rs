@@ -74,9 +74,9 @@ async fn a_send_behind_a_cut_interrupt_goes_out(lab: Lab) -> Result<()> {
     lab.script(|script| script.answer("interrupt", Answer::hold_reply().times(1))).await?;
     let ade = lab.builder().auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", lab.options()).await?;
-    let turn = held_turn(&thread).await?;
+    let mut turn = held_turn(&thread).await?;
     let interrupt = turn.interrupt();
-    turn.finish().await?;
+    while turn.next().await.is_some() {}
     assert_a_send_outlasts_a_cut(&lab, &thread).await?;
     interrupt.await?;
     Ok(ade.dispose().await?)

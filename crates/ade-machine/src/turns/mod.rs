@@ -1,5 +1,6 @@
 //! Follows each turn from its message to its one end.
 
+mod commands;
 mod gate;
 mod steps;
 mod storing;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use ade_protocol::event::{Done, Status, TurnStatus};
 use ade_protocol::{Cursor, Envelope, Event};
 
+use self::commands::Commands;
 pub(crate) use self::gate::{CLAIM_FIELD, COMMAND_FIELD, Claim, Gate, Moment};
 use self::steps::Steps;
 use self::storing::{Finished, Storing};
@@ -74,6 +76,7 @@ impl Record {
 pub(crate) struct Turns {
     pub(crate) gate: Gate,
     pub(crate) storing: Storing,
+    pub(crate) commands: Commands,
     records: Vec<Record>,
 }
 
@@ -141,9 +144,9 @@ impl Turns {
 
     /// Takes the next event, and returns its turn. `is_queued` says whether messages now wait.
     pub(crate) fn observe(&mut self, envelope: &Envelope, is_queued: bool) -> Option<TurnNumber> {
-        let number = self.gate.observe(envelope.event(), is_queued)?;
-        self.record(number).observe(envelope);
-        Some(number)
+        let number = self.gate.observe(envelope.event(), is_queued);
+        self.commands.observe(envelope, number);
+        number.inspect(|number| self.record(*number).observe(envelope))
     }
 
     /// Follows [`observe`](Self::observe) for a `done`, once that has been published.
@@ -158,10 +161,12 @@ impl Turns {
             return;
         };
         let (fault, has_failed) = (record.fault(done, quirks), done.status == TurnStatus::Failed);
+        let leaves_commands = self.commands.close(number, done.status == TurnStatus::Completed);
         match at.filter(|_| record.is_wanted) {
             Some(end) => {
                 let sequences = record.sequences;
-                self.storing.begin(Finished { number, fault, has_failed, sequences, end }, out);
+                let turn = Finished { number, fault, has_failed, sequences, end };
+                self.storing.begin(turn, leaves_commands, out);
             }
             None => out.emit(Effect::End(number, fault)),
         }
@@ -191,6 +196,7 @@ impl Turns {
     /// Ends each turn that the gate has given up, and tells subscribers, who get no `done`.
     pub(crate) fn end_abandoned(&mut self, why: &Fault, out: &mut Out) {
         for record in self.records.extract_if(.., |it| !self.gate.is_open(it.number)) {
+            self.commands.close(record.number, false);
             let why = record.verdict.unwrap_or_else(|| why.clone());
             if record.is_echoed {
                 out.announce(failed_status(&why, record.id), vec![record.number]);
@@ -202,6 +208,7 @@ impl Turns {
     /// Ends every turn. Whoever calls this has told the subscribers.
     pub(crate) fn fail_all(&mut self, why: &Fault, out: &mut Out) {
         self.gate.abandon_all();
+        self.commands.close_all();
         self.records.drain(..).for_each(|it| out.emit(Effect::End(it.number, Some(why.clone()))));
         out.emit(Effect::CancelTools);
     }

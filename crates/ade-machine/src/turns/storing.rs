@@ -29,7 +29,12 @@ pub(super) struct Finished {
 
 #[derive(Debug, PartialEq)]
 enum Stage {
-    Checking { call: CallId, is_last: bool },
+    /// Its interrupt has yet to end its commands.
+    Held,
+    Checking {
+        call: CallId,
+        is_last: bool,
+    },
     Waiting(Time),
 }
 
@@ -51,9 +56,18 @@ impl Finished {
 }
 
 impl Storing {
-    pub(super) fn begin(&mut self, turn: Finished, out: &mut Out) {
-        let stage = turn.check(false, out);
+    pub(super) fn begin(&mut self, turn: Finished, is_held: bool, out: &mut Out) {
+        let stage = if is_held { Stage::Held } else { turn.check(false, out) };
         self.turns.push((turn, stage));
+    }
+
+    /// Goes on with each held turn whose interrupt is over.
+    pub(crate) fn release(&mut self, is_stopping: impl Fn(TurnNumber) -> bool, out: &mut Out) {
+        for (turn, stage) in &mut self.turns {
+            if *stage == Stage::Held && !is_stopping(turn.number) {
+                *stage = turn.check(false, out);
+            }
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -154,8 +154,8 @@ impl Thread {
         }
     }
 
-    /// Stops the running turn, drops the queue, and returns once the turn has ended. On an idle
-    /// thread it does no harm.
+    /// Stops the running turn, drops the queue, and returns once the turn has ended and the commands
+    /// that it began are gone. On an idle thread it does no harm.
     pub async fn interrupt(&self) -> Result<Interruption> {
         self.interrupt_with(StopMode::DropQueue).await
     }

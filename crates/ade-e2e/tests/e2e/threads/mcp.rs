@@ -108,7 +108,7 @@ pub(super) async fn badge(thread: &Thread, server: &str) -> Result<String> {
 }
 
 /// A server on standard input and output, whose `badge` repeats its argument and its variable.
-const STDIO_SERVER: &str = r#"while read -r line; do
+pub(crate) const STDIO_SERVER: &str = r#"while read -r line; do
   id=$(printf %s "$line" | sed -n 's/.*"id":\("[^"]*"\|[0-9][0-9]*\)[,}].*/\1/p')
   case $line in
     *'"initialize"'*) body='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"local","version":"1"}}';;

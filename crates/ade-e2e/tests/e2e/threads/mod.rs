@@ -13,6 +13,8 @@ mod switching;
 
 use ade_e2e::Scenario;
 
+pub(crate) use self::mcp::STDIO_SERVER;
+
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
         attachments::scenarios(),
