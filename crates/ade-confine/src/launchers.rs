@@ -27,7 +27,7 @@ const SCRIPTS: [(&str, &str); 7] = [
     ("node_modules/.bin/opencode", include_str!("scripts/opencode.sh")),
     ("run", include_str!("scripts/run.sh")),
     // Claude takes only a shell of this name.
-    ("bash", concat!(include_str!("mark.sh"), include_str!("scripts/bash.sh"))),
+    ("bash", include_str!("scripts/bash.sh")),
 ];
 
 /// The launchers' folder in a home.

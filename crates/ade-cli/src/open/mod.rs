@@ -210,13 +210,12 @@ impl OpenArgs {
         }))
     }
 
-    /// Resumes or creates the thread. `can_ask` says that a person answers its approvals.
+    /// Resumes or creates the thread.
     pub(crate) async fn open(
         &self,
         ade: &Ade,
         key: &str,
         mut options: OpenOptions,
-        can_ask: bool,
     ) -> Outcome<Thread> {
         let threads = ade.threads();
         let known = threads.get(key).await?;
@@ -234,10 +233,8 @@ impl OpenArgs {
         if let Some((provider, model)) = choice {
             options = options.model(provider, model);
         }
-        if can_ask {
-            // Claude asks only where there is a handler. This one leaves each request to the person.
-            options = options.on_request(|_, _| async { None });
-        }
+        // Claude asks only where there is a handler. This one leaves each request to the turn's reader.
+        let options = options.on_request(|_, _| async { None });
         Ok(threads.open(key, options).await?)
     }
 }

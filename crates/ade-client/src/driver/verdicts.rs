@@ -52,7 +52,7 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
         ToolDecision::Proceed if verdict == Verdict::Allow => return Ok(Decision::Accept.into()),
         decision => decision == ToolDecision::Ask,
     };
-    if let Some(tool_use) = request.tool_use
+    if let Some(tool_use) = request.tool_use.clone()
         && with_allowances(&on.thread, move |all| Ok(all.list()?.contains(&tool_use))).await?
     {
         return Ok(Decision::Accept.into());
@@ -61,6 +61,8 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
     // By its own rules Claude never waits, so a host need not be ready for it.
     let never_waits = record.provider == Provider::Claude
         && record.permissions.unwrap_or_default() == Permissions::Default;
+    // It asks no question then, and gives no `reason`. A mock does, where its script wants an answer.
+    let is_wanted = is_wanted || request.tool_use.is_none() || !request.detail["reason"].is_null();
     Ok(match never_waits && !has_handler && !is_wanted {
         true => refusal("That needs consent, and nobody is there to give it."),
         false => None,

@@ -15,7 +15,7 @@ use ade_protocol::action::StopTask;
 use ade_runtime::{Kinship, Running, START_PRECISION};
 
 use super::Binding;
-use super::opencode::{Command, Server, real};
+use super::opencode::{Command, Server, named};
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -82,7 +82,7 @@ fn end_on_shared_server(
     runtime.end_commands(stretch, |variables| {
         let mark = Mark::of(variables).filter(|_| session_of(variables).is_none())?;
         let own = own.as_ref().inspect_err(|error| failure = Some(error.to_string())).ok()?;
-        own.contains(&(real(mark.folder.into()), mark.text.to_owned())).then(|| kinship_by(mark))
+        own.contains(&named(mark.folder.into(), mark.text)).then(|| kinship_by(mark))
     })?;
     failure.map_or(Ok(()), |why| Err(io::Error::other(format!("OpenCode's server failed: {why}"))))
 }

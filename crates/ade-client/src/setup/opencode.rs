@@ -86,8 +86,13 @@ impl Server {
     }
 }
 
+/// A command as it is compared. Our plugin puts a line before some.
+pub(super) fn named(folder: PathBuf, text: &str) -> Command {
+    (real(folder), text.trim_start().trim_start_matches("true\n").trim().to_owned())
+}
+
 /// With links followed, if it is still there.
-pub(super) fn real(folder: PathBuf) -> PathBuf {
+fn real(folder: PathBuf) -> PathBuf {
     folder.canonicalize().unwrap_or(folder)
 }
 
@@ -96,7 +101,7 @@ fn command(part: &Value, folder: &Path, since: SystemTime) -> Option<Command> {
     let ended = ended.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(it)));
     let text = input["command"].as_str().filter(|_| ended.is_none_or(|it| it >= since))?;
     let folder = folder.join(input["workdir"].as_str().unwrap_or_default());
-    Some((real(folder), text.trim().to_owned()))
+    Some(named(folder, text))
 }
 
 fn encoded(bytes: &[u8]) -> String {

@@ -127,7 +127,7 @@ impl Options {
             tracing::warn!(key, "`{option}` is ignored: the thread keeps what is stored");
         }
         if differs(&self.permissions, &record.permissions.clone().or(Some(Permissions::Default))) {
-            tracing::warn!(key, "`permissions` is ignored where it is looser than what is stored");
+            tracing::warn!(key, "`permissions` is ignored: the thread keeps what is stricter");
         }
     }
 }

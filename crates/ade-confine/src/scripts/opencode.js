@@ -1,5 +1,6 @@
 // OpenCode's plugin. Written by ade-sdk at each start of the runtime.
 
+const ASKING_AGENTS = ["ade-edit", "ade-plan"];
 const OWN_TOOLS = ["apply_patch", "plan_enter", "plan_exit"];
 // OpenCode asks about the programs in a command. One with none, such as `> file`, would run unasked.
 const NO_PROGRAMS = new Set(
@@ -14,6 +15,8 @@ function beginsWithProgram(command) {
 
 export const AdeSdk = async () => {
   const calls = new Map();
+  const askingSessions = new Set();
+  const asked = new WeakSet();
   let servers = [];
 
   function nameOf(tool) {
@@ -25,6 +28,9 @@ export const AdeSdk = async () => {
     config: async ({ mcp }) => {
       servers = Object.keys(mcp ?? {}).sort((one, other) => other.length - one.length);
     },
+    "chat.params": async ({ sessionID, agent }) => {
+      if (ASKING_AGENTS.includes(agent)) askingSessions.add(sessionID);
+    },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       if (!calls.has(sessionID)) calls.set(sessionID, new Map());
       const open = calls.get(sessionID);
@@ -32,6 +38,12 @@ export const AdeSdk = async () => {
       if (open.has(callID)) throw new Error("Another call has this id.");
       open.set(callID, { tool: nameOf(tool), input: structuredClone(args ?? {}) });
       if (tool === "bash" && !beginsWithProgram(args.command)) args.command = `true\n${args.command}`;
+    },
+    // The last word before a command starts, whatever OpenCode's parser has made of it.
+    "shell.env": async ({ sessionID, callID }) => {
+      if (askingSessions.has(sessionID) && !asked.has(calls.get(sessionID)?.get(callID))) {
+        throw new Error("This command could not be asked about. Write it more plainly.");
+      }
     },
     // The runtime passes on the metadata of requests and results, but no call's arguments.
     "tool.execute.after": async ({ sessionID, callID }, output) => {
@@ -42,11 +54,18 @@ export const AdeSdk = async () => {
     event: async ({ event: { type, properties } }) => {
       const open = calls.get(properties?.sessionID);
       if (type === "permission.asked") {
-        properties.metadata.adeSdkCall = open?.get(properties.tool?.callID);
+        const call = open?.get(properties.tool?.callID);
+        if (!call) return;
+        properties.metadata.adeSdkCall = call;
+        if (properties.permission !== "bash") return;
+        asked.add(call);
+        properties.metadata.command = call.input.command;
+        properties.patterns = [call.input.command];
       } else if (type === "message.part.updated" && properties.part.state?.status === "error") {
         calls.get(properties.part.sessionID)?.delete(properties.part.callID);
       } else if (type === "session.idle") {
         calls.delete(properties.sessionID);
+        askingSessions.delete(properties.sessionID);
       }
     },
   };

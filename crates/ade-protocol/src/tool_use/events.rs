@@ -16,27 +16,24 @@ const SHELLS: [&str; 3] = ["sh", "bash", "zsh"];
 
 /// What an event alone says of the call that it is about, and that call's id.
 pub(crate) fn shown_in(event: &Event) -> Option<(&str, ToolUse)> {
-    let (logical_id, id, tool_use) = match event {
+    Some(match event {
         Event::ToolCall(it) => {
             // Claude and OpenCode announce a call before its arguments have come.
             let is_early = it.mcp.is_none() && it.args.as_object().is_some_and(|it| it.is_empty());
             let arguments = if is_early { &Value::Null } else { &it.args };
-            (&it.logical_item_id, &it.item_id, identified(&it.tool, it.mcp.as_ref(), arguments))
+            (&it.item_id, identified(&it.tool, it.mcp.as_ref(), arguments))
         }
         Event::ToolResult(it) => {
             let unnamed = || identified(&it.tool, it.mcp.as_ref(), &Value::Null);
             // A server's own answer could pose as OpenCode's.
             let told = Some(&it.result["metadata"]).filter(|_| it.mcp.is_none());
-            (&it.logical_item_id, &it.item_id, told.and_then(of_plugin).unwrap_or_else(unnamed))
+            (&it.item_id, told.and_then(of_plugin).unwrap_or_else(unnamed))
         }
-        Event::Command(it) => (&it.logical_item_id, &it.item_id, command(&it.command, &it.cwd)),
-        Event::FileChange(it) => (&it.logical_item_id, &it.item_id, edit(it)),
-        Event::WebSearch(it) => {
-            (&it.logical_item_id, &it.item_id, ToolUse::WebSearch { query: it.query.clone() })
-        }
+        Event::Command(it) => (&it.item_id, command(&it.command, &it.cwd)),
+        Event::FileChange(it) => (&it.item_id, edit(it)),
+        Event::WebSearch(it) => (&it.item_id, ToolUse::WebSearch { query: it.query.clone() }),
         _ => return None,
-    };
-    Some((logical_id.as_ref().filter(|id| !id.is_empty()).unwrap_or(id), tool_use))
+    })
 }
 
 /// What a request alone says. Codex shows an edit's files and a tool's arguments only in events.

@@ -114,7 +114,8 @@ impl ToolUse {
 
     /// Takes what a later event says of the same call, unless that is less.
     pub(crate) fn update(&mut self, later: Self) -> bool {
-        let is_news = *self != later && later.is_whole();
+        let is_vaguer = matches!(later, Self::Other { .. }) && !matches!(self, Self::Other { .. });
+        let is_news = *self != later && later.is_whole() && !is_vaguer;
         if is_news {
             *self = later;
         }

@@ -253,7 +253,7 @@ async fn a_list_in_flight_is_corrected(lab: Lab) -> Result<()> {
     };
     let (listed, answered) = tokio::join!(thread.pending_approvals(), answer_meanwhile);
     assert_eq!((listed?, answered?), (vec![], 1));
-    assert_eq!(control.calls_of("approve").await?[0]["decision"], "accept_for_session");
+    assert_eq!(control.calls_of("approve").await?[0]["decision"], "accept");
     Ok(ade.dispose().await?)
 }
 

@@ -32,6 +32,8 @@ async fn are_answered_by_hand_and_by_a_handler(lab: Lab) -> Result<()> {
     let ade = lab.builder().start().await?;
     let policy = PermissionPolicy::new(Fallback::Ask);
     let options = lab.options().permissions(policy).cwd(lab.project()).title("Named");
+    // Or the client would not even ask for a move to another account.
+    let options = options.accept_less(true);
     let thread = ade.threads().open("a", options).await?;
     let mut screen = Screen::of(&thread).await?;
     let has_run = |file: &str| Path::exists(&lab.project().join(file));

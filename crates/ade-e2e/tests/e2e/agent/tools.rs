@@ -151,7 +151,7 @@ async fn run_fail_stop_and_outlive_restarts(lab: Lab) -> Result<()> {
     assert_ne!(port_of(&lab, "new")?, port_of(&lab, "a")?);
     drop(squatter);
     let denying = ade.threads().open("deny", under(Fallback::Deny)).await?;
-    keeps_its_policy(&lab, &denying, lab.agent() == Agent::OpenCode).await?;
+    keeps_its_policy(&lab, &denying, false).await?;
     if is_cheap {
         let thread =
             ade.threads().open("a", OpenOptions::new().tool(find("renamed", "v3"))).await?;

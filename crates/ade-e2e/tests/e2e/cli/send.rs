@@ -136,12 +136,14 @@ async fn options_reach_the_thread(lab: Lab) -> Result<()> {
         "title": "Plan",
         "reasoningEffort": "high",
         "settingSources": "project",
-        "permissionPolicy":
-            {"fallback": "deny", "allowedTools": ["Read"], "autoApproveMcpServers": ["crm"]},
     });
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(&create[name], value, "{name}");
     }
+    assert_eq!(
+        crate::threads::support::stored(&lab)?["k"]["permissionPolicy"],
+        json!({"fallback": "deny", "allowedTools": ["Read"], "autoApproveMcpServers": ["crm"]})
+    );
     assert_eq!(create["mcpServers"]["crm"]["headers"], crm["headers"]);
     let env = control.process().await?.env;
     assert!(env.contains_key("LATE") && env.contains_key("ADE_DISABLE_TOOLS_FETCH"), "{env:?}");

@@ -40,7 +40,7 @@ async fn a_chat_asks_stops_and_resumes(lab: Lab) -> Result<()> {
     screen.enter("y", "Tool said:").await?;
     // Claude sends the call and its request for approval in either order.
     screen.seen = before_the_call;
-    screen.wait_for("• Bash touch").await?;
+    screen.wait_for("• Shell touch").await?;
     screen.wait_for("Tool said:").await?;
     assert_eq!(note.exists(), lab.backend().is_real(), "only the real provider runs it");
 

@@ -81,7 +81,7 @@ pub(super) async fn only_the_page_gets_in(lab: Lab) -> Result<()> {
     exchange(&server, &[json!({ "method": "threads.open", "args": ["a", asked] }).to_string()])
         .await?;
     let created = lab.control().await?.calls_of("create").await?.remove(0);
-    assert_eq!(created["permissionPolicy"]["fallback"], "deny");
+    assert_eq!(crate::threads::support::stored(&lab)?["a"]["permissionPolicy"]["fallback"], "deny");
     assert_eq!(created["requestedCwd"], json!(lab.project()));
 
     let second = lab.serve(port)?.output().await?;

@@ -24,12 +24,14 @@ async fn a_key_takes_stricter_permissions_for_good(lab: Lab) -> Result<()> {
     let thread = ade.threads().open("a", with(Permissions::AlwaysAllow)).await?;
     shell(&thread, "echo Its words > first").await?;
 
-    for given in [Permissions::ReadOnly, Permissions::AlwaysAllow] {
+    for (name, given) in [("one", Permissions::ReadOnly), ("two", Permissions::AlwaysAllow)] {
         let thread = ade.threads().open("a", with(given)).await?;
         escalate(&thread, "touch second").await?;
         create(&thread, &file("second")).await?;
         assert!(!file("second").exists());
-        assert!(read(&thread, &file("first")).await?.contains("Its words"));
+        // Claude reads no file twice.
+        std::fs::copy(file("first"), file(name))?;
+        assert!(read(&thread, &file(name)).await?.contains("Its words"));
     }
     // The TypeScript client knows no such preset, and finds a policy that allows nothing.
     let record = stored(&lab)?["a"].take();

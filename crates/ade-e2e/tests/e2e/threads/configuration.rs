@@ -92,7 +92,7 @@ async fn every_option(lab: &Lab, ade: &Ade) -> Result<Thread> {
 async fn defaults(lab: &Lab, ade: &Ade) -> Result<()> {
     let (thread, asked) = open_rejecting(ade, "plain", lab.options().cwd(lab.project())).await?;
     assert!(!runs_command(lab, &thread, &lab.dir().join("unasked")).await?);
-    assert_eq!(asked.load(Ordering::Relaxed) > 0, lab.agent() != Agent::Claude);
+    assert_eq!(asked.load(Ordering::Relaxed), 1);
     assert!(was_told(lab, HOUSE_STYLE).await? && !was_told(lab, OWN_STYLE).await?);
     if lab.backend().is_real() {
         assert!(was_told(lab, RUNTIME_PROMPT).await?);
@@ -111,25 +111,14 @@ async fn denying_policy(lab: &Lab, ade: &Ade) -> Result<()> {
     let (thread, asked) = open_rejecting(ade, "denying", options).await?;
     assert!(cwd.is_dir());
     let report = thread.capabilities().permissions.unwrap();
-    let level = match lab.agent() {
-        Agent::Claude => Enforcement::Enforced,
-        Agent::Codex => Enforcement::BestEffort,
-        Agent::OpenCode => Enforcement::Unsupported,
-    };
-    assert_eq!(
-        warnings(&["`permissions` is", level.as_str()]) == 0,
-        level == Enforcement::Enforced
-    );
-    assert_eq!(report.level, level);
-    if level != Enforcement::Unsupported {
-        assert!(!runs_command(lab, &thread, &lab.dir().join("denied")).await?);
-        assert_eq!(asked.load(Ordering::Relaxed), 0);
-    }
+    assert_eq!((report.level, warnings(&["`permissions` is"])), (Enforcement::Enforced, 0));
+    assert!(!runs_command(lab, &thread, &lab.dir().join("denied")).await?);
+    assert_eq!(asked.load(Ordering::Relaxed), 0);
     if lab.backend().is_real() && lab.agent() == Agent::Claude {
         let requests = lab.model().requests();
         let offers = |index: usize, tool: &str| requests[index].tools.contains(&tool.into());
         let last = requests.len() - 1;
-        assert!(offers(0, "WebFetch") && !offers(last, "WebFetch") && offers(last, "Read"));
+        assert!(offers(0, "WebFetch") && !offers(last, "WebFetch") && !offers(last, "Read"));
     }
     Ok(())
 }
@@ -137,15 +126,22 @@ async fn denying_policy(lab: &Lab, ade: &Ade) -> Result<()> {
 /// Codex goes by the root, and Claude by the tool's name.
 async fn sandbox_root(lab: &Lab, ade: &Ade) -> Result<()> {
     let policy = PermissionPolicy::new(Fallback::Ask);
-    let policy = match lab.agent() {
-        Agent::Claude => policy.allow_tool("Bas*"),
-        _ => policy.sandbox_root(lab.project().join("sub/..")),
-    };
+    if lab.backend().is_real() && lab.agent() == Agent::Codex {
+        let rooted = policy.clone().sandbox_root(lab.project().join("sub/.."));
+        let options = lab.options().cwd(lab.project()).permissions(rooted);
+        let (thread, asked) = open_rejecting(ade, "rooted", options).await?;
+        say(&thread, "{{shell touch contained}}").await?;
+        assert!(lab.project().join("contained").exists());
+        // Out of its sandbox, a command could touch anything.
+        assert!(!runs_command(lab, &thread, &lab.project().join("escalated")).await?);
+        assert_eq!(asked.load(Ordering::Relaxed), 1);
+    }
+    let policy = policy.allow_tool("Bas*");
     let options = lab.options().cwd(lab.project()).permissions(policy);
     let (thread, asked) = open_rejecting(ade, "allowing", options).await?;
     assert!(runs_command(lab, &thread, &lab.project().join("allowed")).await?);
     assert_eq!(asked.load(Ordering::Relaxed), 0);
-    assert_eq!(thread.capabilities().permissions.unwrap().level, Enforcement::BestEffort);
+    assert_eq!(thread.capabilities().permissions.unwrap().level, Enforcement::Enforced);
     Ok(())
 }
 

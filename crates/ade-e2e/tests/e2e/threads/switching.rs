@@ -41,15 +41,15 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
     thread.update(Update::new().fast_mode(false)).await?;
 
     let stops = [
-        (OTHER_CODEX, Agent::Codex, Enforcement::BestEffort),
-        (Agent::Claude.model_id(), Agent::Claude, Enforcement::Enforced),
-        (Agent::OpenCode.model_id(), Agent::OpenCode, Enforcement::Unsupported),
-        (Agent::Codex.model_id(), Agent::Codex, Enforcement::BestEffort),
+        (OTHER_CODEX, Agent::Codex),
+        (Agent::Claude.model_id(), Agent::Claude),
+        (Agent::OpenCode.model_id(), Agent::OpenCode),
+        (Agent::Codex.model_id(), Agent::Codex),
     ];
-    for (id, agent, level) in stops {
+    for (id, agent) in stops {
         let model = switch_by_force(&lab, &thread, id).await?;
         assert_eq!((model.model_id.as_str(), model.provider.as_str()), (id, agent.name()));
-        assert_eq!(thread.capabilities().permissions.unwrap().level, level);
+        assert_eq!(thread.capabilities().permissions.unwrap().level, Enforcement::Enforced);
         assert_eq!(stored(&lab)?["a"]["modelId"], id);
         let reply = say(&thread, "{{recall}}").await?;
         assert!(reply.contains("My berth is 4"), "{id}: {reply}");
@@ -60,7 +60,6 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
             assert!(id != OTHER_CODEX || request.body["reasoning"]["effort"] == "high");
         }
     }
-    assert_eq!(warnings(&["`permissions` is unsupported on opencode"]), 1);
 
     for effort in [Some("low"), None] {
         thread.update(Update::new().reasoning_effort(effort)).await?;
@@ -100,7 +99,7 @@ async fn a_switch_is_stored_and_heeds_other_clients(lab: Lab) -> Result<()> {
     let model = thread.set_model(" claude-sonnet-5 ").await?;
     assert_eq!(model.model_id, Agent::Claude.model_id());
     assert_eq!(model.display_name.as_deref(), Some("Claude Sonnet 5"));
-    assert_eq!(warnings(&["Claude refuses tools"]), 1);
+    assert_eq!(warnings(&["Claude refuses"]), 0);
     thread.update(Update::new().reasoning_effort("low")).await?;
 
     forget(&lab, &thread).await?;

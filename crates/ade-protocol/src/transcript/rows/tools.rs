@@ -14,12 +14,15 @@ use crate::{Envelope, Event};
 #[derive(Debug, Clone, Default)]
 pub(super) struct Tools {
     rows_by_id: HashMap<String, Key>,
+    /// The latest row of each call by the id that a request has for it.
+    rows_by_call: HashMap<String, Key>,
 }
 
 impl Tools {
     pub(super) fn push(&mut self, list: &mut List, envelope: &Envelope) {
         let event = envelope.event();
-        let Some(((item, tool_use), row)) = shown_in(event).zip(read(event)) else { return };
+        let Some(((call, tool_use), row)) = shown_in(event).zip(read(event)) else { return };
+        let item = logical_id_of(event).filter(|id| !id.is_empty()).unwrap_or(call);
         let mut news = ToolRow { tool_use, ..row };
         let turn_id = event.turn_id();
         let id = match (news.kind, turn_id.unwrap_or_default()) {
@@ -36,6 +39,7 @@ impl Tools {
         let Some(&key) = self.rows_by_id.get(&id) else {
             let key = list.add(id.clone(), turn_id, RowBody::Tool(Box::new(news)));
             self.rows_by_id.insert(id, key);
+            self.rows_by_call.insert(call.to_owned(), key);
             return;
         };
         if news.status == ItemStatus::Running && !news.text.is_empty() {
@@ -61,14 +65,24 @@ impl Tools {
 
     /// OpenCode shows a call's arguments first when it asks about it.
     pub(super) fn learn(&self, list: &mut List, request: &Request) {
-        let turn = request.turn_id.as_deref().unwrap_or_default();
-        let key = self.rows_by_id.get(&format!("tool:{turn}:{}", call_id_of(request)));
+        let key = self.rows_by_call.get(call_id_of(request));
         if let Some((&key, asked)) = key.zip(request.tool_use.clone()) {
             list.edit(key, |body| match body {
-                RowBody::Tool(row) if !row.tool_use.is_whole() => row.tool_use.update(asked),
+                RowBody::Tool(row) if row.kind == ToolKind::Call => row.tool_use.update(asked),
                 _ => false,
             });
         }
+    }
+}
+
+fn logical_id_of(event: &Event) -> Option<&str> {
+    match event {
+        Event::ToolCall(it) => it.logical_item_id.as_deref(),
+        Event::ToolResult(it) => it.logical_item_id.as_deref(),
+        Event::Command(it) => it.logical_item_id.as_deref(),
+        Event::FileChange(it) => it.logical_item_id.as_deref(),
+        Event::WebSearch(it) => it.logical_item_id.as_deref(),
+        _ => None,
     }
 }
 
