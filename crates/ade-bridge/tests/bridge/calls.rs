@@ -85,7 +85,7 @@ async fn approvals_and_questions_are_answered() {
     view.ok("threads.open", json!(["a", { "provider": "codex", "model": OTHER_MODEL }])).await;
     view.subscribe("thread.subscribe", "a").await;
     for (decision, wire) in
-        [("accept", "accept"), ("reject", "decline"), ("accept_always", "accept_for_session")]
+        [("accept", "accept"), ("reject", "decline"), ("accept_always", "accept")]
     {
         view.ok("thread.send", json!(["a", "{{escalate echo hi}}"])).await;
         view.until(|push| push["envelope"]["event"]["type"] == "approval_request").await;

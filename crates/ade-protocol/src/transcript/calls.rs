@@ -47,6 +47,7 @@ struct Call {
     /// The request that asks about it. That says more of it than later events do.
     request_id: Option<String>,
     is_refused: bool,
+    outcome: Option<ToolOutcome>,
 }
 
 /// The calls that are under way.
@@ -141,7 +142,10 @@ impl CallFold {
             }
             _ => {}
         }
-        let outcome = outcome_of(event)?;
+        call.outcome = outcome_of(event).or(call.outcome);
+        // Claude can tell of its own refusal before it has told the arguments.
+        let is_early = call.outcome == Some(ToolOutcome::Refused) && !call.tool_use.is_whole();
+        let outcome = call.outcome.filter(|_| !is_early)?;
         let call = self.open.remove(index);
         Some(self.end(call, outcome, now))
     }
@@ -154,6 +158,7 @@ impl CallFold {
             since: now.to_owned(),
             request_id: None,
             is_refused: false,
+            outcome: None,
         });
         self.open.len() - 1
     }
@@ -169,10 +174,10 @@ impl CallFold {
     }
 
     fn end(&mut self, call: Call, outcome: ToolOutcome, now: &str) -> EndedCall {
-        let Call { id, turn_id, tool_use, since, is_refused, .. } = call;
+        let Call { id, turn_id, tool_use, since, is_refused, outcome: told, .. } = call;
         self.ended.push(id);
         self.ended.drain(..self.ended.len().saturating_sub(REMEMBERED));
-        let outcome = if is_refused { ToolOutcome::Refused } else { outcome };
+        let outcome = if is_refused { ToolOutcome::Refused } else { told.unwrap_or(outcome) };
         EndedCall { turn_id, tool_use, outcome, span: (since, now.to_owned()) }
     }
 }

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod actions;
+mod calls;
 mod decoding;
 mod estimates;
 mod folds;

@@ -127,7 +127,7 @@ fn an_odd_member_reads_as_absent() {
         json!({ "requestedMcp": "yes", "cwd": "", "settingSources": "some" }),
         json!({ "instructions": { "mode": "append", "text": "" }, "attachmentRoots": ["/a", ""] }),
         json!({ "instructions": { "mode": "other", "text": "t" }, "attachmentRoots": ["/a", 1] }),
-        json!({ "permissionPolicy": { "fallback": "allow" }, "permissionPreset": "all" }),
+        json!({ "permissionPolicy": null, "permissionPreset": "all" }),
         json!({ "budget": null, "mcpServers": { "a": { "type": "http" }, "b": 1 } }),
         json!({ "mcpServers": [] }),
         json!({ "mcpServers": { "a": { "type": "stdio", "command": "c", "args": [1] } } }),
@@ -145,6 +145,34 @@ fn an_unreadable_budget_is_marked_until_it_is_cleared() {
         assert_eq!((read.budget, read.has_unreadable_budget), (None, true), "{budget}");
         site.open().update("k", |record| record.has_unreadable_budget = false).unwrap();
         assert!(!site.text().contains("budget"), "{budget}");
+    }
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_allows_nothing() {
+    for policy in [json!({ "fallback": "allow" }), json!({}), json!("deny")] {
+        let site = Site::with_record(
+            json!({ "permissionPolicy": policy, "permissionPreset": "always-allow" }),
+        );
+        let read = site.open().update("k", |record| record.model = "m".into()).unwrap().unwrap();
+        assert_eq!(read.permissions, Some(PermissionPolicy::new(Fallback::Deny).into()));
+        let kept: Value = serde_json::from_str(&site.text()).unwrap();
+        assert_eq!(kept["threads"]["k"]["permissionPolicy"], policy);
+    }
+}
+
+#[test]
+fn a_preset_is_a_policy_that_allows_nothing_to_another_client() {
+    for preset in [Permissions::ToolsOnly, Permissions::ReadOnly] {
+        let site = Site::with_record(json!({ "permissionPreset": "always-allow" }));
+        site.open().update("k", |record| record.permissions = Some(preset.clone())).unwrap();
+        let stored = serde_json::from_str::<Value>(&site.text()).unwrap()["threads"]["k"].take();
+        let policy = &stored["permissionPolicy"];
+        assert!(stored["permissionPreset"].is_null() && policy["fallback"] == "deny");
+        assert_eq!(Vec::from_iter(policy.as_object().unwrap().keys()), ["deniedTools", "fallback"]);
+        // All that the TypeScript client would keep of it.
+        let rewritten = Site::with_record(json!({ "permissionPolicy": policy }));
+        assert_eq!(rewritten.open().get("k").unwrap().unwrap().permissions, Some(preset));
     }
 }
 
