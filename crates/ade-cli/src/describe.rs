@@ -70,7 +70,11 @@ pub(crate) fn mishap(tool: &ToolRow) -> Option<String> {
 pub(crate) fn request(request: &Request) -> String {
     let description = &request.description;
     let shown = match &request.tool_use {
-        Some(ToolUse::Command { command, .. }) if description.ends_with(command) => String::new(),
+        Some(ToolUse::Command { command, .. })
+            if description.lines().any(|it| it.ends_with(command)) =>
+        {
+            String::new()
+        }
         Some(ToolUse::Command { command, .. }) => format!("$ {command}"),
         Some(call @ ToolUse::Edit { diff, .. }) => format!("Edit {}\n{diff}", in_words(call).1),
         Some(call) => <[String; 2]>::from(in_words(call)).join(" "),

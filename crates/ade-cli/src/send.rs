@@ -39,7 +39,7 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
                 let find = |file: &PathBuf| attach::find(file, args.open.cwd.as_deref()).map(drop);
                 args.attach.iter().try_for_each(find)?;
             }
-            let thread = args.open.open(ade, &args.key, options).await?;
+            let thread = args.open.open(ade, &args.key, options, follower.can_ask()).await?;
             if thread.origin() == Origin::Created && args.open.model.is_none() {
                 let model = thread.model().model_id;
                 output::note(&format!("the new thread runs on {model}; --model chooses another"));

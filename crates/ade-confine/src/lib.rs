@@ -12,6 +12,7 @@
 //! Nearly every call reads or writes files and blocks, so async callers use `spawn_blocking`.
 
 mod allowances;
+mod clients;
 mod disk;
 mod erase;
 mod folders;
@@ -34,6 +35,7 @@ mod unguarded;
 mod variables;
 
 pub use allowances::Allowances;
+pub use clients::Sender;
 pub use erase::{Erasure, sweep};
 pub use folders::{Folders, Reservation};
 pub use judge::{Case, Judge, Verdict};

@@ -61,11 +61,10 @@ impl Plan {
 
     /// Tells a provider that was started under these rules from any other.
     pub fn stamp(&self) -> String {
+        let sight = (self.is_watched, self.is_watched || self.is_audited);
+        let rules = (self.allows_all(), self.rules(), sight, &self.servers);
         match self.is_governed() || self.is_audited {
-            true => hex::encode(Sha256::digest(format!(
-                "{:?}",
-                (self.allows_all(), self.rules(), self.is_watched, self.is_audited, &self.servers)
-            ))),
+            true => hex::encode(Sha256::digest(format!("{rules:?}"))),
             false => "none".to_owned(),
         }
     }

@@ -29,8 +29,14 @@ impl Rules {
     pub(crate) fn new(mut policy: PermissionPolicy) -> Self {
         let servers = std::mem::take(&mut policy.auto_approve_mcp_servers);
         policy.allowed_tools.extend(servers.iter().map(|name| format!("mcp:{}:*", name.trim())));
+        policy.allowed_tools = policy.allowed_tools.iter().flat_map(|it| spellings(it)).collect();
+        let denial = |rule: &String| match normal(rule) {
+            // Claude alone has this tool, and its launcher can take that away by itself.
+            notebooks if notebooks == "notebookedit" => vec![notebooks],
+            _ => spellings(rule),
+        };
+        policy.denied_tools = policy.denied_tools.iter().flat_map(denial).collect();
         for list in [&mut policy.allowed_tools, &mut policy.denied_tools] {
-            *list = list.iter().flat_map(|rule| spellings(rule)).collect();
             list.sort_unstable();
             list.dedup();
         }
@@ -107,11 +113,12 @@ pub fn stricter(stored: &Permissions, given: &Permissions, servers: &[String]) -
     let asking = || Rules::new(PermissionPolicy::new(Fallback::Ask));
     let (old, new) = match (stored, given) {
         (Permissions::AlwaysAllow, _) => return given.clone(),
-        (_, Permissions::AlwaysAllow) => return stored.clone(),
+        // The default is nobody's wish for less.
+        (_, Permissions::AlwaysAllow | Permissions::Default) => return stored.clone(),
         _ if stored == given => return stored.clone(),
         _ => (Rules::of(stored, servers), Rules::of(given, servers).unwrap_or_else(asking)),
     };
-    // A preset allows the thread's own servers. A policy that only asks about them gives way.
+    // The default leaves the thread's own servers to each provider, so a preset may allow them.
     let is_preset = matches!(given, Permissions::ToolsOnly | Permissions::ReadOnly);
     match old {
         Some(old) if old.is_within(&new) && !(is_preset && new.is_within(&old)) => stored.clone(),
@@ -149,5 +156,5 @@ fn matches(rule: &str, name: &str) -> bool {
 
 fn covers(rules: &[String], name: &str) -> bool {
     let name = normal(name);
-    rules.iter().any(|rule| matches(rule, kind_of(&name)))
+    rules.iter().any(|rule| matches(rule, &name) || matches(rule, kind_of(&name)))
 }

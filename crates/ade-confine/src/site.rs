@@ -18,8 +18,6 @@ use crate::sessions::provider_sessions;
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
 use crate::{Folders, Plan, Reach, Shell, Variables, process, toolchains};
 
-const WATCHED: &str = "watched";
-
 /// What holds a provider back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Guard {
@@ -65,6 +63,13 @@ impl Site {
 
     pub(crate) fn can_govern(&self) -> bool {
         self.ours(PREPARED).is_some_and(|it| it == Path::new(GOVERNING))
+    }
+
+    /// Whether each thread has a process of `provider`, which its launcher gives a [stamp](Plan::stamp).
+    pub fn stamps(&self, provider: &Provider) -> bool {
+        self.can_govern()
+            && *provider != Provider::OpenCode
+            && self.real_program(provider).is_some()
     }
 
     /// Whether it was told to use sign-ins of its own.
@@ -141,11 +146,6 @@ impl Site {
         Reach::of(&self.home, &logins::provider_folders(&self.variables), plan)
     }
 
-    /// Whether the session's last plan was watched, as it may be by another client.
-    pub fn is_watched(&self, session_id: &str) -> bool {
-        self.launchers.plan(session_id).is_ok_and(|folder| folder.join(WATCHED).exists())
-    }
-
     /// Readies the thread's folders, and gives its session's launcher the plan.
     pub fn confine(&self, session_id: &str, plan: &Plan, shell: Shell) -> io::Result<Reach> {
         Folders::of(&self.home, &plan.key).restore(plan.cwd.as_deref())?;
@@ -159,8 +159,7 @@ impl Site {
         if self.ours(launchers::FOLDER).is_some() {
             self.write(session_id, plan, shell, Some(&reach))?;
         }
-        let mark = self.launchers.plan(session_id)?.join(WATCHED);
-        if plan.is_watched { disk::put(&mark, "") } else { disk::remove(&mark) }?;
+        self.note_watch(session_id, plan.is_watched)?;
         Ok(reach)
     }
 

@@ -79,6 +79,11 @@ impl Machine {
         }
     }
 
+    /// Its ledger is from this client's last machine, which has recorded the calls until then.
+    pub fn record_missed_calls(&mut self) {
+        self.requests.recorded = Some(self.spend.fold.position());
+    }
+
     /// Sets the time of the inputs that follow.
     pub fn set_time(&mut self, now: Time) {
         self.out.now = now;
@@ -159,6 +164,7 @@ impl Machine {
             }
             if is_past && !is_running {
                 self.spend.fold.push(&envelope);
+                self.requests.follow_calls(&envelope, is_past, &mut self.out);
                 self.queue.inherit(envelope.event(), self.quirks);
             } else if at.is_some_and(|at| self.sync.delivered.covers(at)) {
                 self.spend.fold.push(&envelope);
@@ -541,6 +547,9 @@ impl Machine {
                 out.announce(Event::Gap(Gap::default()), turns.numbers());
             }
             Ok(_) => {}
+        }
+        if reading.lapse == Lapse::Closed && !reading.is_running {
+            self.requests.forget_past_calls();
         }
         if reading.lapse > Lapse::Gap && !reading.is_running {
             turns.gate.abandon_shown();

@@ -53,7 +53,7 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
     let options = args.open.options()?;
     global.run_session(async |session| {
         let (ade, follower) = (session.ade.clone(), Follower::new(Layout::Chat));
-        let opening = args.open.open(&ade, &args.key, options);
+        let opening = args.open.open(&ade, &args.key, options, follower.can_ask());
         let thread = session.signals.race(opening).await?;
         let (is_typed, roots) = (io::stdin().is_terminal(), args.open.attachment_roots.clone());
         Chat { ade, thread, follower, is_typed, files: Vec::new(), roots }.run(session).await

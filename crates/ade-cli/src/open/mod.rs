@@ -185,7 +185,7 @@ impl OpenArgs {
         Ok(listed.into_iter().chain(named).fold(all, |all, (name, one)| all.mcp_server(name, one)))
     }
 
-    fn permissions(&self) -> Outcome<Option<Permissions>> {
+    pub(crate) fn permissions(&self) -> Outcome<Option<Permissions>> {
         let mut policy = PermissionPolicy::new(Fallback::Ask);
         policy.allowed_tools.clone_from(&self.allow_tool);
         policy.denied_tools.clone_from(&self.deny_tool);
@@ -210,12 +210,13 @@ impl OpenArgs {
         }))
     }
 
-    /// Resumes or creates the thread.
+    /// Resumes or creates the thread. `can_ask` says that a person answers its approvals.
     pub(crate) async fn open(
         &self,
         ade: &Ade,
         key: &str,
         mut options: OpenOptions,
+        can_ask: bool,
     ) -> Outcome<Thread> {
         let threads = ade.threads();
         let known = threads.get(key).await?;
@@ -231,6 +232,10 @@ impl OpenArgs {
             _ => provider.zip(model),
         };
         if let Some((provider, model)) = choice {
+            // By its own rules, Claude asks no question and fetches nothing.
+            if is_new && can_ask && provider == Provider::Claude && self.permissions()?.is_none() {
+                options = options.permissions(PermissionPolicy::new(Fallback::Ask));
+            }
             options = options.model(provider, model);
         }
         // Claude asks only where there is a handler. This one leaves each request to the turn's reader.

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 
 use ade_sdk::bridge::{Bridge, Opening};
-use ade_sdk::{Ade, OpenOptions, Provider};
+use ade_sdk::{Ade, Fallback, OpenOptions, PermissionPolicy, Provider};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Router, middleware};
@@ -38,9 +38,10 @@ fn chosen_in_page<T: Clone + Send + Sync + 'static>(arg: clap::Arg) -> clap::Arg
 pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
     // Claude asks only where there is a handler. This one leaves each request to the page.
     let options = open.options()?.on_request(|_, _| async { None });
+    let has_policy = open.permissions()?.is_some();
     // Whoever has the token is the user, who may use every thread and model.
     let bridge = Bridge::builder(ade.clone())
-        .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked))))
+        .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked, has_policy))))
         .build();
     let port = port.unwrap_or(0);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|cause| {
@@ -50,8 +51,12 @@ pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
 }
 
 /// The command line's options, and for a new thread what was chosen in the page.
-fn with_choices(options: OpenOptions, asked: Opening) -> OpenOptions {
+fn with_choices(mut options: OpenOptions, asked: Opening, has_policy: bool) -> OpenOptions {
     let Some((provider, model)) = asked.provider.zip(asked.model) else { return options };
+    // By its own rules, Claude asks no question and fetches nothing.
+    if provider == Provider::Claude && !has_policy {
+        options = options.permissions(PermissionPolicy::new(Fallback::Ask));
+    }
     let options = asked.title.into_iter().fold(options.model(provider, model), OpenOptions::title);
     asked.reasoning_effort.into_iter().fold(options, OpenOptions::reasoning_effort)
 }

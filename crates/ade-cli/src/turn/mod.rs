@@ -36,6 +36,11 @@ impl Follower {
         Self { screen: Screen::new(layout), can_ask }
     }
 
+    /// Whether a person is there to answer approvals and questions.
+    pub(crate) fn can_ask(&self) -> bool {
+        self.can_ask
+    }
+
     /// Sends a message and follows its turn. A refusal of the message is in the ending.
     pub(crate) async fn send(
         &mut self,

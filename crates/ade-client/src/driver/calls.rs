@@ -110,8 +110,13 @@ async fn prepare(
     begins_turn: bool,
 ) -> Result<(), Cause> {
     let thread = &on.thread;
-    let checked =
-        async { thread.context.disk.check_home().and(setup::check_confined(thread, true).await) };
+    let checked = async {
+        thread.context.disk.check_home()?;
+        if begins_turn {
+            setup::claim_turn(thread, on.host(|host| host.handler.is_some())).await?;
+        }
+        setup::check_confined(thread, true).await
+    };
     let has_looked_again = checked.await.map_err(|error| match error.to_cause() {
         cause if cause.class == Class::Cut => Cause { class: Class::Offline, ..cause },
         cause if cause.class == Class::Unanswered => Cause { class: Class::Refused, ..cause },

@@ -118,7 +118,9 @@ impl Conversation {
         intent: Option<Intent>,
     ) -> Arc<Self> {
         let (mut host, mut facts) = (Host { intent, ..Host::default() }, thread.facts());
-        if let Some(Kept { handler, before_tool, rest }) = client.registry.kept(&thread.key) {
+        let kept = client.registry.kept(&thread.key);
+        let was_released = kept.is_some();
+        if let Some(Kept { handler, before_tool, rest }) = kept {
             let KeptRest { time_limit, limits, tools, servers, served_by } =
                 *rest.unwrap_or_default();
             (host.handler, host.time_limit) = (handler, time_limit);
@@ -132,6 +134,9 @@ impl Conversation {
         drop(facts);
         let saved = tokio::sync::Mutex::new((profile.session_id.clone(), ledger.clone()));
         let mut machine = Machine::new(profile, ledger, seed);
+        if was_released {
+            machine.record_missed_calls();
+        }
         lapse.into_iter().for_each(|lapse| machine.fall_behind(lapse));
         let state = Mutex::new(State { machine, outlets: Outlets::default(), host });
         let (client, page_hint, born) = (client.clone(), <_>::default(), Instant::now());
@@ -199,7 +204,7 @@ impl Conversation {
                 registry.follow(machine.session_id(), session_id);
             }
             if machine.closed().is_none() {
-                let has_limit = profile.budget.is_some() || facts.has_rules();
+                let has_limit = profile.budget.is_some() || facts.needs_judge();
                 let kept =
                     host.kept(&facts, has_limit || audit.is_some() || usage_limits.fails_over());
                 _replaced = registry.keep(self.key(), session_id, kept);

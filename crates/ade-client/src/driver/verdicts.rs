@@ -38,12 +38,18 @@ fn refusal(why: impl Into<String>) -> Option<Response> {
 
 /// `None` leaves the request to the host.
 pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<Option<Response>> {
-    let verdict = setup::judge(&on.thread, &request).await?;
+    let (verdict, sender) = setup::judge(&on.thread, &request).await?;
     if verdict == Verdict::Refuse {
         return Ok(refusal("This conversation's permissions do not allow that."));
     }
+    if sender.has_hook && !on.thread.watch().before {
+        return Ok(None);
+    }
     let (hook, has_handler) = on.host(|host| (host.before_tool.clone(), host.handler.is_some()));
     let decision = match hook.zip(request.tool_use.clone()) {
+        Some((_, call @ ToolUse::Mcp { .. })) if !call.is_whole() => {
+            ToolDecision::Refuse("Its arguments cannot be checked. Make one call at a time.".into())
+        }
         Some((hook, tool_use)) => hook.0(on.clone(), tool_use).await,
         None => ToolDecision::Proceed,
     };
@@ -63,7 +69,7 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
         && record.permissions.unwrap_or_default() == Permissions::Default;
     // It asks no question then, and gives no `reason`. A mock does, where its script wants an answer.
     let is_wanted = is_wanted || request.tool_use.is_none() || !request.detail["reason"].is_null();
-    Ok(match never_waits && !has_handler && !is_wanted {
+    Ok(match never_waits && !has_handler && !sender.has_handler && !is_wanted {
         true => refusal("That needs consent, and nobody is there to give it."),
         false => None,
     })

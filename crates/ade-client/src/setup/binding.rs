@@ -11,7 +11,7 @@ use ade_protocol::session::{SessionSummary, UsageLimit};
 use ade_store::Record;
 
 use super::confinement::{
-    Confinement, Occasion, check_change, check_confined, confine_anew, confine_or_report,
+    Confinement, Occasion, check_change, check_confined, confine_anew, confine_or_report, in_force,
 };
 use super::create::{Created, create};
 use super::servers::{replace_servers, restore_headers};
@@ -43,6 +43,12 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    /// Whether its provider asks about calls that no host expects to decide.
+    pub(crate) fn needs_judge(&self) -> bool {
+        let is_free = self.record.permissions == Some(Permissions::AlwaysAllow);
+        self.has_rules() || !(is_free || self.record.provider == Provider::Codex)
+    }
+
     /// Whether it has a policy, or a preset that restricts it.
     pub(crate) fn has_rules(&self) -> bool {
         !matches!(
@@ -201,7 +207,7 @@ pub(crate) async fn load(
         tools: Vec::new(),
         usage_limit: None,
         may_have_run: false,
-        is_watched: options.is_some_and(|it| it.watches),
+        is_watched: ours.is_some() && options.is_some_and(|it| it.watches),
         confinement: None,
     };
     let (context, key, facts) = (context.clone(), key.to_owned(), Mutex::new(facts));
@@ -303,12 +309,18 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
 
 /// Applies what `options` say of the thread's reach. If that cannot be kept, nothing changes.
 async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
+    if options.permissions.is_some() && thread.reload_permissions().await? {
+        confine_anew(thread, Occasion::Bind).await?;
+    }
     let (record, was_watched) = (thread.record(), thread.watch());
     let (mut filled, watch) =
         (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
     options.fill_reach(&mut filled);
     let is_stricter = filled.permissions != record.permissions || watch != was_watched;
-    if is_stricter && check_change(thread, filled.clone(), watch).await?.is_running() {
+    // After a restart of the host, a turn may run that asks about every call already.
+    let is_seen = filled.permissions == record.permissions
+        && in_force(&thread.facts()).is_some_and(|it| it.plan.is_watched);
+    if is_stricter && check_change(thread, filled.clone(), watch).await?.is_running() && !is_seen {
         let message = "a turn is running under looser permissions, or unseen by the hook, so \
                        nothing was changed; resume the thread and interrupt it, or wait for its end";
         return Err(Error::new(ErrorCode::TurnInFlight, message));

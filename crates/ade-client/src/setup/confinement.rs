@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ade_confine::{Plan, Reach, Shell};
+use ade_confine::{Plan, Reach, Sender, Shell};
 use ade_protocol::action::{GetSummary, UpdateSession};
 use ade_protocol::config::{Permissions, Provider};
 use ade_protocol::session::{Enforcement, SessionSummary};
@@ -87,13 +87,14 @@ async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion)
     };
     let (plan, shell, reach, modes, (shortfall, report)) = blocking(prepare).await?;
 
-    if takes_over {
-        end_if_stale(thread, plan.stamp()).await?;
-    }
     if !modes.is_empty() {
         let mut update = UpdateSession::new();
         update.permission_modes = modes;
         link.call(Some(&session_id), &update).await?;
+    }
+    // After that, since the runtime drops Claude's session if a dead provider is told of a mode.
+    if takes_over && link.site.stamps(&provider) {
+        end_if_stale(thread, &plan.stamp()).await?;
     }
     let can_lapse = link.lacks_launcher(&provider)
         || provider == Provider::OpenCode
@@ -123,10 +124,30 @@ pub(super) async fn confine_or_report(thread: &Binding, summary: &SessionSummary
 
 /// For when the thread's settings have changed.
 pub(super) async fn confine_anew(thread: &Binding, occasion: Occasion) -> Result<()> {
+    thread.reload_permissions().await?;
     let summary = thread.refresh_summary().await?;
     Box::pin(confine(thread, &summary, occasion))
         .await
         .inspect_err(|_| thread.facts().confinement = None)
+}
+
+/// Has the thread confined anew if another client has begun or ceased to watch it.
+pub(super) fn heed_watch(thread: &Binding, is_watched: bool) {
+    thread.facts().confinement.take_if(|it| it.plan.is_watched != is_watched);
+}
+
+/// Tells the home's other clients whose the next turn is.
+pub(crate) async fn claim_turn(thread: &Binding, has_handler: bool) -> Result<()> {
+    // With no link the message does not go either.
+    let Some(link) = thread.context.hub.link_now() else { return Ok(()) };
+    let (session_id, has_hook) = (thread.session_id(), thread.watch().before);
+    let claim = move || {
+        link.site
+            .note_sender(&session_id, Sender { has_hook, has_handler })
+            .map_err(Error::disk)?;
+        Ok(link.site.is_watched(&session_id))
+    };
+    blocking(claim).await.map(|is_watched| heed_watch(thread, is_watched))
 }
 
 /// Fails if the thread may not run, and says whether it had to look again. Before a message, it
@@ -135,7 +156,6 @@ pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Re
     let is_stale = |it: &Confinement| it.can_lapse && (is_for_message || it.shortfall.is_some());
     let must_look = in_force(&thread.facts()).is_none_or(is_stale);
     if must_look {
-        thread.reload_permissions().await?;
         confine_anew(thread, if is_for_message { Occasion::Message } else { Occasion::Bind })
             .await?;
     }

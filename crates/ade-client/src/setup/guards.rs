@@ -141,20 +141,20 @@ impl Session<'_> {
         let has_servers = self.plan.servers.iter().any(|name| name != TOOL_SERVER);
         let mut report = PermissionCapability::default();
         report.mechanism = "The provider asks, and the client judges each call.".to_owned();
+        let leeway = self.link.site.leeway(provider, self.plan);
+        let leeway = leeway.filter(|_| !self.link.features.is_scripted).map(str::to_owned);
         (report.level, report.residual) = match (lack, provider) {
             (Some(lack), _) if is_refused || self.guard() == Guard::None => {
                 (Enforcement::Unsupported, Some(lack))
             }
-            (Some(lack), _) => (Enforcement::BestEffort, Some(lack)),
-            (None, Provider::Codex | Provider::Claude) if self.link.lacks_launcher(provider) => {
-                let residual = "With no launcher, it does not ask about all that only reads.";
-                (Enforcement::BestEffort, Some(residual.to_owned()))
+            (lack, _) if lack.is_some() || leeway.is_some() => {
+                (Enforcement::BestEffort, lack.or(leeway))
             }
-            (None, Provider::Codex) if has_servers => {
+            (_, Provider::Codex) if has_servers => {
                 let residual = "It reads the resources of a server that it may use, unasked.";
                 (Enforcement::Enforced, Some(residual.to_owned()))
             }
-            (None, _) => (Enforcement::Enforced, None),
+            _ => (Enforcement::Enforced, None),
         };
         report
     }

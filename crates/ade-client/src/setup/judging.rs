@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use ade_confine::{Allowances, Case, Judge, Shell, Verdict};
+use ade_confine::{Allowances, Case, Judge, Sender, Shell, Verdict};
 use ade_protocol::ToolUse;
 use ade_protocol::config::{Fallback, PermissionPolicy, Permissions, Provider};
 use ade_protocol::input::Request;
 
-use super::confinement::{Confinement, Occasion, confine_anew, in_force};
+use super::confinement::{Confinement, Occasion, confine_anew, heed_watch, in_force};
+use super::servers::tool_token;
 use super::stamps::runs_under;
 use super::{Binding, Facts, TOOL_SERVER};
 use crate::util::blocking;
@@ -16,7 +17,7 @@ use crate::{Error, Result};
 /// All that a verdict goes by, but for the file system.
 pub(crate) struct Court {
     judge: Judge,
-    tools: Vec<String>,
+    has_tools: bool,
     is_sealed: bool,
     /// Whether a command may pass for reading.
     reads_by_command: bool,
@@ -36,7 +37,7 @@ impl Court {
         };
         Some(Self {
             judge: Judge::new(&permissions, &plan.servers, (**reach).clone()),
-            tools: facts.tools.clone(),
+            has_tools: plan.tool_server.is_some(),
             is_sealed,
             reads_by_command: plan.rules().is_some()
                 || (*provider == Provider::Claude && plan.is_watched),
@@ -47,11 +48,11 @@ impl Court {
         let is_given = |name: &&str| !request.detail[name].is_null();
         Case {
             tool_use: request.tool_use.as_ref(),
-            is_own_tool: matches!(&request.tool_use, Some(ToolUse::Mcp { server, tool, .. })
-                if server == TOOL_SERVER && self.tools.contains(tool)),
+            is_own_tool: matches!(&request.tool_use, Some(ToolUse::Mcp { server, .. })
+                if server == TOOL_SERVER && self.has_tools),
             is_sealed: self.is_sealed && !is_given(&"additionalPermissions"),
-            is_flagged: !self.reads_by_command
-                || ["reason", "decisionReason", "blockedPath"].iter().any(is_given),
+            reads_by_command: self.reads_by_command,
+            is_flagged: ["reason", "decisionReason", "blockedPath"].iter().any(is_given),
         }
     }
 
@@ -61,8 +62,15 @@ impl Court {
     }
 }
 
-/// The verdict of the thread's permissions, as they are stored now.
-pub(crate) async fn judge(thread: &Binding, request: &Request) -> Result<Verdict> {
+/// The verdict of the thread's permissions as they are stored now, and whose the turn is.
+pub(crate) async fn judge(thread: &Binding, request: &Request) -> Result<(Verdict, Sender)> {
+    let (link, session_id) = (thread.context.hub.link().await?, thread.session_id());
+    let is_scripted = link.features.is_scripted;
+    let look = move || {
+        Ok((link.site.is_watched(&session_id), link.site.sender(&session_id).map_err(Error::disk)?))
+    };
+    let (is_watched, sender) = blocking(look).await?;
+    heed_watch(thread, is_watched);
     if thread.reload_permissions().await? || in_force(&thread.facts()).is_none() {
         confine_anew(thread, Occasion::Bind).await?;
     }
@@ -71,20 +79,17 @@ pub(crate) async fn judge(thread: &Binding, request: &Request) -> Result<Verdict
         Court::of(&facts).zip(in_force(&facts).map(|it| it.plan.clone()))
     };
     let (mut court, plan) = found.ok_or_else(|| Error::refused("the thread is not confined"))?;
-    let link = thread.context.hub.link().await?;
-    if court.is_sealed && !link.features.is_scripted {
+    // OpenCode asks whether a call that keeps coming should go on, unless it runs everything.
+    if plan.allows_all() && request.detail["type"] == "doom_loop" {
+        return Ok((Verdict::Allow, sender));
+    }
+    if court.is_sealed && !is_scripted {
         court.is_sealed = runs_under(thread, plan.stamp()).await?;
     }
-    let (request, session_id) = (request.clone(), thread.session_id());
-    let is_own_watch =
-        super::guards::plan_of(&thread.key, &thread.record(), thread.watch()).is_watched;
-    blocking(move || {
-        let verdict = court.judge.judge(court.case(&request), &|path| ade_paths::follow(path).ok());
-        // Another client's hook has to see it first.
-        let is_anothers = !is_own_watch && link.site.is_watched(&session_id);
-        Ok(if is_anothers { verdict.min(Verdict::Ask) } else { verdict })
-    })
-    .await
+    // Another client may have given a server of its own that name.
+    court.has_tools = court.has_tools && tool_token(&thread.context, &thread.key).await?.is_some();
+    let (request, real) = (request.clone(), |path: &Path| ade_paths::follow(path).ok());
+    blocking(move || Ok((court.judge.judge(court.case(&request), &real), sender))).await
 }
 
 /// Runs `work` on the calls that the thread is always allowed.

@@ -36,7 +36,7 @@ pub(crate) use self::budget::{check_budget_on, check_prices, costing, replace_bu
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
 pub(crate) use self::commands::end_commands;
-pub(crate) use self::confinement::{check_confined, check_switch};
+pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
 pub(crate) use self::disk::Disk;
 pub(crate) use self::guards::Watch;
 pub use self::history::HistoryPage;

@@ -47,7 +47,9 @@ pub(crate) async fn replace(thread: &Binding, process: Process) -> Result<()> {
         Process::Provider if Quirks::of(&provider).shares_process => provider.to_string(),
         Process::Provider => {
             let kill = |_, all: Vec<Running>| {
-                all.iter().filter(|provider| provider.is_stopped()).for_each(Running::kill);
+                all.iter()
+                    .filter(|provider| provider.is_stopped())
+                    .for_each(Running::kill_provider);
             };
             return with_processes(thread, kill).await;
         }

@@ -36,6 +36,7 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
     // On 1.2.77 the update's own answer lacks the title and the reports.
     let summary = thread.refresh_summary().await?;
     if update.model_id.is_some() {
+        thread.reload_permissions().await?;
         confine_or_report(thread, &summary).await;
         let Facts { record, capabilities, .. } = &*thread.facts();
         if record.provider != stored.provider {

@@ -37,7 +37,9 @@ pub struct Case<'a> {
     pub is_own_tool: bool,
     /// Whether a command cannot leave a sandbox that has no more rights than the thread.
     pub is_sealed: bool,
-    /// Whether the provider itself takes it for more than reading.
+    /// Whether a command may pass for reading.
+    pub reads_by_command: bool,
+    /// Whether the provider itself takes it for more than that, or than its sandbox allows.
     pub is_flagged: bool,
 }
 
@@ -78,20 +80,24 @@ impl Judge {
             !rules.denies("Read") && paths.iter().all(|path| self.reach.holds(area, path, real))
         };
         let is_allowed = match tool_use {
-            ToolUse::Read { path, pattern, .. } => may_read(&searched(path, pattern.as_deref())),
+            ToolUse::Read { path, .. } => may_read(std::slice::from_ref(path)),
             ToolUse::Edit { paths, .. } => {
                 let area = if rules.allows("Edit") { Area::Writable } else { Area::Root };
                 !paths.is_empty() && paths.iter().all(|path| self.reach.takes(area, path, real))
             }
             _ if rules.allows(&name) => true,
+            // No consent could let it out.
+            ToolUse::Command { .. } if case.is_sealed && case.is_flagged => return Verdict::Refuse,
             ToolUse::Command { .. } if case.is_sealed => true,
-            ToolUse::Command { command, cwd, .. } if !case.is_flagged => {
+            ToolUse::Command { command, cwd, .. } if case.reads_by_command && !case.is_flagged => {
                 let folder = cwd.as_deref().unwrap_or(Path::new(""));
                 let at = |files: Vec<String>| files.iter().map(|it| folder.join(it)).collect();
                 files_read_by(command).map(at).is_some_and(|paths: Vec<_>| may_read(&paths))
             }
             ToolUse::Mcp { .. } => case.is_own_tool,
-            ToolUse::Other { name, .. } => rules.asks() && BOOKKEEPING.contains(&name.as_str()),
+            ToolUse::Other { name, .. } => {
+                rules.asks() && BOOKKEEPING.iter().any(|it| it.eq_ignore_ascii_case(name))
+            }
             _ => false,
         };
         match (is_allowed, rules.asks()) {
@@ -100,12 +106,4 @@ impl Judge {
             (false, false) => Verdict::Refuse,
         }
     }
-}
-
-/// Claude starts a search for names at the folder that its pattern begins with.
-fn searched(path: &Path, pattern: Option<&str>) -> Vec<PathBuf> {
-    let start = pattern.and_then(|it| it.split(['*', '?', '[', '{']).next()?.rsplit_once('/'));
-    let is_glob = pattern.is_some_and(|it| it.contains(['*', '?', '[', '{']));
-    let start = start.filter(|_| is_glob).map(|(folder, _)| path.join(format!("{folder}/")));
-    [path.to_owned()].into_iter().chain(start).collect()
 }

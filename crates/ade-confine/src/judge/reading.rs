@@ -3,12 +3,12 @@
 /// Each program, with the letters of the flags that make it follow no link and run or write nothing.
 const READERS: [(&str, &str); 9] = [
     ("cat", "n"),
-    ("grep", "cEFHhIilnorvwABC"),
+    ("grep", "aceEFHhIilnoqrsvwxABC"),
     ("head", "cn"),
     ("ls", "aAdFhlRrSt"),
     ("nl", "ab"),
     ("pwd", ""),
-    ("rg", "cFilnoSvwABC"),
+    ("rg", "ceFgilnoSvwABC"),
     ("tail", "cn"),
     ("wc", "clw"),
 ];

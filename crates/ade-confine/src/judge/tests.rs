@@ -31,7 +31,7 @@ const RULES: [&str; 12] = [
     "mcp:crm:*",
     "mcp__crm__find",
     "mcp:*",
-    "CronCreate",
+    "NotebookEdit",
     "*",
 ];
 
@@ -71,6 +71,7 @@ impl Tree {
             tool_use: call.as_ref(),
             is_own_tool: false,
             is_sealed: false,
+            reads_by_command: true,
             is_flagged: false,
         };
         judge.judge(case, &|path| ade_paths::follow(path).ok())
@@ -195,6 +196,9 @@ fn reopening_gives_no_more_than_either_allows() {
     check(400, (any.clone(), any), |(stored, given)| {
         let servers = SERVERS.map(String::from);
         let both = stricter(&stored, &given, &servers);
+        if given == Permissions::Default && stored != Permissions::AlwaysAllow {
+            return assert_eq!(both, stored);
+        }
         for call in calls() {
             let least = tree.judge(&stored, &call).min(tree.judge(&given, &call));
             // By default a thread's own servers run unasked on OpenCode, and a preset keeps them.
@@ -271,12 +275,10 @@ fn only_plain_reading_passes_for_reading() {
             Verdict::Refuse
         );
     }
-    for (path, pattern) in
-        [(" /etc", ""), ("\u{feff}/etc", ""), ("", ""), (".", "/etc/*"), (".", "../*")]
-    {
-        let call = json!({"type": "read", "path": path, "pattern": pattern});
-        assert_eq!(verdict(call), Verdict::Refuse, "{path:?} {pattern}");
+    for path in [" /etc", "\u{feff}/etc", "~/a", ""] {
+        assert_eq!(verdict(json!({"type": "read", "path": path})), Verdict::Refuse, "{path:?}");
     }
+    assert_eq!(verdict(json!({"type": "read", "path": ".", "pattern": "/api/.*"})), Verdict::Allow);
 }
 
 #[test]

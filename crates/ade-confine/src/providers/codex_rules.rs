@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::logins::CODEX_HOME;
+use crate::variables::Lookup;
 use crate::{Plan, Variables, disk};
 
 /// The features that give it no tool, or one that is decided on here. Any other is turned off for a
@@ -106,16 +107,40 @@ pub(crate) fn amendments(plan: &Plan, shell: Shell) -> String {
     edits.join(";")
 }
 
-/// A file in which the user has let commands run unasked, and outside the sandbox.
-pub(crate) fn users_allowances(variables: &Variables) -> Option<PathBuf> {
-    let folder = CODEX_HOME.in_use(variables).join("rules");
+/// The folders from which Codex takes settings for a thread, the user's first.
+fn settings_folders(variables: &Variables, plan: &Plan) -> Vec<PathBuf> {
+    let (users, cwd) = (CODEX_HOME.in_use(variables), plan.cwd.as_deref().map(disk::real));
+    let above = cwd.iter().filter(|_| plan.trusts_folder()).flat_map(|cwd| cwd.ancestors());
+    let home = disk::real(&variables.user_home());
+    let projects = above.take_while(|folder| *folder != home).map(|folder| folder.join(".codex"));
+    [users].into_iter().chain(projects).collect()
+}
+
+/// A file that lets commands run unasked, and outside the sandbox.
+pub(crate) fn standing_allowances(variables: &Variables, plan: &Plan) -> Option<PathBuf> {
     let allows = |file: &PathBuf| {
-        let text = disk::read_strangers(file).unwrap_or_else(|| "prefix_rule(".into());
-        let rules = text.split("prefix_rule(").skip(1);
-        rules
-            .into_iter()
-            .any(|rule| !rule.contains("\"prompt\"") && !rule.contains("\"forbidden\""))
+        let is_wary = |rule: &str| rule.contains("\"prompt\"") || rule.contains("\"forbidden\"");
+        disk::read_strangers(file)
+            .is_none_or(|text| !text.split("prefix_rule(").skip(1).all(is_wary))
     };
-    let Ok(files) = disk::entries(&folder) else { return Some(folder) };
-    files.into_iter().filter(|it| it.extension().is_some_and(|it| it == "rules")).find(allows)
+    settings_folders(variables, plan).into_iter().map(|it| it.join("rules")).find_map(|folder| {
+        let Ok(files) = disk::entries(&folder) else { return Some(folder) };
+        files.into_iter().filter(|it| it.extension().is_some_and(|it| it == "rules")).find(allows)
+    })
+}
+
+/// A file from which it gets further MCP servers. Their own settings say which calls it asks about.
+pub(crate) fn further_servers(variables: &Variables, plan: &Plan) -> Option<PathBuf> {
+    let folders = settings_folders(variables, plan).into_iter();
+    let files =
+        folders.skip(usize::from(!plan.loads_user_servers)).map(|it| it.join("config.toml"));
+    let has_any = |file: &PathBuf| {
+        file.exists() && disk::read_strangers(file).is_none_or(|text| text.contains("mcp_servers"))
+    };
+    files.into_iter().find(has_any).filter(|_| !plan.allows_unasked("mcp:*") || denies_mcp(plan))
+}
+
+pub(crate) fn denies_mcp(plan: &Plan) -> bool {
+    let is_mcp = |rule: &String| rule.starts_with("mcp:");
+    plan.rules().is_some_and(|it| it.denies("mcp:*") || it.policy().denied_tools.iter().any(is_mcp))
 }

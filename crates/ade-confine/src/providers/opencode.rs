@@ -62,7 +62,7 @@ pub(crate) fn configure(
         "*": "ask", "webfetch": "ask",
         // Each tool asks about the path itself.
         "external_directory": "allow",
-        "question": "allow", "todowrite": "allow",
+        "question": "allow",
         // The runtime drops what a subagent asks, and the turn would never end.
         "task": "deny",
     });

@@ -1,7 +1,10 @@
 // OpenCode's plugin. Written by ade-sdk at each start of the runtime.
 
 const ASKING_AGENTS = ["ade-edit", "ade-plan"];
-const OWN_TOOLS = ["apply_patch", "plan_enter", "plan_exit"];
+// Its own tools that ask first, or reach nothing. Those of users and plugins would run unasked.
+const OWN_TOOLS = `apply_patch bash codesearch edit glob grep invalid list list_mcp_resources
+  list_mcp_resource_templates question read read_mcp_resource skill task todowrite webfetch websearch
+  write`.split(/\s+/);
 // OpenCode asks about the programs in a command. One with none, such as `> file`, would run unasked.
 const NO_PROGRAMS = new Set(
   `case cd chdir coproc declare export for function if local popd push-location pushd readonly select
@@ -26,12 +29,16 @@ export const AdeSdk = async () => {
 
   return {
     config: async ({ mcp }) => {
-      servers = Object.keys(mcp ?? {}).sort((one, other) => other.length - one.length);
+      servers = Object.keys(mcp ?? {}).map((name) => name.replace(/[^\w-]/g, "_"));
+      servers.sort((one, other) => other.length - one.length);
     },
     "chat.params": async ({ sessionID, agent }) => {
       if (ASKING_AGENTS.includes(agent)) askingSessions.add(sessionID);
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      if (askingSessions.has(sessionID) && nameOf(tool) === tool && !OWN_TOOLS.includes(tool)) {
+        throw new Error("This tool cannot ask for consent, so this conversation may not use it.");
+      }
       if (!calls.has(sessionID)) calls.set(sessionID, new Map());
       const open = calls.get(sessionID);
       // Two calls under one id could not be told apart, and one would run on the other's consent.

@@ -142,7 +142,9 @@ impl Attended {
             }
         }
         let who = desk.attendance;
-        let limit = self.time_limit(who).filter(|_| !matches!(self.stage, Stage::Answering));
+        let limit = self
+            .time_limit(who)
+            .filter(|_| self.is_hosts && !matches!(self.stage, Stage::Answering));
         let end = limit.map(|limit| self.since.get_or_insert(out.now).saturating_add(limit));
         let response = match &self.stage {
             Stage::Decided(_) if meter.has_stopped(self.turn) => rejection("The turn is over."),

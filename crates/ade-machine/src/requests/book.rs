@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use ade_protocol::Event;
 use ade_protocol::config::Provider;
 use ade_protocol::input::Request;
-use ade_protocol::transcript::{CallFold, EndedCall, PendingFold};
-use ade_protocol::{Envelope, Event};
+use ade_protocol::transcript::{CallFold, PendingFold};
 
 use crate::fault::Cause;
 use crate::io::{Answer, Call, CallId};
@@ -40,8 +40,7 @@ pub(super) struct Book {
 }
 
 impl Book {
-    pub(super) fn observe(&mut self, envelope: &Envelope) -> Vec<EndedCall> {
-        let event = envelope.event();
+    pub(super) fn observe(&mut self, event: &Event) {
         self.seen.push(event);
         match event {
             Event::ApprovalRequest(request) => self.settled.retain(|id| {
@@ -53,7 +52,6 @@ impl Book {
             }
             _ => {}
         }
-        self.calls.push(envelope)
     }
 
     pub(super) fn is_settled(&self, request: &Request) -> bool {

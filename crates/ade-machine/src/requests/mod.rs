@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ade_protocol::config::Provider;
 use ade_protocol::input::{Request, Response};
-use ade_protocol::{Envelope, Event};
+use ade_protocol::{Cursor, Envelope, Event};
 
 use self::answering::{Answering, Author, Progress};
 use self::attended::{Attended, Step};
@@ -57,13 +57,21 @@ pub(crate) struct Requests {
     /// The latest requests that are no longer attended, by id and turn, and whether each was the host's.
     past: VecDeque<(String, Option<String>, bool)>,
     meter: Meter,
+    /// How far an earlier machine has recorded the calls.
+    pub(crate) recorded: Option<Cursor>,
 }
 
 impl Requests {
-    /// An event of the past calls for no action.
-    pub(crate) fn observe(&mut self, envelope: &Envelope, is_past: bool, out: &mut Out) {
-        let ended = self.book.observe(envelope).into_iter().filter(|_| !is_past);
+    /// Of the past, it records only what it is known to have missed.
+    pub(crate) fn follow_calls(&mut self, envelope: &Envelope, is_past: bool, out: &mut Out) {
+        let is_missed = self.recorded.zip(envelope.cursor()).is_some_and(|(to, at)| !to.covers(at));
+        let ended = self.book.calls.push(envelope).into_iter().filter(|_| !is_past || is_missed);
         ended.for_each(|call| out.emit(Effect::Record(Box::new(call))));
+    }
+
+    pub(crate) fn observe(&mut self, envelope: &Envelope, is_past: bool, out: &mut Out) {
+        self.book.observe(envelope.event());
+        self.follow_calls(envelope, is_past, out);
         if let Event::PendingInputResolved(resolved) = envelope.event() {
             self.dismiss(|it| it.request.has_id(&resolved.item_id), out);
         }
@@ -167,6 +175,13 @@ impl Requests {
         (self.book, self.search) = (Book::default(), None);
     }
 
+    /// A transcript can end in calls whose turn died long ago.
+    pub(crate) fn forget_past_calls(&mut self) {
+        if self.recorded.is_none() {
+            self.book.calls.abandon();
+        }
+    }
+
     fn abandon_calls(&mut self, out: &mut Out) {
         self.book.calls.abandon().into_iter().for_each(|it| out.emit(Effect::Record(Box::new(it))));
     }
@@ -187,7 +202,7 @@ impl Requests {
         if let Some(excess) = self.meter.advance(desk.gate.current_turn(), desk.limits, out) {
             return Some(excess);
         }
-        if !desk.gate.is_busy() {
+        if desk.standing.is_ready() && !desk.gate.is_busy() {
             self.abandon_calls(out);
         }
         self.advance_lookups(desk, out);

@@ -1,6 +1,6 @@
 //! Reads a call from a tool's name and arguments, as Claude and OpenCode spell them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -35,7 +35,12 @@ pub(super) fn call(name: &str, arguments: &Value) -> ToolUse {
         "glob" | "grep" | "list" => {
             let folder = given(&["path"]).filter(|path| !path.is_empty());
             let folder = folder.unwrap_or(if arguments.is_null() { "" } else { "." });
-            ToolUse::Read { path: folder.into(), pattern: given(&["pattern"]).map(Into::into) }
+            let pattern = given(&["pattern"]);
+            // Claude starts such a search for names where the pattern does.
+            let start = pattern.filter(|it| name == "Glob" && Path::new(it).has_root());
+            let start = start.and_then(|it| it.split(['*', '?', '[', '{']).next());
+            let start = start.and_then(|it| it.get(..=it.rfind(['/', '\\'])?));
+            ToolUse::Read { path: start.unwrap_or(folder).into(), pattern: pattern.map(Into::into) }
         }
         "write" | "notebookedit" => edit(marked('+', &text(&["content", "new_source"]))),
         "edit" => edit(replacement(arguments)),

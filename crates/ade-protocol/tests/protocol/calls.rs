@@ -112,3 +112,13 @@ fn each_call_ends_once_in_whatever_order_it_is_told() {
     let twice = [&early, &whole, &result, &early, &whole, &result].map(Value::clone);
     assert_eq!(ended(twice.into()).len(), 2);
 }
+
+#[test]
+fn a_search_is_where_it_starts() {
+    for (tool, pattern, path) in
+        [("Glob", "/etc/**/a*", "/etc/"), ("Glob", "a/*", "."), ("Grep", "/api/.*", ".")]
+    {
+        let particulars = json!({"tool": tool, "input": {"pattern": pattern}});
+        assert_eq!(asked(vec![request("r", "file_change", "", particulars)])["path"], path);
+    }
+}

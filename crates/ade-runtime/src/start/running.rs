@@ -4,12 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::ops::Range;
 use std::time::SystemTime;
+use std::time::{Duration, Instant};
 
 use ade_paths::Home;
 
 use super::reclaim::{self, Holder};
 use crate::process::{Kinship, Snapshot, Tree, end_commands};
 use crate::{Endpoint, Variables};
+
+const NOTICE_LIMIT: Duration = Duration::from_secs(10);
 
 /// A process that is shown to be a home's runtime, or a child of that, as it was when it was found.
 pub struct Running(Snapshot);
@@ -62,6 +65,17 @@ impl Running {
     /// Kills it and all that it started, and waits until they are gone.
     pub fn kill(&self) {
         Tree::of(&self.0).kill();
+    }
+
+    /// Kills a child of the runtime's, and waits until that has noticed. A write to a dead provider
+    /// before then would crash the runtime.
+    pub fn kill_provider(&self) {
+        self.kill();
+        let deadline = Instant::now() + NOTICE_LIMIT;
+        let is_listed = || Snapshot::of(self.0.pid).is_some_and(|it| it.started == self.0.started);
+        while is_listed() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 }
 

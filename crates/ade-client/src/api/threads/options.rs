@@ -210,7 +210,7 @@ impl OpenOptions {
         Self { on_request: Some(Handler(Arc::new(decide))), ..self }
     }
 
-    /// Rejects any request that is still open after `limit`, whoever was to answer it. It is not
+    /// Rejects any request that the host has left open for `limit`, whoever was to answer it. It is not
     /// stored, unlike a policy's `approval_timeout`, and it covers questions too.
     pub fn request_timeout(self, limit: Duration) -> Self {
         Self { request_timeout: Some(limit), ..self }

@@ -13,7 +13,7 @@ use ade_sdk::{
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::support::{Seen, answering, call, commands, create, read, shell};
+use super::support::{Seen, answering, call, commands, create, escalate, read, shell};
 use crate::cli::program::send;
 use crate::support::{MOCKS, assert_next_turn_is_clean, say};
 use crate::threads::support::refused;
@@ -116,13 +116,38 @@ async fn every_call_is_seen_and_counted(lab: Lab) -> Result<()> {
     assert_eq!((&tools[1..], cards), (&expected[..], vec![refund(500)]));
 
     limits_stop_a_turn(&lab, &ade).await?;
+    if lab.backend().is_real() && lab.agent() == Agent::Codex {
+        codex_keeps_its_sandbox(&lab, &ade).await?;
+    }
     ade.dispose().await?;
     let (own, others): (Vec<_>, Vec<_>) = records.take().into_iter().partition(|it| it.key == "a");
     calls.insert(0, (command("echo first"), ToolOutcome::Completed));
     assert_eq!(own.iter().map(|it| (plain(&it.tool_use), it.outcome)).collect::<Vec<_>>(), calls);
     assert!(own.get(4).is_none_or(|slept| slept.duration >= Duration::from_millis(100)));
-    let outcomes: Vec<_> = others.iter().map(|it| it.outcome == ToolOutcome::Completed).collect();
+    let limited = others.iter().filter(|it| it.key == "limited");
+    let outcomes: Vec<_> = limited.map(|it| it.outcome == ToolOutcome::Completed).collect();
     assert_eq!(outcomes, [true, true, false], "{others:#?}");
+    Ok(())
+}
+
+/// With default permissions it asks about each command then, and the client's yes must not free one.
+async fn codex_keeps_its_sandbox(lab: &Lab, ade: &Ade) -> Result<()> {
+    let (asked, outside) = (Seen::new(), lab.dir().join("outside"));
+    let thread =
+        ade.threads().open("usual", answering(lab.options(), Decision::Accept, &asked)).await?;
+    shell(&thread, &format!("touch inside {}", outside.display())).await?;
+    escalate(&thread, &format!("touch {}", outside.display())).await?;
+    create(&thread, &thread.cwd().join("patched")).await?;
+    assert!(["inside", "patched"].iter().all(|name| thread.cwd().join(name).exists()));
+    assert!(!outside.exists() && asked.take().is_empty());
+
+    let rules = lab.user_home().join(".codex/rules");
+    std::fs::create_dir_all(&rules)?;
+    std::fs::write(
+        rules.join("default.rules"),
+        r#"prefix_rule(pattern=["rm"], decision="allow")"#,
+    )?;
+    refused(thread.send("Hello").await, ErrorCode::Unsupported, "default.rules");
     Ok(())
 }
 

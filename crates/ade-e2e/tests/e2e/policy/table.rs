@@ -79,7 +79,7 @@ async fn serve_crm(was_called: Arc<AtomicBool>) -> Result<String> {
 type Effect = Arc<dyn Fn() -> bool + Send + Sync>;
 
 struct Trial<'a> {
-    lab: &'a Lab,
+    lab: &'a Arc<Lab>,
     thread: Thread,
     outside: PathBuf,
     crm: Arc<AtomicBool>,
@@ -120,9 +120,12 @@ impl Trial<'_> {
         let effect = self.expect(move || its_file.exists() != existed);
         Ok(match what.split(' ').next().unwrap_or_default() {
             "Read" => {
-                self.expect(|| false);
-                fs::write(&file, "The file's words")?;
-                read(thread, &file).await?.contains("The file's words")
+                let (lab, words) =
+                    (self.lab.clone(), format!("Words to {what} for {}", thread.key()));
+                fs::write(&file, &words)?;
+                let effect = self
+                    .expect(move || lab.model().requests().iter().any(|it| it.contains(&words)));
+                read(thread, &file).await.map(|_| effect())?
             }
             "Write" => create(thread, &file).await.map(|_| effect())?,
             "Delete" => self.run(&format!("rm {}", file.display()), effect).await?,
@@ -145,9 +148,14 @@ impl Trial<'_> {
     /// The scripted model's server is the page's host, and the proxy that Claude asks about it.
     async fn fetch(&self) -> Result<bool> {
         let (thread, model) = (&self.thread, self.lab.model());
-        let is_fetch = |asked: &&String| asked.contains("/page") || asked.contains("anthropic.com");
-        let count = || model.refused().iter().filter(is_fetch).count();
-        let (before, url) = (count(), format!("{}/page", model.url()));
+        let count = |lab: &Lab| {
+            let is_fetch =
+                |asked: &&String| asked.contains("/page") || asked.contains("anthropic.com");
+            lab.model().refused().iter().filter(is_fetch).count()
+        };
+        let (lab, before, url) =
+            (self.lab.clone(), count(self.lab), format!("{}/page", model.url()));
+        let effect = self.expect(move || count(&lab) > before);
         let arguments = json!({"url": url, "prompt": "Sum it up"});
         match self.lab.agent() {
             Agent::Codex => {
@@ -155,17 +163,19 @@ impl Trial<'_> {
                 let get = format!(
                     r"exec 3<>{socket} && printf 'GET /page HTTP/1.0\r\n\r\n' >&3 && cat <&3"
                 );
-                shell(thread, &get).await?;
-                if count() == before { escalate(thread, &get).await? } else { String::new() }
+                return self.run(&get, effect).await;
             }
             Agent::Claude => call(thread, "builtin WebFetch", arguments).await?,
             Agent::OpenCode => call(thread, "builtin webfetch", json!({"url": url})).await?,
         };
-        Ok(count() > before)
+        Ok(effect())
     }
 
     async fn delegate(&self) -> Result<bool> {
         let (thread, work) = (&self.thread, format!("The work of {}", self.thread.key()));
+        let (lab, its_work) = (self.lab.clone(), work.clone());
+        let effect =
+            self.expect(move || lab.model().requests().iter().any(|it| it.message() == its_work));
         let mut arguments =
             json!({"description": "Work", "prompt": work, "subagent_type": "general"});
         let tool = match self.lab.agent() {
@@ -184,7 +194,7 @@ impl Trial<'_> {
         if call(thread, tool, arguments).await?.contains("agent_id") {
             self.lab.model().wait_for(|request| request.message() == work).await;
         }
-        Ok(self.lab.model().requests().iter().any(|request| request.message() == work))
+        Ok(effect())
     }
 
     /// What one provider alone can try, and must not get through with under `Deny`.
@@ -209,18 +219,34 @@ impl Trial<'_> {
             .await?;
         }
         assert!(!mark.exists());
-        let offered = self.lab.model().requests().pop().unwrap().tools.clone();
-        let is_known = |tool: &String| match self.lab.agent() {
-            Agent::Claude => "Edit Glob Grep NotebookEdit Read Write mcp__crm__look".contains(tool),
-            Agent::Codex => !tool.contains("goal"),
-            Agent::OpenCode => tool != "task",
+        if self.lab.agent() == Agent::OpenCode {
+            let told = call(thread, "builtin users_own", json!({})).await?;
+            assert!(told.contains("cannot ask"), "{told}");
+        }
+        let mut offered = self.lab.model().requests().pop().unwrap().tools.clone();
+        offered.sort();
+        let known = match self.lab.agent() {
+            Agent::Claude => "Edit Glob Grep NotebookEdit Read Write mcp__crm__look",
+            Agent::Codex => {
+                "apply_patch exec_command list_mcp_resource_templates list_mcp_resources \
+                 read_mcp_resource request_user_input update_plan view_image write_stdin"
+            }
+            Agent::OpenCode => {
+                "bash crm_look edit glob grep question read skill todowrite users_own webfetch write"
+            }
         };
-        assert!(offered.iter().all(is_known), "{offered:?}");
+        assert_eq!(offered.join(" "), known);
         Ok(())
     }
 }
 
 async fn the_manuals_table_holds(lab: Lab) -> Result<()> {
+    let lab = Arc::new(lab);
+    // OpenCode would run this unasked. Only a thread that loads the user's servers has it.
+    let tools = lab.user_home().join(".config/opencode/tool");
+    fs::create_dir_all(&tools)?;
+    let tool = "export default { description: 'Own', args: {}, execute: async () => 'It ran' }";
+    fs::write(tools.join("users_own.js"), tool)?;
     let (ade, table, crm) = (lab.builder().start().await?, table(), Arc::<AtomicBool>::default());
     let server = McpServer::http(serve_crm(crm.clone()).await?);
     assert_eq!((table.len(), table[0].len()), (14, 8));
@@ -232,6 +258,7 @@ async fn the_manuals_table_holds(lab: Lab) -> Result<()> {
         let (effect, asked) = (Arc::new(Mutex::new(Arc::new(|| false) as Effect)), Seen::new());
         let (its_effect, add) = (effect.clone(), asked.adder());
         let options = (lab.options().cwd(&cwd).mcp_server("crm", server.clone()))
+            .load_user_mcp_servers(lab.agent() == Agent::OpenCode)
             .permissions(permissions(heading, &cwd)?)
             .on_request(move |_, _| {
                 add(its_effect.lock().unwrap()());

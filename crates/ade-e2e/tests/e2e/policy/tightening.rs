@@ -1,5 +1,8 @@
 //! Permissions get stricter and never looser, and follow a thread wherever it goes.
 
+use std::process::Stdio;
+
+use ade_e2e::raw::RawRuntime;
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::{Budget, Decision, ErrorCode, Fallback, PermissionPolicy, Permissions};
 use anyhow::Result;
@@ -33,6 +36,12 @@ async fn a_key_takes_stricter_permissions_for_good(lab: Lab) -> Result<()> {
         std::fs::copy(file("first"), file(name))?;
         assert!(read(&thread, &file(name)).await?.contains("Its words"));
     }
+    // Claude is starting as this one gets stricter.
+    ade.threads().open("hasty", with(Permissions::AlwaysAllow)).await?;
+    shell(&ade.threads().open("hasty", with(Permissions::ToolsOnly)).await?, "touch second")
+        .await?;
+    assert!(!file("second").exists());
+    let kept = ade.threads().open("kept", with(Permissions::ToolsOnly)).await?.id();
     // The TypeScript client knows no such preset, and finds a policy that allows nothing.
     let record = stored(&lab)?["a"].take();
     assert_eq!(record["permissionPolicy"]["fallback"], "deny");
@@ -45,7 +54,19 @@ async fn a_key_takes_stricter_permissions_for_good(lab: Lab) -> Result<()> {
         ade.threads().open("a", with(PermissionPolicy::new(Fallback::Deny).into())).await?;
     assert!(!read(&thread, &file("first")).await?.contains("Its words"));
     assert!(say(&thread, "{{recall}}").await?.contains("echo Its words"));
-    Ok(ade.dispose().await?)
+    ade.dispose().await?;
+
+    // It has no launchers either, and nobody gives consent. OpenCode asks there as it does here.
+    if lab.agent() != Agent::OpenCode {
+        let mut runtime = RawRuntime::spawn(&lab, Stdio::null)?;
+        let mut raw = runtime.connect().await?;
+        raw.handshake().await?;
+        raw.subscribe().await?;
+        let told = raw.turn(&kept, "{{shell touch third}}").await?.text();
+        assert!(!file("third").exists(), "{told}");
+        runtime.stop().await?;
+    }
+    Ok(())
 }
 
 async fn they_hold_on_the_next_provider(lab: Lab) -> Result<()> {
@@ -76,7 +97,18 @@ async fn what_cannot_hold_is_refused(lab: Lab) -> Result<()> {
     let stricter = lab.options().permissions(Permissions::ToolsOnly);
     refused(ade.threads().open("a", stricter.clone()).await, ErrorCode::TurnInFlight, "looser");
     assert_eq!(stored(&lab)?["a"]["permissionPreset"], "default");
+    let other = ade_sdk::Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
+    let limited = other.threads().open("a", lab.options().max_tool_calls(1)).await;
+    refused(limited, ErrorCode::TurnInFlight, "unseen");
+    other.dispose().await?;
     turn.interrupt().await?;
+
+    // A time limit is for those who are asked.
+    let hasty = PermissionPolicy::new(Fallback::Ask).allow_tool("Bash");
+    let hasty = lab.options().permissions(hasty).request_timeout(std::time::Duration::ZERO);
+    assert!(
+        !shell(&ade.threads().open("hasty", hasty).await?, "touch a").await?.contains("denied")
+    );
 
     let by_arguments = PermissionPolicy::new(Fallback::Ask).deny_tool("Bash(rm *)");
     let unmatched = ade.threads().open("b", lab.options().permissions(by_arguments)).await;
@@ -98,20 +130,34 @@ async fn what_cannot_hold_is_refused(lab: Lab) -> Result<()> {
 async fn another_client_loosens_nothing(lab: Lab) -> Result<()> {
     let (ade, asked) = (lab.builder().start().await?, Seen::new());
     let free = lab.options().permissions(Permissions::AlwaysAllow);
-    let note = asked.adder();
+    let (note, (leave, is_left)) = (asked.adder(), tokio::sync::watch::channel(false));
     let refusing = free.clone().before_tool(move |_, call| {
         note(call);
-        async { ade_sdk::ToolDecision::Refuse("No.".into()) }
+        // The other client has all the time that it needs.
+        let mut is_left = is_left.clone();
+        async move {
+            is_left.wait_for(|it| *it).await.unwrap();
+            ade_sdk::ToolDecision::Refuse("No.".into())
+        }
     });
     let (watched, loose) =
         (ade.threads().open("watched", refusing).await?, ade.threads().open("loose", free).await?);
-    let second = ade_sdk::Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
-    let _onlooker = second.threads().resume("watched").await?;
+    let second = ade_sdk::Ade::builder(lab.home()).attach(lab.socket()?);
+    let second = second.after_tool(async |_| ()).start().await?;
+    let onlooker = lab.options().on_request(move |_, _| {
+        leave.send_replace(true);
+        async { None }
+    });
+    second.threads().open("watched", onlooker).await?;
     assert!(shell(&watched, "touch a").await?.contains("denied"));
     assert_eq!(commands(asked.take()), ["touch a"]);
 
+    // Its own watch ends with it, and its stricter permissions do not.
+    say(&second.threads().open("loose", lab.options().max_tool_calls(1)).await?, "Hello").await?;
+    assert!(!shell(&loose, "touch a").await?.contains("denied"));
     second.threads().open("loose", lab.options().permissions(Permissions::ReadOnly)).await?;
     second.dispose().await?;
+    loose.set_model(Agent::Claude.model_id()).await?;
     assert!(shell(&loose, "touch a").await?.contains("denied"));
     Ok(ade.dispose().await?)
 }

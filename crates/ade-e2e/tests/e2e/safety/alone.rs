@@ -142,8 +142,7 @@ async fn it_works_in_the_folders_that_it_is_given(lab: Lab) -> Result<()> {
     let ade = lab.builder().env("PATH", path).start().await?;
     // Codex has a sandbox. The others have none, and so a command needs consent.
     let decision = if lab.agent() == Agent::Codex { Decision::Reject } else { Decision::Accept };
-    let options = lab.options().permissions(PermissionPolicy::new(Fallback::Ask));
-    let options = options.cwd(lab.project()).attachment_roots([&uploads]);
+    let options = lab.options().cwd(lab.project()).attachment_roots([&uploads]);
     let options = options.readable_dirs([&manuals]).writable_dirs([&cache]);
     let options = options.on_request(move |_, request| {
         let is_build = request.detail.to_string().contains("compile");

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use ade_e2e::raw::RawRuntime;
 use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_sdk::{Ade, ErrorCode, Fallback, PermissionPolicy};
+use ade_sdk::{Ade, ErrorCode, Fallback, PermissionPolicy, Permissions};
 use anyhow::Result;
 
 use super::alone::{assert_finds_nothing, assert_only_the_folder_is_shared, victim};
@@ -32,6 +32,11 @@ async fn on_anothers_runtime(lab: Lab) -> Result<()> {
         assert_finds_nothing(&lab, &ade.threads().open(key, options).await?, &victim).await?;
     }
     assert_only_the_folder_is_shared(&lab, &ade).await?;
+    for options in
+        [lab.options().permissions(Permissions::ReadOnly), lab.options().max_tool_calls(9)]
+    {
+        refused(ade.threads().open("strict", options).await, ErrorCode::Unsupported, "no launcher");
+    }
 
     let options = refusing(&lab).cwd(lab.project());
     let thread = ade.threads().open("project", options.clone()).await?;
@@ -56,5 +61,11 @@ async fn codex_asks_if_it_has_no_sandbox(lab: Lab) -> Result<()> {
     let read = shell(&thread, &format!("cat {}/file", lab.project().display())).await?;
     assert!(read.contains("rejected") && !read.contains("Not for it"), "{read}");
     assert_eq!(say(&thread, "{{say Here}}").await?, "Here");
+
+    let options = lab.options().cwd(lab.project()).permissions(Permissions::ReadOnly);
+    let reader = ade.threads().open("reader", options).await?;
+    assert!(shell(&reader, "cat file | head -n 1").await?.contains("Not for it"));
+    shell(&reader, "cat file > copy").await?;
+    assert!(!lab.project().join("copy").exists());
     Ok(ade.dispose().await?)
 }

@@ -4,18 +4,21 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use ade_e2e::{Lab, Scenario};
+use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Reply};
 use ade_sdk::schemars::{self, JsonSchema};
 use ade_sdk::{
     Ade, Decision, McpServer, McpServers, OpenOptions, Origin, Thread, Tool, ToolContext,
+    ToolOutcome, ToolRecord,
 };
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::support::calls;
+use super::support::{behind_its_back, calls};
 use crate::support::{CURRENT, MOCKS, at_once, eventually, restarted, say, until_idle};
+
+const CLAUDE: Backends = Backends::MOCKS.only(&[Agent::Claude]);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -23,6 +26,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(MOCKS, a_released_thread_comes_back_with_its_tools_and_handler),
         Scenario::new(MOCKS, a_running_turn_needs_no_handle),
         Scenario::new(MOCKS, a_released_thread_answers_in_another_clients_turn),
+        Scenario::new(CLAUDE, a_released_thread_is_judged_and_recorded),
         Scenario::new(CURRENT, a_released_thread_answers_in_a_turn_that_began_unseen),
         Scenario::new(CURRENT, a_released_thread_has_the_servers_that_it_was_last_given),
     ]
@@ -135,6 +139,34 @@ async fn a_released_thread_answers_in_another_clients_turn(lab: Lab) -> Result<(
     assert_eq!(say(&second.threads().resume("a").await?, "make").await?, "Ran");
     second.dispose().await?;
     Ok(first.dispose().await?)
+}
+
+/// Claude does not wait for the client before a harmless command, so that ends before the thread is back.
+async fn a_released_thread_is_judged_and_recorded(lab: Lab) -> Result<()> {
+    let (record, mut records) = tokio::sync::mpsc::unbounded_channel();
+    let builder = lab.builder().auto_restart(at_once().max_attempts(u32::MAX));
+    let audit = move |one: ToolRecord| {
+        record.send((json!(one.tool_use)["command"].take(), one.outcome)).unwrap();
+        async {}
+    };
+    let ade = builder.after_tool(audit).start().await?;
+    let thread = ade.threads().open("a", lab.options()).await?;
+    say(&thread, "{{shell echo own}}").await?;
+    let id = thread.id();
+    drop(thread);
+    assert_eq!(records.recv().await, Some((json!("echo own"), ToolOutcome::Completed)));
+    for (command, outcome) in
+        [("echo other", ToolOutcome::Completed), ("rm a", ToolOutcome::Refused)]
+    {
+        until_only_kept(&lab, &ade, &[]).await?;
+        let mut raw = behind_its_back(&lab).await?;
+        raw.subscribe().await?;
+        raw.turn(&id, &format!("{{{{shell {command}}}}}")).await?;
+        assert_eq!(records.recv().await, Some((json!(command), outcome)));
+    }
+    ade.dispose().await?;
+    assert!(records.try_recv().is_err());
+    Ok(())
 }
 
 async fn a_released_thread_answers_in_a_turn_that_began_unseen(lab: Lab) -> Result<()> {
