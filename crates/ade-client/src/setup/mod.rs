@@ -1,6 +1,7 @@
 //! Creates sessions, binds keys to them, configures them and reads their transcripts: plain async
 //! functions of a link and a store, which decide nothing about turns.
 
+mod adopting;
 mod binding;
 mod budget;
 mod capabilities;
@@ -31,7 +32,8 @@ use std::time::Duration;
 use ade_protocol::config::{Headers, Instructions, Prices};
 use futures_util::future::BoxFuture;
 
-pub(crate) use self::binding::{Binding, Facts, adopt, bind, load};
+pub(crate) use self::adopting::adopt;
+pub(crate) use self::binding::{Binding, Facts, bind, load};
 pub(crate) use self::budget::{check_budget_on, check_prices, costing, replace_budget};
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;

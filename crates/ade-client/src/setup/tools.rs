@@ -14,6 +14,7 @@ use ade_protocol::session::SessionSummary;
 use ade_store::Record;
 use ade_tools::{Tool, ToolServer};
 
+use super::confinement::{Occasion, confine_anew};
 use super::servers::{
     name_is_taken, push_servers, recorded, stored_form, tool_token, with_headers,
 };
@@ -131,6 +132,7 @@ pub(super) async fn serve_tools(thread: &Binding, tools: &[Tool]) -> Result<()> 
                 (record.mcp_servers, record.requested_mcp) = (stored.clone(), Some(true));
             })
             .await?;
+        confine_anew(thread, Occasion::Bind).await?;
     } else if is_new_list
         && may_have_run
         && !is_told

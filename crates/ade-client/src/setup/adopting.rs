@@ -1,0 +1,71 @@
+//! What an `open` changes about a thread that is bound.
+
+use ade_protocol::ErrorCode;
+
+use super::budget::offer_budget;
+use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
+use super::servers::replace_servers;
+use super::settings::replace_attachment_roots;
+use super::{Binding, Options, Watch};
+use crate::{Error, Result};
+
+/// Applies the options that count for a thread that exists, and the tools of any.
+pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
+    let (key, _turn) = (&thread.key, thread.turn.lock().await);
+    tighten(thread, options).await?;
+    if is_resumed {
+        let record = thread.record();
+        options.warn_of_ignored(key, &record);
+        offer_budget(thread, options.budget).await?;
+        if let Some(roots) = &options.refresh_attachment_roots {
+            replace_attachment_roots(thread, roots).await?;
+        }
+        if let Some(servers) = &options.refresh_mcp_servers {
+            // A thread that runs a turn must still open, if only to be interrupted.
+            let is_not_now = [ErrorCode::Unsupported, ErrorCode::TurnInFlight];
+            match replace_servers(thread, servers.clone()).await {
+                Err(error) if is_not_now.contains(&error.code()) => {
+                    tracing::warn!(key, "`refresh_mcp_servers` is ignored: {error}");
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+    check_confined(thread, false).await?;
+    #[cfg(feature = "tools")]
+    if !options.tools.is_empty() {
+        super::tools::serve_tools(thread, &options.tools).await?;
+    }
+    Ok(())
+}
+
+/// Applies what `options` say of the thread's reach. If that cannot be kept, nothing changes.
+async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
+    if options.permissions.is_some() && thread.reload_permissions().await? {
+        confine_anew(thread, Occasion::Bind).await?;
+    }
+    let (record, was_watched) = (thread.record(), thread.watch());
+    let (mut filled, watch) =
+        (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
+    options.fill_reach(&mut filled);
+    let is_stricter = filled.permissions != record.permissions || watch != was_watched;
+    // After a restart of the host, a turn may run that asks about every call already.
+    let is_seen = filled.permissions == record.permissions
+        && in_force(&thread.facts()).is_some_and(|it| it.plan.is_watched);
+    if is_stricter && check_change(thread, filled.clone(), watch).await?.is_running() && !is_seen {
+        let message = "a turn is running under looser permissions, or unseen by the hook, so \
+                       nothing was changed; resume the thread and interrupt it, or wait for its end";
+        return Err(Error::new(ErrorCode::TurnInFlight, message));
+    }
+    if filled != record {
+        let options = options.clone();
+        thread.amend(move |record| options.fill_reach(record)).await?;
+    }
+    thread.facts().is_watched = watch.before;
+    match (is_stricter, filled != record) {
+        // A turn that the runtime begins by itself must not find the old provider.
+        (true, _) => confine_anew(thread, Occasion::Message).await,
+        (_, true) => confine_anew(thread, Occasion::Bind).await,
+        _ => Ok(()),
+    }
+}
