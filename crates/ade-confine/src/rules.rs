@@ -111,16 +111,15 @@ impl Rules {
 /// The permissions of a thread that has `stored`, and is opened with `given`: what both allow.
 pub fn stricter(stored: &Permissions, given: &Permissions, servers: &[String]) -> Permissions {
     let asking = || Rules::new(PermissionPolicy::new(Fallback::Ask));
-    let (old, new) = match (stored, given) {
+    let new = match (stored, Rules::of(given, servers)) {
         (Permissions::AlwaysAllow, _) => return given.clone(),
-        // The default is nobody's wish for less.
-        (_, Permissions::AlwaysAllow | Permissions::Default) => return stored.clone(),
-        _ if stored == given => return stored.clone(),
-        _ => (Rules::of(stored, servers), Rules::of(given, servers).unwrap_or_else(asking)),
+        (_, Some(new)) if stored != given => new,
+        // To give the default is not to ask for less.
+        _ => return stored.clone(),
     };
     // The default leaves the thread's own servers to each provider, so a preset may allow them.
     let is_preset = matches!(given, Permissions::ToolsOnly | Permissions::ReadOnly);
-    match old {
+    match Rules::of(stored, servers) {
         Some(old) if old.is_within(&new) && !(is_preset && new.is_within(&old)) => stored.clone(),
         Some(old) if !new.is_within(&old) => old.and(&new).0.into(),
         None if !new.is_within(&asking()) && !is_preset => asking().and(&new).0.into(),

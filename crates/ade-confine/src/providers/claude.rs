@@ -45,8 +45,7 @@ pub(crate) fn denials(variables: &Variables, plan: &Plan, has_launcher: bool) ->
         ["read", "glob", "grep", "webfetch", "websearch"].map(String::from).into();
     let rules = plan.rules();
     if let Some(rules) = &rules {
-        let known = known_tools();
-        denied.extend(known.filter(|tool| !rules.admits(tool)).map(String::from));
+        denied.extend(known_tools().filter(|tool| !rules.admits(tool)).map(String::from));
         let barred = plan.servers.iter().filter(|name| !plan.admits_server(name));
         denied.extend(barred.map(|name| format!("mcp:{name}:*")));
     } else {
@@ -76,8 +75,8 @@ fn asks_client(plan: &Plan) -> bool {
 /// Its `--tools`, if it gets no others than those.
 pub(crate) fn tools(plan: &Plan) -> Option<String> {
     let rules = plan.rules().filter(|rules| !rules.asks())?;
-    let known = known_tools();
-    let mut tools: Vec<_> = known.filter(|tool| plan.admits(tool)).map(String::from).collect();
+    let mut tools: Vec<_> =
+        known_tools().filter(|tool| plan.admits(tool)).map(String::from).collect();
     // A rule may name a tool that is newer than these lists.
     if let Permissions::Policy(policy) = &plan.permissions {
         let is_name =
