@@ -48,6 +48,8 @@ pub(crate) enum Command {
     Usage(Key),
     /// Change or clear a thread's budget
     Budget(threads::BudgetArgs),
+    /// Make a new thread that has another's conversation so far, and its options
+    Fork(threads::ForkArgs),
     /// Mark a thread as archived; its key and transcript stay
     Archive(Key),
     /// Take a thread out of the archive

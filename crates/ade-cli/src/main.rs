@@ -46,6 +46,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Render { file } => render::run(&file, json),
         Command::Usage(it) => options.run(async |ade| threads::usage(ade, &it.key, json).await),
         Command::Budget(args) => options.run(async |ade| threads::budget(ade, args, json).await),
+        Command::Fork(args) => options.run(async |ade| threads::fork(ade, args, json).await),
         Command::Archive(it) => change(&it.key, Archived),
         Command::Unarchive(it) => change(&it.key, Unarchived),
         Command::Delete(it) => change(&it.key, Deleted),

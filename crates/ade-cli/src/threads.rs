@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use ade_sdk::session::SessionStatus;
 use ade_sdk::{
-    Ade, Budget, Error, ErrorCode, ErrorKind, Thread, ThreadChange, ThreadSummary, Usage,
+    Ade, Budget, Cursor, Error, ErrorCode, ErrorKind, Thread, ThreadChange, ThreadSummary, Usage,
 };
 use serde::Serialize;
 
@@ -14,6 +14,17 @@ use crate::output::{self, BOLD, DIM, GREEN, PLAIN, STDOUT, show};
 use crate::{attach, describe};
 
 const EXPORT_CHUNK_BYTES: usize = 64 * 1024;
+
+#[derive(clap::Args)]
+pub(crate) struct ForkArgs {
+    /// The thread to copy; it does not change
+    from: String,
+    /// A key that has no thread. It lacks the files of the other's own folder, and has spent nothing
+    to: String,
+    /// Copy only up to and with the event of this sequence, as `export` gives it
+    #[arg(long, value_name = "SEQUENCE")]
+    at: Option<u64>,
+}
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
@@ -129,6 +140,29 @@ pub(crate) async fn change(ade: &Ade, key: &str, change: ThreadChange, json: boo
     if change == ThreadChange::Deleted {
         attach::remove_copies(ade.home(), key)?;
     }
+    tell_of(key, change, json).await
+}
+
+pub(crate) async fn fork(ade: &Ade, ForkArgs { from, to, at }: ForkArgs, json: bool) -> Outcome {
+    let threads = ade.threads();
+    let forked = match at {
+        Some(sequence) => threads.fork_at(&from, &to, cursor_of(ade, &from, sequence).await?).await,
+        None => threads.fork(&from, &to).await,
+    };
+    forked.map_err(reworded(&from))?;
+    tell_of(&to, ThreadChange::Forked, json).await
+}
+
+async fn cursor_of(ade: &Ade, key: &str, sequence: u64) -> Outcome<Cursor> {
+    let thread = ade.threads().resume(key).await.map_err(reworded(key))?;
+    let page = thread.history_page(Some(sequence.saturating_add(1)), 1).await?;
+    let event = page.events.iter().find(|event| event.sequence() == Some(sequence));
+    event.and_then(|event| event.cursor()).ok_or_else(|| {
+        Failure::invalid(format!("{key:?} has no event {sequence}; `ade-chat export` shows them"))
+    })
+}
+
+async fn tell_of(key: &str, change: ThreadChange, json: bool) -> Outcome {
     match json {
         true => {
             show(output::json(&serde_json::json!({"key": key.trim(), "change": change}))?).await

@@ -1,5 +1,6 @@
 //! Small pieces that every layer uses.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -47,4 +48,9 @@ pub(crate) fn not_blank<'a>(what: &str, text: &'a str) -> Result<&'a str> {
 /// The runtime writes a missing value as an empty string as often as it leaves it out.
 pub(crate) fn not_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
+}
+
+/// A number that no other call gives, and that nobody outside can foresee.
+pub(crate) fn random() -> u64 {
+    RandomState::new().hash_one(())
 }

@@ -76,10 +76,8 @@ impl Folders {
     /// The working directory to create a session with, given the one that the key has had. It is
     /// among the temporary files if the home's parent cannot be written to.
     pub fn address_for(&self, cwd: Option<&Path>) -> io::Result<PathBuf> {
-        match cwd {
-            Some(cwd) if !self.is_address(cwd) || disk::is_real_dir(cwd) => return Ok(cwd.into()),
-            Some(link) => disk::remove(link)?,
-            None => {}
+        if let Some(cwd) = cwd.filter(|cwd| !self.is_address(cwd) || self.is_the_folder(cwd)) {
+            return Ok(cwd.into());
         }
         let new_in = |folder: &Path| {
             self.claim(folder)?;
@@ -91,6 +89,14 @@ impl Folders {
             tracing::debug!(%error, "the address of a thread's folder is a temporary file");
             new_in(&temporary)
         })
+    }
+
+    /// Whether an address holds the thread's files itself. An empty one of a thread that has moved
+    /// in was left by a client that died before it could make the link.
+    fn is_the_folder(&self, address: &Path) -> bool {
+        let is_left =
+            || self.own().is_dir() && disk::entries(address).is_ok_and(|it| it.is_empty());
+        disk::is_real_dir(address) && !is_left()
     }
 
     /// Where the addresses of the home's threads can be.
@@ -134,7 +140,10 @@ impl Folders {
         let Some(address) = cwd.filter(|cwd| self.is_address(cwd)) else { return Ok(()) };
         self.claim(address.parent().unwrap_or(address))?;
         #[cfg(unix)]
-        if !disk::is_real_dir(address) {
+        if !self.is_the_folder(address) {
+            if disk::is_real_dir(address) {
+                disk::remove(address)?;
+            }
             disk::create_dir(&self.own())?;
             // A copy of the home must not work in the original's folder, nor redirect its link.
             match std::os::unix::fs::symlink(real(&self.own()), address) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::PathBuf;
 
 use ade_paths::Home;
 use serde::{Deserialize, Serialize};
@@ -32,14 +33,19 @@ pub fn note_session(home: &Home, key: &str, session_id: &str) -> io::Result<Know
     Ok(known)
 }
 
+/// Where the runtime keeps the state of the session with this [id](is_id).
+pub(crate) fn state_file(home: &Home, session_id: &str) -> PathBuf {
+    home.state_dir().join(format!(".ade/cache/chat-sessions/{session_id}.json"))
+}
+
 /// The providers' ids for a session, as far as the runtime's files have them.
 pub(crate) fn provider_sessions(home: &Home, session_id: &str) -> io::Result<Vec<String>> {
     if !is_id(session_id) {
         return Ok(Vec::new());
     }
-    let folder = home.state_dir().join(".ade/cache/chat-sessions");
-    let present = disk::read(&folder.join(session_id).with_extension("json"))?;
-    let changes = disk::read(&folder.join("thread-pointers.jsonl"))?.unwrap_or_default();
+    let file = state_file(home, session_id);
+    let present = disk::read(&file)?;
+    let changes = disk::read(&file.with_file_name("thread-pointers.jsonl"))?.unwrap_or_default();
     let entries = present.as_deref().into_iter().chain(changes.lines());
     let entries = entries.filter_map(|text| serde_json::from_str::<Value>(text).ok());
     let mut ids = BTreeSet::new();

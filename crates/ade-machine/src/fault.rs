@@ -4,6 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 
 use ade_protocol::config::Budget;
+use ade_protocol::event::ContinuationReason;
 use ade_protocol::transcript::Usage;
 
 /// What a failed call may have done.
@@ -114,6 +115,11 @@ pub enum Fault {
          to see how far it got, and ask for less or raise the limit"
     )]
     TooManyCalls(u32),
+    #[error(
+        "the model was out ({0}), so the thread has moved to its next; the turn had begun to act, \
+         and was not repeated; read the history to see how far it got, and send a message or retry"
+    )]
+    NotRepeated(ContinuationReason),
     #[error("the turn completed, but the runtime dropped its text; send the message again")]
     NoText,
     #[error(

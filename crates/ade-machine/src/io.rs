@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
+use ade_protocol::event::ContinuationReason;
 use ade_protocol::input::{PendingInput, Request, Response};
 use ade_protocol::outcome::{Interruption, Rollback, SteerReceipt, StopMode};
 use ade_protocol::transcript::{EndedCall, QueuedMessage, Usage};
@@ -59,6 +60,21 @@ pub enum Message {
     Steer(Steer),
     /// Begins the last turn again.
     Rerun(RerunLastTurn),
+    /// Takes the place of the turn that a [`Call::Continue`] was made for. It is never a command's.
+    Repeat(SendMessage),
+}
+
+/// Why the thread has to go on in a new session.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Continuation {
+    /// What its last turn failed of.
+    pub reason: ContinuationReason,
+    /// The failure in the provider's words.
+    pub detail: String,
+    /// The sequence of its message.
+    pub echo: Option<u64>,
+    /// Whether that turn's message could go again, and do nothing twice.
+    pub may_repeat: bool,
 }
 
 /// A call of the driver's own that must not cross a message.
@@ -170,6 +186,9 @@ pub enum Call {
     },
     /// Runs the job of this ticket. It gives [`Answer::Yes`] if it has begun a turn.
     Run(Ticket),
+    /// Moves the key to a new session, and [configures](crate::Machine::configure) the machine for
+    /// it. It gives [`Answer::Yes`] if the message is to go again.
+    Continue(Continuation),
     /// Gives [`Answer::Stopped`].
     Interrupt(StopMode),
     /// Ends the commands that these turns began, and waits until they are gone.
@@ -249,6 +268,17 @@ pub enum Effect {
         /// The spend that it makes final.
         spent: Option<Usage>,
     },
+    /// Gives a turn's readers an event that was published without them.
+    Show {
+        /// The event.
+        envelope: Envelope,
+        /// The turn.
+        turn: TurnNumber,
+        /// The spend that it makes final.
+        spent: Option<Usage>,
+    },
+    /// A turn begins again. What it has said is void, and this is the spend that it was not shown.
+    Repeat(TurnNumber, Vec<Usage>),
     /// Gives subscribers and these turns' readers an event of the client's own.
     Announce(Box<Event>, Vec<TurnNumber>),
     /// A request is for the host to decide. Its event was kept from its turn's readers until now.

@@ -13,6 +13,7 @@ mod io;
 mod limits;
 mod line;
 mod machine;
+mod onward;
 mod profile;
 mod queue;
 pub mod quirks;
@@ -21,6 +22,7 @@ mod spend;
 mod stops;
 mod sync;
 mod timers;
+pub mod troubles;
 mod turns;
 mod waiters;
 mod watchdog;
@@ -28,11 +30,11 @@ mod watchdog;
 pub use costing::Costing;
 pub use fault::{Cause, Class, Failure, Fault};
 pub use io::{
-    Answer, Call, CallId, Command, Effect, Interrupted, Job, Lapse, Message, Outcome, Process,
-    Target, Ticket, TurnNumber, Wait, WhenBusy,
+    Answer, Call, CallId, Command, Continuation, Effect, Interrupted, Job, Lapse, Message, Outcome,
+    Process, Target, Ticket, TurnNumber, Wait, WhenBusy,
 };
 pub use limits::Limits;
 pub use machine::Machine;
 pub use profile::{Attendance, Ledger, Link, Profile};
-pub use queue::command_metadata;
+pub use queue::{command_metadata, send_again};
 pub use timers::Time;

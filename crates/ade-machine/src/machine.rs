@@ -1,14 +1,16 @@
 //! The machine: it hands each input to its parts, and lets them move until none can.
 
-use ade_protocol::event::{Gap, TurnStatus};
+use ade_protocol::event::{Done, Gap, SessionMetaUpdated, TurnStatus};
 use ade_protocol::input::Request;
 use ade_protocol::outcome::StopMode;
+use ade_protocol::recap::Mark;
 use ade_protocol::transcript::Usage;
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 
 use crate::fault::{Cause, Class, Fault};
 use crate::io::{Answer, CallId, Command, Effect, Lapse, Target, Ticket, TurnNumber};
 use crate::line::{Conditions, Line};
+use crate::onward::Onward;
 use crate::profile::{Ledger, Link, Profile};
 use crate::queue::Queue;
 use crate::quirks::Quirks;
@@ -39,6 +41,7 @@ pub struct Machine {
     turns: Turns,
     queue: Queue,
     line: Line,
+    onward: Onward,
     stops: Stops,
     requests: Requests,
     spend: Spend,
@@ -57,7 +60,10 @@ impl Machine {
         ledger.queued.iter().for_each(|id| queue.assume(Some(id), quirks));
         let mut turns = Turns::default();
         turns.storing.unstored = ledger.unstored;
+        let mut onward = Onward::default();
+        onward.fallbacks = profile.fallbacks;
         Self {
+            onward,
             profile,
             quirks,
             link: Link::Recovering,
@@ -94,9 +100,13 @@ impl Machine {
         self.link = link;
     }
 
-    /// Takes the thread's settings. If they name another session, only the spend is carried over.
+    /// Takes the thread's settings. If they name another session that does not continue this one,
+    /// only the spend is carried over.
     pub fn configure(&mut self, profile: Profile) {
-        if profile.session_id != self.profile.session_id {
+        self.onward.fallbacks = profile.fallbacks;
+        if profile.session_id != self.profile.session_id && profile.is_continued {
+            self.sync.fall_behind(Lapse::Gap);
+        } else if profile.session_id != self.profile.session_id {
             self.fail_turns(&Fault::NewSession, true);
             self.queue.clear(&mut self.out);
             self.spend.fold.begin_session();
@@ -189,12 +199,14 @@ impl Machine {
         }
         let out = &mut self.out;
         self.line.answer(id, answer, &mut self.turns, out);
+        self.onward.answer(id, answer, out);
         self.stops.answer(id, answer, out);
         self.requests.answer(id, answer, out);
         self.spend.answer(id, answer, out);
         self.saves.answer(id, answer, out);
         self.saves.is_due |= self.turns.storing.answer(id, answer, out);
-        let scene = scene(&self.turns, &self.line, &self.stops, &self.link, self.quirks);
+        let scene =
+            scene(&self.turns, (&self.line, &self.onward), &self.stops, &self.link, self.quirks);
         let finding = self.watchdog.answer(id, answer, &scene, out);
         self.act_on(finding);
     }
@@ -350,7 +362,7 @@ impl Machine {
             self.spend.recount();
         }
 
-        let scene = scene(&self.turns, &self.line, &self.stops, &self.link, quirks);
+        let scene = scene(&self.turns, (&self.line, &self.onward), &self.stops, &self.link, quirks);
         let finding = self.watchdog.advance(&scene, &mut self.out);
         self.act_on(finding);
         if !self.turns.gate.is_busy() && self.spend.fold.abandon_turn() && !self.sync.is_behind() {
@@ -384,7 +396,8 @@ impl Machine {
     }
 
     fn advance_messages(&mut self, standing: &Standing) {
-        let Self { turns, queue, line, stops, out, quirks, .. } = self;
+        let Self { turns, queue, line, onward, stops, out, quirks, .. } = self;
+        onward.advance(standing, (turns, line, queue), out);
         if stops.targets().any(|target| !keeps_queue(target)) {
             line.drop_displaced(out);
         }
@@ -395,7 +408,8 @@ impl Machine {
 
         let bar = self.is_draining.then_some(Fault::Draining);
         let bar = bar.or_else(|| line.is_waiting().then(|| self.spend.bar(&self.profile))?);
-        let now = Conditions { standing, quirks, is_stopping: stops.holds_messages(), bar };
+        let is_stopping = stops.holds_messages() || onward.is_leaving();
+        let now = Conditions { standing, quirks, is_stopping, bar };
         if line.advance(&now, turns, queue, out) {
             // Left to the runtime, the turn would go on, end, or hang with no `done`.
             turns.gate.current_turn().into_iter().for_each(|it| turns.condemn(it, Fault::Switched));
@@ -421,7 +435,8 @@ impl Machine {
         {
             queue.clear(out);
         }
-        let displaced = queue.observe(event, self.stops.keeps_queue(), out);
+        let displaced =
+            queue.observe(event, (self.stops.keeps_queue(), self.onward.is_leaving()), out);
         let turn = turns.observe(&envelope, !queue.is_empty());
         if let Some(displaced) = displaced {
             line.push_displaced(displaced, turns.gate.current_turn(), queue);
@@ -429,13 +444,12 @@ impl Machine {
         if let (Event::UserMessage(echo), Some(turn)) = (event, turn)
             && queue.is_ours(echo)
         {
-            turns.want(turn);
+            turns.own(turn);
         }
         line.observe(event, turn, turns);
         self.requests.observe(&envelope, is_past, out);
 
-        // A request is the turn's business only once the client has left it to the host.
-        let reader = turn.filter(|_| !matches!(event, Event::ApprovalRequest(_)));
+        let reader = self.reader_of(&envelope, turn, spent);
         self.out.emit(Effect::Publish { envelope: envelope.clone(), turn: reader, spent });
         if spent.is_some() && !is_past {
             self.check_budget(turn);
@@ -452,16 +466,53 @@ impl Machine {
                 turns.forget_sequences(out);
             }
             (Event::Done(done), Some(turn)) => {
-                turns.finish(turn, (done, envelope.cursor()), self.quirks, out);
-                self.queue.close_turn();
-                if self.quirks.winds_up && done.status == TurnStatus::Interrupted && !is_past {
-                    self.stops.wind_up(out);
-                }
+                self.finish(turn, (done, envelope.cursor()), is_past);
             }
             _ => {}
         }
         self.saves.is_due |= matches!(event, Event::Done(_));
-        turns.end_abandoned(&Fault::Unfinished, out);
+        self.turns.end_abandoned(&Fault::Unfinished, &mut self.out);
+    }
+
+    /// The turn whose readers get an event now. What has to come before the event is given first.
+    fn reader_of(
+        &mut self,
+        envelope: &Envelope,
+        turn: Option<TurnNumber>,
+        spent: Option<Usage>,
+    ) -> Option<TurnNumber> {
+        let Self { turns, onward, out, .. } = self;
+        if let Event::UserMessage(echo) = envelope.event()
+            && let Some(generation) = Mark::of(echo).and_then(|mark| mark.generation)
+        {
+            let mut meta = SessionMetaUpdated::default();
+            (meta.history_invalidated, meta.history_generation) = (true, Some(generation));
+            out.announce(Event::SessionMetaUpdated(meta), Vec::new());
+        }
+        let is_shown = |turn: &TurnNumber| {
+            !turns.is_ours(*turn) || onward.observe(*turn, (envelope, spent), out)
+        };
+        let reader = turn.filter(is_shown);
+        match envelope.event() {
+            // A request is the turn's business only once the client has left it to the host.
+            Event::ApprovalRequest(_) => None,
+            Event::ThreadContinued(_) => turns.gate.current_turn(),
+            _ => reader,
+        }
+    }
+
+    fn finish(&mut self, turn: TurnNumber, (done, at): (&Done, Option<Cursor>), is_past: bool) {
+        let may_move = done.status != TurnStatus::Completed
+            && !(self.is_draining || self.stops.is_under_way())
+            && self.spend.bar(&self.profile).is_none();
+        let Self { turns, queue, onward, out, .. } = self;
+        if let Some(closed) = turns.close(turn, (done, at), self.quirks) {
+            onward.finish(closed, (done, may_move), (turns, queue), out);
+        }
+        queue.close_turn();
+        if self.quirks.winds_up && done.status == TurnStatus::Interrupted && !is_past {
+            self.stops.wind_up(out);
+        }
     }
 
     fn check_budget(&mut self, turn: Option<TurnNumber>) {
@@ -589,7 +640,7 @@ impl Machine {
 
 fn scene<'a>(
     turns: &'a Turns,
-    line: &Line,
+    (line, onward): (&Line, &Onward),
     stops: &Stops,
     link: &Link,
     quirks: Quirks,
@@ -598,7 +649,7 @@ fn scene<'a>(
         is_busy: turns.gate.is_busy() || line.may_begin_turn(),
         is_stopping: stops.holds_messages(),
         is_connected: matches!(link, Link::Up(_)),
-        is_writing: line.is_writing(),
+        is_writing: line.is_writing() || onward.is_moving(),
         is_echoed: turns.gate.current_turn().is_none_or(|turn| turns.gate.has_arrived(turn)),
         ghosts: if quirks.has_steps { turns.ghosts() } else { &[] },
     }

@@ -27,6 +27,10 @@ pub enum Link {
 pub struct Profile {
     /// The runtime's id for the conversation.
     pub session_id: String,
+    /// Whether that goes on from the key's earlier sessions, in one history.
+    pub is_continued: bool,
+    /// How many other models can take over.
+    pub fallbacks: usize,
     /// Whose quirks apply.
     pub provider: Provider,
     /// The limit on its spend.

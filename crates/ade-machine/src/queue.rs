@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use ade_protocol::action::Steer;
+use ade_protocol::action::{SendMessage, Steer};
 use ade_protocol::event::{DeliveryState, QueueRecoveryState, UserMessage};
 use ade_protocol::transcript::{QueueFold, QueuedMessage};
 use ade_protocol::{Event, literal};
@@ -25,6 +25,11 @@ const UNCONFIRMED: &str = "unconfirmed";
 /// The `metadata` of a message that is a command, by which its echo is known as one.
 pub fn command_metadata() -> Value {
     json!({ COMMAND_FIELD: true })
+}
+
+/// Whether a message's `metadata` says so.
+pub(crate) fn is_command(metadata: &Value) -> bool {
+    metadata[COMMAND_FIELD] == true
 }
 
 /// A message of ours that the runtime has dropped unasked, and the id that it had.
@@ -71,6 +76,11 @@ impl Queue {
         self.fold.messages().is_empty()
     }
 
+    /// Whether a message has been taken from it, and is about to begin a turn.
+    pub(crate) fn is_delivering(&self) -> bool {
+        self.delivering.is_some()
+    }
+
     /// Whether the queue waits for this echo's turn, which OpenCode can echo after a steer.
     pub(crate) fn is_behind(&self, echo: &UserMessage) -> bool {
         self.behind.is_some() && self.behind == echo.turn_id
@@ -86,11 +96,11 @@ impl Queue {
     }
 
     /// Takes the next event. `must_stay` says whether an interrupt of ours is to keep the queue,
-    /// which OpenCode's does not.
+    /// which OpenCode's does not. If the thread `is_leaving` its session, the queue goes along.
     pub(crate) fn observe(
         &mut self,
         event: &Event,
-        must_stay: bool,
+        (must_stay, is_leaving): (bool, bool),
         out: &mut Out,
     ) -> Option<Displaced> {
         self.fold.push(event);
@@ -111,6 +121,12 @@ impl Queue {
                 let (id, ours) = (id.to_owned(), self.ours.remove(id));
                 match news {
                     QueueNews::Delivering => self.delivering = Some((id, ours)),
+                    QueueNews::SessionEnded => return Some((id, ours?)),
+                    QueueNews::CancelledByFailure | QueueNews::CancelledByInterrupt
+                        if is_leaving =>
+                    {
+                        return Some((id, ours?));
+                    }
                     QueueNews::CancelledByFailure if self.is_displaced => return Some((id, ours?)),
                     QueueNews::CancelledByInterrupt if must_stay => return Some((id, ours?)),
                     _ => {
@@ -208,10 +224,19 @@ fn again(echo: &UserMessage, earlier: Option<Steer>) -> Steer {
     let is_unedited = earlier.as_ref().is_none_or(|steer| steer.text == echo.text);
     let mut steer = Steer::new(literal::escape(&echo.text));
     steer.display_text = echo.display_text.as_deref().map(literal::escape);
-    if echo.metadata[COMMAND_FIELD] == true && is_unedited {
+    if is_command(&echo.metadata) && is_unedited {
         (steer.text, steer.metadata) = (echo.text.clone(), command_metadata());
     }
     // The echo of an edit leaves out the files, though the message keeps them.
     steer.attachments = earlier.map_or_else(|| echo.attachments.clone(), |it| it.attachments);
     steer
+}
+
+/// The message that would begin the echo's turn again. Without an echo it is empty.
+pub fn send_again(echo: Option<&UserMessage>) -> SendMessage {
+    let steer = again(echo.unwrap_or(&UserMessage::default()), None);
+    let mut send = SendMessage::new(steer.text);
+    (send.display_text, send.attachments) = (steer.display_text, steer.attachments);
+    send.metadata = steer.metadata;
+    send
 }

@@ -19,6 +19,8 @@ pub struct Quirks {
     /// Its turns go by steps. The runtime can drop a step's text, and can take a subagent that has
     /// ended for a new one, whose end it then awaits for good.
     pub has_steps: bool,
+    /// Its session ends with its process, which the runtime ends after an idle minute.
+    pub forgets: bool,
     /// Its last turn can be taken back.
     pub rolls_back: bool,
     /// It lists a server's tools again when told to, unless it found no server at its start.
@@ -38,6 +40,7 @@ impl Quirks {
         misses_early_interrupt: false,
         winds_up: false,
         has_steps: false,
+        forgets: false,
         rolls_back: false,
         relists_tools: false,
         shares_process: false,
@@ -53,6 +56,7 @@ impl Quirks {
                 misses_early_interrupt: true,
                 winds_up: true,
                 has_steps: false,
+                forgets: false,
                 rolls_back: true,
                 relists_tools: true,
                 shares_process: false,
@@ -67,6 +71,7 @@ impl Quirks {
                 misses_early_interrupt: true,
                 winds_up: false,
                 has_steps: true,
+                forgets: true,
                 rolls_back: false,
                 relists_tools: true,
                 shares_process: true,
@@ -163,13 +168,17 @@ pub(crate) enum QueueNews {
     Cancelled,
     CancelledByFailure,
     CancelledByInterrupt,
+    SessionEnded,
 }
+
+const SESSION_ENDED: &str = "its session has ended";
 
 pub(crate) fn queue_news(notice: &SystemNotice) -> Option<(&str, QueueNews)> {
     let Some(id) = notice.cancelled_steer() else {
         return Some((notice.delivering_steer()?, QueueNews::Delivering));
     };
     let news = match &notice.message {
+        message if message.contains(SESSION_ENDED) => QueueNews::SessionEnded,
         message if message.contains("failed") => QueueNews::CancelledByFailure,
         message if message.contains("interrupted") => QueueNews::CancelledByInterrupt,
         _ => QueueNews::Cancelled,
@@ -184,4 +193,9 @@ pub(crate) fn cancellation(steer_id: String, why: &str) -> SystemNotice {
     (notice.steer_id, notice.message) =
         (Some(steer_id), format!("Queued message cancelled: {why}"));
     notice
+}
+
+/// The same for one that waited in a session that the key has left. Its sender sends it again.
+pub fn end_with_session(steer_id: String) -> SystemNotice {
+    cancellation(steer_id, SESSION_ENDED)
 }

@@ -30,6 +30,7 @@ mod engine;
 mod error;
 mod mock;
 mod process;
+mod recap;
 mod reply;
 mod script;
 mod transport;
@@ -42,5 +43,7 @@ pub use cue::Delta;
 pub use error::Error;
 pub use mock::Mock;
 pub use process::run;
+#[doc(hidden)]
+pub use recap::split_recap;
 pub use reply::Reply;
 pub use script::{Profile, Script};

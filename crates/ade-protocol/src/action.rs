@@ -81,6 +81,10 @@ actions! {
         provider: Provider,
         /// The model, by the catalog's id or the provider's name.
         model: String;
+        /// The id that the session is to have. A runtime may choose another.
+        session_id: Option<String>,
+        /// Whether the provider's fast mode is on.
+        fast_mode: bool,
         /// The catalog's id again, without which OpenCode's are refused.
         model_id: Option<String>,
         /// A title that the runtime will not replace.
@@ -108,6 +112,9 @@ actions! {
 
     /// Reads a session's summary. An unknown session is an error.
     GetSummary("getSummary", 120) -> SessionSummary { ; }
+
+    /// Reads the header values of a session's MCP servers, which runtime 1.2.77 stores.
+    GetServers("getSummary", 120) -> StoredServers { ; }
 
     /// Changes a session. On 1.2.77 the answer is only part of a summary.
     UpdateSession("updateSession", 120) -> SessionSummary {
@@ -314,6 +321,13 @@ actions! {
         mode: CatalogMode;
         /// A provider to ask for its models again.
         refresh_provider: Option<Provider>,
+    }
+}
+
+impl From<Steer> for SendMessage {
+    fn from(steer: Steer) -> Self {
+        let Steer { text, display_text, attachments, reasoning_effort, metadata } = steer;
+        Self { text, display_text, attachments, reasoning_effort, metadata }
     }
 }
 

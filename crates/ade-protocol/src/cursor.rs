@@ -29,7 +29,9 @@ impl Cursor {
         Self { sequence, stamp }
     }
 
-    pub(crate) fn sequence(self) -> u64 {
+    /// The sequence of its event.
+    #[doc(hidden)]
+    pub fn sequence(self) -> u64 {
         self.sequence
     }
 

@@ -91,7 +91,7 @@ impl Envelope {
         &self.0.event
     }
 
-    /// The runtime's id for the conversation. A recreated thread gets a new one.
+    /// The runtime's id for the conversation. A thread that is recreated or continued gets a new one.
     pub fn session_id(&self) -> &str {
         self.0.session_id.read(self.json())
     }
@@ -134,6 +134,36 @@ impl Envelope {
         let cursor = sequence.map(|sequence| Cursor::new(sequence, &timestamp));
         let (session_id, timestamp) = (Text::of(session_id, json), Text::of(timestamp, json));
         Self(Arc::new(Decoded { json: json.into(), session_id, timestamp, cursor, halves, event }))
+    }
+
+    /// The same event at another place in its thread's history.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_sequence(&self, sequence: u64) -> Self {
+        let rewrite = || {
+            let (number, mut outer) =
+                (to_raw_value(&sequence)?, serde_json::from_str::<RawFields>(self.json())?);
+            outer.insert("sequence".to_owned(), &number);
+            let fields = Fields {
+                session_id: self.session_id().to_owned().into(),
+                timestamp: self.timestamp().to_owned().into(),
+                sequence: Some(sequence),
+                event: self.event().clone(),
+            };
+            serde_json::to_string(&outer).map(|json| Self::new(&json, fields, self.halves()))
+        };
+        // What was decoded once decodes again.
+        rewrite().unwrap_or_else(|_| self.clone())
+    }
+
+    /// The same event in a history in which the sequences up to `last` are taken.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn numbered_after(self, last: u64) -> Self {
+        match self.sequence().filter(|_| last > 0) {
+            Some(own) => self.with_sequence(own.saturating_add(last)),
+            None => self,
+        }
     }
 
     pub(crate) fn halves(&self) -> Halves {

@@ -46,6 +46,8 @@ pub mod literal;
 pub mod method;
 pub mod outcome;
 mod pushed;
+#[doc(hidden)]
+pub mod recap;
 pub mod session;
 mod stitch;
 mod tool_use;

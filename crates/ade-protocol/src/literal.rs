@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use crate::{Envelope, Event};
+use crate::{Envelope, Event, recap};
 
 /// WORD JOINER: it has no width, and nothing takes it for white space.
 const MARK: char = '\u{2060}';
@@ -50,17 +50,19 @@ pub fn is_command(text: &str) -> bool {
     text.trim_start_matches(is_blank).starts_with(['!', '/'])
 }
 
-/// `envelope` with any message in it as it was typed.
+/// `envelope` with any message in it as it was typed: without our marks, and without a recap.
 pub fn as_typed(envelope: Envelope) -> Envelope {
     let repeats_message = matches!(
         envelope.event(),
         Event::UserMessage(_) | Event::QueueRecovery(_) | Event::CommandLifecycle(_)
     );
-    if !repeats_message || !envelope.json().contains(MARK) {
+    let json = envelope.json();
+    if !repeats_message || !(json.contains(MARK) || json.contains(recap::MARK_FIELD)) {
         return envelope;
     }
     let rewrite = || {
         let mut whole: Value = serde_json::from_str(envelope.json())?;
+        recap::remove(&mut whole["event"]);
         restore(&mut whole["event"]);
         let steers = whole.pointer_mut("/event/restoredSteers").and_then(Value::as_array_mut);
         steers.into_iter().flatten().for_each(restore);

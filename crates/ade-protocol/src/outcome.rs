@@ -4,7 +4,25 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Envelope;
+use crate::config::Headers;
 use crate::input::PendingInput;
+
+/// The MCP servers in a summary. They hold secrets, so this has no `Debug`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[doc(hidden)]
+#[expect(missing_debug_implementations)]
+pub struct StoredServers {
+    mcp_servers: Value,
+}
+
+impl StoredServers {
+    /// The headers of the server with this name and URL.
+    pub fn headers(&self, name: &str, url: &str) -> Option<Headers> {
+        let server = self.mcp_servers.get(name).filter(|server| server["url"] == url)?;
+        Headers::deserialize(&server["headers"]).ok()
+    }
+}
 
 records! {
     /// The answer of an action that has nothing to tell.
@@ -246,6 +264,8 @@ open_enums! {
         ClaudeFork = "claude_fork",
         ClaudeNewSession = "claude_new_session",
         CodexThread = "codex_thread",
+        /// The key goes on in a new session, which is told the conversation before the message.
+        NewSession = "new_session",
         /// The old message had never reached it.
         NotDelivered = "not_delivered",
     }

@@ -56,6 +56,10 @@ records! {
         pub runtime_alive: Option<bool>,
         /// The working directory that the host chose, in canonical form.
         pub requested_cwd: Option<String>,
+        /// The runtime's id for its workspace, which is another at each path of the home.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
+        pub lane_id: Option<String>,
         /// The names of its MCP servers.
         #[doc(hidden)]
         #[serde(skip_serializing)]

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::host::Host;
 use crate::link::{Link, cause};
 use crate::oracle::Oracle;
-use crate::runtime::{Request, Runtime, SESSION};
+use crate::runtime::{Request, Runtime, session_id};
 use crate::steps::{Input, Step, contents};
 use crate::world::World;
 
@@ -21,6 +21,7 @@ const MOST_STEPS: u32 = 100_000;
 
 pub(crate) struct Driver {
     machine: Machine,
+    profile: Profile,
     host: Host,
     link: Link,
     runtime: Runtime,
@@ -33,10 +34,11 @@ impl Driver {
         let provider = providers[world.rng.usize(..providers.len())].clone();
         world.log("thread", format_args!("on {provider}"));
         let (host, runtime) = (Host::new(world), Runtime::new(provider.clone()));
-        let (session_id, attendance) = (SESSION.into(), host.attendance.clone());
-        let profile = Profile { session_id, provider, attendance, ..Profile::default() };
-        let machine = Machine::new(profile, Ledger::default(), 0);
-        Self { machine, host, link: Link::new(world), runtime, oracle: Oracle::default() }
+        let (session_id, attendance) = (session_id(0), host.attendance.clone());
+        let fallbacks = world.rng.usize(..3);
+        let profile = Profile { session_id, provider, attendance, fallbacks, ..Profile::default() };
+        let machine = Machine::new(profile.clone(), Ledger::default(), 0);
+        Self { machine, profile, host, link: Link::new(world), runtime, oracle: Oracle::default() }
     }
 
     pub(crate) fn run(mut self, world: &mut World) -> Result<()> {
@@ -95,6 +97,10 @@ impl Driver {
             Input::Answer(call, answer) => machine.answer(call, &answer),
             Input::FallBehind(lapse) => machine.fall_behind(lapse),
             Input::LoseRuntime => machine.lose_runtime(cause(Class::Cut, "it has died").into()),
+            Input::Continued(session) => {
+                let (session_id, profile) = (session_id(session), self.profile.clone());
+                machine.configure(Profile { session_id, is_continued: true, ..profile });
+            }
             Input::Wake => {}
         }
         machine.advance();
@@ -142,6 +148,7 @@ fn trace_input(input: &Input, world: &mut World) {
         Input::Answer(call, Err(cause)) => format!("{call:?} fails: {:?}, {cause}", cause.class),
         Input::FallBehind(lapse) => format!("falls behind: {lapse:?}"),
         Input::LoseRuntime => "loses its runtime".into(),
+        Input::Continued(session) => format!("goes on in session {session}"),
         Input::Event(_) | Input::Wake => return,
     };
     world.log("in", format_args!("{line}"));
@@ -153,6 +160,7 @@ fn trace_effect(effect: &Effect, world: &mut World) {
         Effect::Publish { envelope, turn, .. } => {
             format!("Publish(#{} {}, {turn:?})", envelope.timestamp(), envelope.event().as_str())
         }
+        Effect::Show { envelope, turn, .. } => format!("Show(#{}, {turn:?})", envelope.timestamp()),
         Effect::Announce(event, _) => format!("Announce({})", serde_json::json!(event)),
         Effect::Call(id, Call::Write { message, .. }) => {
             format!("Call({id:?}, Write({}))", contents(message).0)

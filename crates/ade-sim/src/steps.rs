@@ -28,6 +28,8 @@ pub(crate) enum Input {
     Answer(CallId, Result<Answer, Cause>),
     FallBehind(Lapse),
     LoseRuntime,
+    /// The key has gone on in the session of this number.
+    Continued(u32),
     /// The deadline has come, or the link has changed.
     Wake,
 }
@@ -76,6 +78,8 @@ pub(crate) enum Fact {
     Edited(Ticket, String),
     /// The model has got a message, with this text.
     Read(Ticket, String),
+    /// The turn of this message has run a tool, or has been given a steer.
+    Acted(Ticket),
     /// The message was cancelled, or a turn has ended early that takes it along.
     MayDrop(Ticket),
     /// A message's call was refused for no reason, or its answer never came.
@@ -97,7 +101,7 @@ pub(crate) fn ticket_of(text: &str) -> Ticket {
 /// A message's text, and its metadata.
 pub(crate) fn contents(message: &Message) -> (&str, &serde_json::Value) {
     match message {
-        Message::Send(send) => (&send.text, &send.metadata),
+        Message::Send(send) | Message::Repeat(send) => (&send.text, &send.metadata),
         Message::Steer(steer) => (&steer.text, &steer.metadata),
         Message::Rerun(_) => unreachable!("runtime 1.2.77 has no rerun"),
     }

@@ -5,7 +5,9 @@ use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::lock::Held;
+use sha2::{Digest, Sha256};
+
+use crate::lock::FileLock;
 pub(crate) use crate::private::create_parent;
 use crate::private::{private, sync_parent};
 use crate::{Error, Result};
@@ -86,7 +88,7 @@ pub(crate) fn read(path: &Path) -> Result<Option<(Vec<u8>, Seen)>> {
     Ok(Some((bytes, seen)))
 }
 
-pub(crate) fn replace(path: &Path, text: &str, lock: &Held<'_>) -> Result<Seen> {
+pub(crate) fn replace(path: &Path, text: &str, lock: &FileLock) -> Result<Seen> {
     replace_with(path, lock, |file| {
         file.write_all(text.as_bytes()).map_err(Error::io("write", path))
     })
@@ -96,7 +98,7 @@ pub(crate) fn replace(path: &Path, text: &str, lock: &Held<'_>) -> Result<Seen> 
 /// the new.
 pub(crate) fn replace_with(
     path: &Path,
-    _lock: &Held<'_>,
+    _lock: &FileLock,
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<Seen> {
     // The lock allows a fixed name, so the drafts of killed writers do not pile up.
@@ -125,9 +127,14 @@ pub(crate) fn replace_with(
     })
 }
 
-pub(crate) fn remove(path: &Path, _lock: &Held<'_>) -> Result<()> {
+pub(crate) fn remove(path: &Path, _lock: &FileLock) -> Result<()> {
     let removed = fs::remove_file(path).and_then(|()| sync_parent(path));
     if_present(removed).map(drop).map_err(Error::io("remove", path))
+}
+
+/// A hash, since a key can be any text and a file system may ignore case.
+pub(crate) fn name_for(key: &str) -> String {
+    hex::encode(Sha256::digest(key))
 }
 
 fn check_size(bytes: u64) -> io::Result<()> {
@@ -138,7 +145,7 @@ fn check_size(bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use ade_protocol::Cursor;
 use ade_protocol::transcript::UsageFold;
-use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
 use crate::object::Object;
@@ -75,12 +74,11 @@ impl Ledger {
     }
 
     pub(crate) fn remove(&self, key: &str) -> Result<()> {
-        disk::remove(&self.path(key), &self.lock.take()?)
+        disk::remove(&self.path(key), &*self.lock.take()?)
     }
 
-    /// A hash, since a key can be any text and a file system may ignore case.
     fn path(&self, key: &str) -> PathBuf {
-        self.dir.join(hex::encode(Sha256::digest(key))).with_extension("json")
+        self.dir.join(disk::name_for(key)).with_extension("json")
     }
 }
 

@@ -4,8 +4,8 @@
 //! change in any release.
 //!
 //! A [`Store`] maps thread keys to the runtime's sessions in `threads.json`, a file that the
-//! TypeScript client reads and writes too. Beside it, it keeps what each thread has spent and the
-//! token of each thread's tools.
+//! TypeScript client reads and writes too. Beside it, it keeps what each thread has spent, the
+//! token of its tools, and the events of its earlier sessions.
 //!
 //! Every write is locked against other processes, merged with their changes, atomic and synced. A
 //! damaged file is an error and stays as it is. Calls block, so async callers use `spawn_blocking`.
@@ -32,6 +32,7 @@ mod index;
 mod ledger;
 mod lock;
 mod object;
+mod past;
 mod private;
 mod record;
 mod scan;
@@ -44,6 +45,7 @@ mod time;
 pub use access::ToolAccess;
 pub use error::{Error, Result};
 pub use ledger::LedgerEntry;
+pub use past::{Archive, Archivist, Past, Sessions};
 pub use record::Record;
 pub use server::StoredServer;
 pub use store::Store;

@@ -2,7 +2,8 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::path::PathBuf;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ pub(crate) struct Lock {
 
 /// Proof of holding a [`Lock`]. The system frees it if the process dies.
 pub(crate) struct Held<'a> {
-    file: File,
+    lock: FileLock,
     _turn: MutexGuard<'a, Instant>,
 }
 
@@ -39,11 +40,35 @@ impl Lock {
         let mut turn = acquire(&self.last_taken);
         // Time in a queue that moves does not count; a queue that is stuck gives up together.
         let deadline = arrived.max(*turn) + patience;
-        create_parent(&self.path)?;
-        let file = private().create(true).truncate(false).open(&self.path)?;
+        let lock = FileLock::take_by(&self.path, deadline, patience)?;
+        *turn = Instant::now();
+        Ok(Held { lock, _turn: turn })
+    }
+}
+
+impl Deref for Held<'_> {
+    type Target = FileLock;
+
+    fn deref(&self) -> &FileLock {
+        &self.lock
+    }
+}
+
+/// A locked file, which can change threads.
+#[derive(Debug)]
+pub(crate) struct FileLock(File);
+
+impl FileLock {
+    pub(crate) fn take(path: &Path) -> Result<Self> {
+        Self::take_by(path, Instant::now() + PATIENCE, PATIENCE).map_err(Error::io("lock", path))
+    }
+
+    fn take_by(path: &Path, deadline: Instant, patience: Duration) -> io::Result<Self> {
+        create_parent(path)?;
+        let file = private().create(true).truncate(false).open(path)?;
         loop {
             match file.try_lock() {
-                Ok(()) => break,
+                Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(TryLockError::WouldBlock) if Instant::now() >= deadline => {
                     let reason = format!("another client has held it for {patience:?}");
@@ -52,15 +77,13 @@ impl Lock {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
             }
         }
-        *turn = Instant::now();
-        Ok(Held { file, _turn: turn })
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough while a child that another thread is starting shares the file.
-        if let Err(error) = self.file.unlock() {
+        if let Err(error) = self.0.unlock() {
             tracing::warn!(%error, "could not release the store's lock");
         }
     }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use ade_paths::Home;
 
+use crate::Archive;
 use crate::access::Grants;
 use crate::index::KeyId;
 use crate::ledger::Ledger;
@@ -24,6 +26,7 @@ pub struct Store {
     threads: Table,
     ledger: Ledger,
     grants: Grants,
+    archives: PathBuf,
     /// Times of opening that are not written yet, by key.
     touched: Mutex<HashMap<KeyId, Moment>>,
 }
@@ -42,6 +45,7 @@ impl Store {
             threads: Table::new(home.join("threads.json")),
             ledger: Ledger::new(home.join("thread-usage")),
             grants: Grants::new(home.join("thread-tools.json")),
+            archives: home.join("thread-history"),
             touched: Mutex::default(),
         };
         let mut has_headers = false;
@@ -71,13 +75,13 @@ impl Store {
         Ok(all)
     }
 
-    /// The key of each session.
-    pub fn keys_by_session(&self) -> Result<HashMap<String, String>> {
+    /// The key of each session, and when that was created, if it is known.
+    pub fn keys_by_session(&self) -> Result<HashMap<String, (String, Option<String>)>> {
         let mut keys = HashMap::new();
         self.threads.each(|entry| {
             let record = Object::parse(&entry.json).unwrap_or_default();
             let session_id = record.get::<String>("sessionId").filter(|id| !id.is_empty());
-            keys.extend(session_id.map(|id| (id, entry.key)));
+            keys.extend(session_id.map(|id| (id, (entry.key, record.get("createdAt")))));
         })?;
         Ok(keys)
     }
@@ -119,9 +123,10 @@ impl Store {
         Ok(Some(record))
     }
 
-    /// Forgets `key`: its record, then its usage and its tool token. An absent key is no error, so
-    /// a call that failed half way can be repeated.
+    /// Forgets `key`: its earlier events, its record, its usage and its tool token. An absent key is
+    /// no error, so a call that failed half way can be repeated.
     pub fn remove(&self, key: &str) -> Result<()> {
+        self.archive(key).remove()?;
         let mut edit = self.edit(Some(key))?;
         if edit.entries.remove(key) {
             self.commit(edit)?;
@@ -152,6 +157,11 @@ impl Store {
     /// Replaces what `key` has spent. A damaged entry is an error here too, and stays.
     pub fn save_usage(&self, key: &str, entry: &LedgerEntry) -> Result<()> {
         self.ledger.save(key, entry)
+    }
+
+    /// The events of the earlier sessions of `key`. Nothing is read or created.
+    pub fn archive(&self, key: &str) -> Archive {
+        Archive::new(self.archives.join(crate::disk::name_for(key)))
     }
 
     /// The port of this home's tool server: that of the oldest grant, while there is one.

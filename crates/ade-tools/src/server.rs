@@ -92,6 +92,11 @@ impl ToolServer {
         self.threads.serve(key, token, Toolbox { tools, denied: Box::new(denied) })
     }
 
+    /// The tools that the thread is served.
+    pub fn tools_of(&self, key: &str) -> Vec<Tool> {
+        self.threads.tools_of(key)
+    }
+
     /// Cancels the thread's running calls: each context is signalled, each future dropped, and the
     /// model gets a tool error. Later calls run as usual.
     pub fn cancel(&self, key: &str) {

@@ -71,6 +71,10 @@ impl Threads {
         changes.send_if_modified(|()| is_new)
     }
 
+    pub(crate) fn tools_of(&self, key: &str) -> Vec<Tool> {
+        acquire(&self.entries).get(key).map(|it| it.toolbox.tools.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn cancel(&self, key: &str) {
         if let Some(entry) = acquire(&self.entries).get_mut(key) {
             std::mem::replace(&mut entry.calls, self.stop.child_token()).cancel();

@@ -23,6 +23,10 @@ pub(crate) struct OpenArgs {
     /// An id from `ade-chat models`, or the provider's own name [default: the provider's]
     #[arg(long, short, value_name = "M")]
     pub(crate) model: Option<String>,
+    /// A model that takes over when the thread's is out; may be repeated. A thread that exists takes
+    /// these too
+    #[arg(long = "fallback", value_name = "M")]
+    fallbacks: Vec<String>,
     /// A title, in place of the first words of the first message
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -237,6 +241,13 @@ impl OpenArgs {
                 options = options.permissions(PermissionPolicy::new(Fallback::Ask));
             }
             options = options.model(provider, model);
+        }
+        let mut fallbacks = Vec::new();
+        for name in &self.fallbacks {
+            fallbacks.push(model::choose(ade, None, Some(name.clone())).await?);
+        }
+        if !fallbacks.is_empty() {
+            options = options.fallback_models(fallbacks);
         }
         // Claude asks only where there is a handler. This one leaves each request to the turn's reader.
         let options = options.on_request(|_, _| async { None });

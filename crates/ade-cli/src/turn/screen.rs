@@ -70,6 +70,12 @@ impl Screen {
                 "the provider's request failed; trying again ({} of {})",
                 retry.attempt, retry.max_retries
             )),
+            Event::ThreadContinued(moved) if moved.reason.is_fallback() => {
+                output::warning(&format!(
+                    "{} is out ({}), so the thread goes on with {}",
+                    moved.from_model_id, moved.reason, moved.model_id
+                ))
+            }
             Event::TurnHealth(health) => output::warning(&health.message),
             Event::TranscriptRetraction(_) => output::note("the model has taken back some text"),
             _ => {}

@@ -94,6 +94,11 @@ pub enum ThreadChange {
     Archived,
     /// It was taken out of the archive.
     Unarchived,
-    /// The runtime had lost its conversation, so it has begun a new, empty one.
+    /// The runtime had lost its conversation, so it has begun a new one.
     Recreated,
+    /// It goes on in a new session. Its [`ThreadContinued`](ade_protocol::event::ThreadContinued)
+    /// event says why.
+    Continued,
+    /// It was made as a fork of another.
+    Forked,
 }

@@ -3,39 +3,21 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use ade_machine::{Answer, Call, CallId, Cause, Class, Lapse, Message};
+use ade_machine::{Answer, Call, CallId, Cause, Lapse};
 use ade_protocol::Cursor;
 use ade_protocol::action::{
-    Action, Approve, CancelSteer, Interrupt, InterruptWithMode, PendingInputs, RespondToInput,
+    Approve, CancelSteer, Interrupt, InterruptWithMode, PendingInputs, RespondToInput,
 };
 use ade_protocol::input::Request;
 use ade_protocol::outcome::StopMode;
 use futures_util::FutureExt;
 
 use super::effects::Work;
-use super::{Conversation, verdicts};
+use super::wire::Wire;
+use super::{Conversation, verdicts, writing};
 use crate::connection::Link;
-use crate::setup::{self, Binding, Reader, processes};
+use crate::setup::{self, Reader, processes};
 use crate::{Error, ErrorKind, Result};
-
-/// The connection that a decision was made for. A call on it never goes out on a later one.
-struct Wire<'a>(&'a Binding, Option<Arc<Link>>);
-
-impl Wire<'_> {
-    async fn call<A: Action>(&self, action: &A) -> Result<A::Output> {
-        let Self(thread, link) = self;
-        let link = link.as_ref().filter(|link| !link.is_closed());
-        let link = link.ok_or_else(|| Error::offline().unsent(true))?;
-        let answer = link.call(Some(&thread.session_id()), action).await;
-        thread.context.hub.take_events(link).await;
-        answer.map_err(|error| thread.explain(error))
-    }
-
-    async fn call_listed<A: Action>(&self, action: &A) -> Result<A::Output> {
-        self.1.as_ref().map(|link| link.require::<A>()).transpose()?;
-        self.call(action).await
-    }
-}
 
 pub(super) async fn perform(
     on: &Arc<Conversation>,
@@ -49,9 +31,14 @@ pub(super) async fn perform(
     // Boxed each, or every call would take the room of the largest.
     let answer = match call {
         Call::Write { message, begins_turn } => {
-            prepare(on, &message, begins_turn).boxed().await?;
-            async move { write(&wire, &message).await }.boxed()
+            let written =
+                AssertUnwindSafe(writing::write(on, &wire, &message, begins_turn).boxed());
+            return written
+                .catch_unwind()
+                .await
+                .unwrap_or_else(|_| Err(Error::panicked().to_cause()));
         }
+        Call::Continue(failure) => writing::after_failure(on, failure).boxed(),
         Call::Run(_) => run(on, work).boxed(),
         Call::Interrupt(mode) => async move { interrupt(&wire, mode).await }.boxed(),
         Call::EndCommands(turns) => setup::end_commands(thread, turns).map(done).boxed(),
@@ -86,7 +73,7 @@ pub(super) async fn perform(
         Call::Bind(lapse) => bind(on, lapse).boxed(),
         Call::Read(after) => read(on, id, after).map(done).boxed(),
         Call::Flush(sequences, end) => Box::pin(async move {
-            match setup::is_stored(&thread.context, &thread.session_id(), &sequences, end).await {
+            match async { setup::is_stored(&thread.source().await?, &sequences, end).await }.await {
                 Err(home_is_gone) if home_is_gone.kind() == ErrorKind::Disk => Ok(false.into()),
                 is_stored => is_stored.map(Answer::from),
             }
@@ -101,50 +88,6 @@ pub(super) async fn perform(
 
 fn done(outcome: Result<()>) -> Result<Answer> {
     outcome.map(|()| Answer::Done)
-}
-
-/// What has to be done between a message's admission and its call. If it fails, nothing was sent.
-async fn prepare(
-    on: &Arc<Conversation>,
-    message: &Message,
-    begins_turn: bool,
-) -> Result<(), Cause> {
-    let thread = &on.thread;
-    let checked = async {
-        thread.context.disk.check_home()?;
-        if begins_turn {
-            setup::claim_turn(thread, on.host(|host| host.handler.is_some())).await?;
-        }
-        setup::check_confined(thread, true).await
-    };
-    let has_looked_again = checked.await.map_err(|error| match error.to_cause() {
-        cause if cause.class == Class::Cut => Cause { class: Class::Offline, ..cause },
-        cause if cause.class == Class::Unanswered => Cause { class: Class::Refused, ..cause },
-        cause => cause,
-    })?;
-    if has_looked_again {
-        on.reconfigure(|_| {});
-    }
-    let shown = match message {
-        Message::Send(send) => send.display_text.as_ref().unwrap_or(&send.text),
-        Message::Steer(steer) => steer.display_text.as_ref().unwrap_or(&steer.text),
-        Message::Rerun(_) => return Ok(()),
-    };
-    if begins_turn {
-        if on.peek(|machine| !machine.unstored().is_empty()) {
-            setup::end_torn_row(&thread.context, &thread.session_id()).await;
-        }
-        setup::name_after(thread, shown).await;
-    }
-    Ok(())
-}
-
-async fn write(wire: &Wire<'_>, message: &Message) -> Result<Answer> {
-    Ok(match message {
-        Message::Send(send) => wire.call(send).await.map(|_| Answer::Done)?,
-        Message::Steer(steer) => Answer::Steered(wire.call(steer).await?),
-        Message::Rerun(rerun) => wire.call(rerun).await?.map_or(Answer::Done, Answer::RolledBack),
-    })
 }
 
 async fn run(on: &Arc<Conversation>, work: Option<Work>) -> Result<Answer> {
@@ -198,7 +141,7 @@ async fn bind(on: &Arc<Conversation>, lapse: Lapse) -> Result<Answer> {
 }
 
 async fn read(on: &Arc<Conversation>, id: CallId, after: Cursor) -> Result<()> {
-    let mut reader = Reader::open(&on.thread.context, &on.thread.session_id(), after, &[]).await?;
+    let mut reader = Reader::open(on.thread.source().await?, after, &[]).await?;
     while let Some(mut page) = reader.next_page().await? {
         page.retain(|envelope| !reader.has_seen(envelope));
         if !on.tell(|machine| machine.stored(id, page)) {

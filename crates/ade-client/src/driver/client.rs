@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, Weak};
 use ade_machine::{Fault, Lapse, Machine};
 use ade_protocol::action::List;
 use ade_protocol::event::TurnStatus;
+use ade_protocol::recap::Mark;
 use ade_protocol::{Envelope, Event};
+use ade_store::Store;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::Semaphore;
@@ -103,7 +105,24 @@ impl Client {
         });
     }
 
-    /// The same for turns whose beginning was among the events that were missed.
+    /// Takes up a session in which another client has let a key of ours go on.
+    fn follow(&self, session_id: String) {
+        let Some(this) = self.this.upgrade() else { return };
+        self.hub().spawn(async move {
+            let keys = this.context.disk.store(Store::keys_by_session).await;
+            let keys = keys.inspect_err(|error| this.hub().report("rebind", error));
+            let Some((key, _)) = keys.ok().and_then(|mut keys| keys.remove(&session_id)) else {
+                return;
+            };
+            match this.registry.get(&key) {
+                Some(live) => live.tell(|machine| machine.fall_behind(Lapse::Gap)),
+                None if this.registry.kept(&key).is_some() => this.revive(key.into()),
+                None => {}
+            }
+        });
+    }
+
+    /// The same as `revive` for turns whose beginning was among the events that were missed.
     fn revive_running(&self) {
         let Some(this) = self.this.upgrade() else { return };
         self.hub().spawn(async move {
@@ -128,10 +147,13 @@ impl Sink for Client {
             Owner::Released(key) => (Some(key), None),
             Owner::Nobody => (None, None),
         };
-        let (mut has_work, mut limits) = (false, Vec::new());
+        let (mut has_work, mut is_continued, mut limits) = (false, false, Vec::new());
         for envelope in &events {
             match envelope.event() {
-                Event::UserMessage(_) | Event::ApprovalRequest(_) => has_work = true,
+                Event::UserMessage(echo) => {
+                    (has_work, is_continued) = (true, is_continued || Mark::of(echo).is_some());
+                }
+                Event::ApprovalRequest(_) => has_work = true,
                 Event::Status(status) => has_work |= status.turn_status == TurnStatus::Started,
                 Event::SessionMetaUpdated(meta) => {
                     limits.extend(meta.usage_limit_resume.change().map(Option::<&_>::cloned));
@@ -140,8 +162,9 @@ impl Sink for Client {
             }
         }
         match &owner {
-            Owner::Live(conversation) => conversation.receive(events),
+            Owner::Live(conversation) => conversation.receive(session_id, events),
             Owner::Released(key) if has_work || !limits.is_empty() => self.revive(key.clone()),
+            Owner::Nobody if is_continued => self.follow(session_id.to_owned()),
             _ => {}
         }
         for limit in limits {

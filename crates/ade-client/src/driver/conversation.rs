@@ -3,7 +3,6 @@
 //! An input, the machine's decision and the start of its effects happen under that one lock, which
 //! is never held across a wait or a callback.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ use super::registry::{Kept, KeptRest};
 use super::{Client, Hook};
 use crate::connection::{Link, Reach};
 use crate::setup::{self, Binding, Options};
-use crate::util::lock;
+use crate::util::{lock, random};
 use crate::{Error, ErrorKind, Result, Subscription};
 
 type Decide =
@@ -88,7 +87,19 @@ impl Host {
         };
         let (session_id, provider) = (record.session_id.clone(), record.provider.clone());
         let (costing, limits) = (setup::costing(context, record), self.limits);
-        Profile { session_id, provider, budget: record.budget, costing, attendance, limits }
+        let (is_continued, fallbacks) =
+            (facts.past.is_some(), setup::onward::next_models(record).len());
+        let budget = record.budget;
+        Profile {
+            session_id,
+            is_continued,
+            fallbacks,
+            provider,
+            budget,
+            costing,
+            attendance,
+            limits,
+        }
     }
 }
 
@@ -129,8 +140,7 @@ impl Conversation {
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);
         }
-        let (profile, seed) =
-            (host.profile(&client.context, &facts), RandomState::new().hash_one(()));
+        let (profile, seed) = (host.profile(&client.context, &facts), random());
         drop(facts);
         let saved = tokio::sync::Mutex::new((profile.session_id.clone(), ledger.clone()));
         let mut machine = Machine::new(profile, ledger, seed);
@@ -186,9 +196,18 @@ impl Conversation {
         use_it(&mut lock(&self.state).host)
     }
 
-    pub(super) fn receive(self: &Arc<Self>, events: Vec<Envelope>) {
-        self.thread.facts().may_have_run = true;
-        self.tell(|machine| events.into_iter().for_each(|envelope| machine.event(envelope)));
+    pub(super) fn receive(self: &Arc<Self>, session_id: &str, events: Vec<Envelope>) {
+        let mut facts = self.thread.facts();
+        // The key has left that session, and the machine is about to read on in the archive.
+        if facts.record.session_id != session_id {
+            return;
+        }
+        facts.may_have_run = true;
+        let last = facts.last_earlier();
+        drop(facts);
+        self.tell(|machine| {
+            events.into_iter().for_each(|it| machine.event(it.numbered_after(last)))
+        });
     }
 
     /// Tells the machine and the registry what `change`, and any setup before it, has changed.
@@ -196,13 +215,12 @@ impl Conversation {
         let Client { registry, usage_limits, audit, .. } = &*self.client;
         // It may hold a handler, whose drop must not run under the lock.
         let mut _replaced = None;
-        let (result, limit) = self.step(|State { machine, host, .. }| {
+        let (result, left, limit) = self.step(|State { machine, host, .. }| {
             let (result, mut facts) = (change(host), self.thread.facts());
             let (profile, session_id) =
                 (host.profile(&self.client.context, &facts), &facts.record.session_id);
-            if machine.session_id() != session_id {
-                registry.follow(machine.session_id(), session_id);
-            }
+            let left = Some(machine.session_id().to_owned()).filter(|old| old != session_id);
+            left.iter().for_each(|old| registry.follow(old, session_id));
             if machine.closed().is_none() {
                 let has_limit = profile.budget.is_some() || facts.needs_judge();
                 let kept =
@@ -210,11 +228,12 @@ impl Conversation {
                 _replaced = registry.keep(self.key(), session_id, kept);
             }
             machine.configure(profile);
-            (result, facts.usage_limit.take())
+            (result, left, facts.usage_limit.take())
         });
+        let (hub, owner) = (self.client.hub(), (Some(self.key()), Some(self)));
+        left.into_iter().for_each(|old| usage_limits.note(hub, owner, &old, None));
         if let Some(limit) = limit {
-            let (owner, session_id) = ((Some(self.key()), Some(self)), self.thread.session_id());
-            usage_limits.note(self.client.hub(), owner, &session_id, limit.as_deref());
+            usage_limits.note(hub, owner, &self.thread.session_id(), limit.as_deref());
         }
         result
     }

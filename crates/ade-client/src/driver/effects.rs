@@ -106,6 +106,10 @@ impl Outlets {
                 Effect::Publish { envelope, turn, spent } => {
                     self.publish(on, &envelope, turn, spent.as_ref());
                 }
+                Effect::Show { envelope, turn, spent } => {
+                    self.slot(turn).push(&envelope, spent.as_ref());
+                }
+                Effect::Repeat(turn, spent) => self.slot(turn).begin_again(&spent),
                 Effect::Announce(event, turns) => self.announce(machine, *event, &turns),
                 Effect::Refer(request, shown) => {
                     shown.into_iter().for_each(|(event, turn)| self.slot(turn).push(&event, None));

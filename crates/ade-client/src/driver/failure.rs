@@ -7,16 +7,23 @@ use serde_json::Value;
 
 use crate::{Error, ErrorKind};
 
-pub(super) fn failure(reply: &Reply) -> Error {
+pub(super) fn failure(reply: &Reply, is_context_full: bool) -> Error {
     // Claude reports some failures as the reply's text, with no error event.
-    let cause = reply.error.as_ref().map_or(reply.text.as_str(), |error| &error.message).trim();
-    let plain = without_json_body(cause);
-    let cause = plain.as_deref().unwrap_or(cause);
-    let cause = match cause.char_indices().nth(500) {
-        Some((end, _)) if reply.error.is_none() => &cause[..end],
-        _ if cause.is_empty() => "the provider gave no reason",
-        _ => cause,
+    let cause = match &reply.error {
+        Some(error) => {
+            without_json_body(error.message.trim()).unwrap_or(error.message.trim().into())
+        }
+        None => in_short(&reply.text),
     };
+    let cause = if cause.is_empty() { "the provider gave no reason" } else { &cause };
+    if is_context_full {
+        let message = format!(
+            "the turn failed, since the model's context is full: {}; the thread goes on, so send a \
+             shorter message, or attach the text as a file",
+            cause.trim_end_matches('.')
+        );
+        return Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::ContextFull);
+    }
     let info = reply.error.as_ref().and_then(|error| error.error_info.as_ref());
     let needs_repair = info.is_some_and(|info| {
         info.agent_cli.is_some()
@@ -35,6 +42,12 @@ pub(super) fn failure(reply: &Reply) -> Error {
         true => error.of_kind(ErrorKind::DiskFull),
         false => error.of_kind(ErrorKind::FailedTurn).retryable(!needs_repair),
     }
+}
+
+/// The first words of a provider's failure.
+pub(super) fn in_short(cause: &str) -> String {
+    let plain = without_json_body(cause.trim());
+    plain.as_deref().unwrap_or(cause.trim()).chars().take(500).collect()
 }
 
 /// `text` with the model server's JSON error body, which providers pass on raw, cut to its message.

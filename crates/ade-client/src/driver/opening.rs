@@ -20,7 +20,8 @@ pub enum Origin {
     Created,
     /// The conversation goes on.
     Resumed,
-    /// The runtime had lost the conversation, so the key has a new, empty one.
+    /// The runtime had lost the conversation, so the key has a new one. It is empty, but
+    /// for what the key's earlier sessions held.
     Recreated,
 }
 

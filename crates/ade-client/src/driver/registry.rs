@@ -104,6 +104,8 @@ impl Registry {
     /// Routes events to a conversation under its new session.
     pub(super) fn follow(&self, old_session: &str, session_id: &str) {
         let mut entries = lock(&self.entries);
+        let old_hash = entries.sessions.hasher().hash_one(old_session);
+        entries.sessions.remove(&old_hash);
         if let Some(conversation) = entries.by_session.remove(old_session) {
             entries.by_session.insert(session_id.to_owned(), conversation);
         }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use ade_machine::TurnNumber;
-use ade_protocol::event::{Text, TurnStatus};
+use ade_machine::{TurnNumber, troubles};
+use ade_protocol::event::{ContinuationReason, Text, TurnStatus};
 use ade_protocol::transcript::{Reply, ReplyFold, Usage};
 use ade_protocol::{Envelope, Event};
 use tokio_util::sync::CancellationToken;
@@ -61,6 +61,7 @@ struct Progress {
     feed: Feed<Placed>,
     turn_id: Option<String>,
     fault: Option<Error>,
+    is_context_full: bool,
 }
 
 impl Slot {
@@ -76,9 +77,17 @@ impl Slot {
             progress.turn_id = envelope.event().turn_id().map(str::to_owned);
         }
         progress.feed.publish(&Placed { envelope: envelope.clone(), text_before });
+        progress.is_context_full |= troubles::of(envelope) == Some(ContinuationReason::ContextFull);
         if let Event::Done(_) = envelope.event() {
             progress.feed.end();
         }
+    }
+
+    /// What the turn has said is void, and it gets another id.
+    pub(super) fn begin_again(&self, spent: &[Usage]) {
+        let mut progress = lock(&self.progress);
+        progress.fold.begin_again(spent);
+        (progress.turn_id, progress.is_context_full) = (None, false);
     }
 
     /// Without a fault, its `done` says how it went.
@@ -105,7 +114,9 @@ impl Slot {
         let reply = progress.fold.reply();
         match &progress.fault {
             Some(error) => Err(error.clone().with_reply(reply)),
-            None if reply.status == TurnStatus::Failed => Err(failure(&reply).with_reply(reply)),
+            None if reply.status == TurnStatus::Failed => {
+                Err(failure(&reply, progress.is_context_full).with_reply(reply))
+            }
             None => Ok(reply),
         }
     }

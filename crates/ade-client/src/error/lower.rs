@@ -91,10 +91,16 @@ impl Error {
             | Fault::Switched
             | Fault::Unanswerable(_)
             | Fault::NoText
+            | Fault::NotRepeated(_)
             | Fault::StuckSubagent => (ErrorCode::RpcError, ErrorKind::FailedTurn),
         };
         let error = Self::new(code, fault.to_string()).of_kind(kind);
-        let retryable = error.retryable || matches!(fault, Fault::Uncounted);
+        let retryable = match fault {
+            Fault::Uncounted => true,
+            // A host that sent it again by itself would have its tools run twice.
+            Fault::NotRepeated(_) => false,
+            _ => error.retryable,
+        };
         error.retryable(retryable).unsent(matches!(fault, Fault::TurnInFlight))
     }
 }

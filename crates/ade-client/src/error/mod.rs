@@ -53,6 +53,9 @@ pub enum ErrorKind {
     Budget,
     /// The turn ended as failed. [`Error::reply`] has what it said until then.
     FailedTurn,
+    /// The message, or what the turn's tools gave, is more than the model's context takes. The
+    /// thread goes on, with that shortened.
+    ContextFull,
     /// The turn was stopped at its time limit. [`Error::reply`] has what it said until then.
     TurnTimeout,
     /// The turn was stopped at its limit of tool calls. [`Error::reply`] has what it said until then.

@@ -4,6 +4,7 @@ use ade_protocol::ErrorCode;
 
 use super::budget::offer_budget;
 use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
+use super::onward::check_fallbacks;
 use super::servers::replace_servers;
 use super::settings::replace_attachment_roots;
 use super::{Binding, Options, Watch};
@@ -14,6 +15,7 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
     tighten(thread, options).await?;
     if is_resumed {
+        replace_fallbacks(thread, options).await?;
         let record = thread.record();
         options.warn_of_ignored(key, &record);
         offer_budget(thread, options.budget).await?;
@@ -67,5 +69,17 @@ async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
         (true, _) => confine_anew(thread, Occasion::Message).await,
         (_, true) => confine_anew(thread, Occasion::Bind).await,
         _ => Ok(()),
+    }
+}
+
+async fn replace_fallbacks(thread: &Binding, options: &Options) -> Result<()> {
+    let (stored, mut record) = (thread.record().fallback_models, thread.record());
+    options.fill_fallbacks(&mut record);
+    if options.fallback_models.is_some() {
+        check_fallbacks(&thread.context, &thread.key, &record, thread.watch().before).await?;
+    }
+    match record.fallback_models {
+        same if same == stored => Ok(()),
+        new => thread.amend(move |record| record.fallback_models.clone_from(&new)).await,
     }
 }

@@ -2,15 +2,18 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use ade_machine::Lapse;
 use ade_protocol::action::{Action, GetSummary};
 use ade_protocol::config::{McpServers, Permissions, Provider};
+use ade_protocol::event::ContinuationReason;
 use ade_protocol::session::{SessionSummary, UsageLimit};
-use ade_store::Record;
+use ade_store::{Past, Record};
 
 use super::confinement::{Confinement, confine_or_report};
 use super::create::{Created, create};
+use super::onward::{self, Step};
 use super::servers::restore_headers;
 use super::title::is_untitled;
 use super::{Capabilities, Context, Options, Watch};
@@ -20,6 +23,10 @@ use crate::{ClientEvent, Error, Result, ThreadChange};
 /// What the store and the runtime have said of a thread.
 pub(crate) struct Facts {
     pub(crate) record: Record,
+    /// How its session follows the earlier ones, if it has had any.
+    pub(crate) past: Option<Past>,
+    /// When its provider was last seen to have the conversation, and under which id of its own.
+    pub(super) last_look: Option<(Instant, Option<String>)>,
     /// The provider's own name for the model, as the runtime last gave it.
     pub(crate) model: String,
     pub(crate) capabilities: Capabilities,
@@ -39,6 +46,15 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    pub(super) fn take_record(&mut self, record: Record, past: Option<Past>) {
+        (self.record, self.past, self.last_look) = (record, past, None);
+    }
+
+    /// What is added to the sequences of its session's events.
+    pub(crate) fn last_earlier(&self) -> u64 {
+        self.past.as_ref().map_or(0, |past| past.last_sequence)
+    }
+
     /// Whether its provider asks about calls that no host expects to decide.
     pub(crate) fn needs_judge(&self) -> bool {
         let is_free = self.record.permissions == Some(Permissions::AlwaysAllow);
@@ -62,7 +78,7 @@ pub(crate) struct Binding {
     pub(crate) turn: tokio::sync::Mutex<()>,
     facts: Mutex<Facts>,
     /// Held from reading or writing the stored record until the facts have it too.
-    recording: tokio::sync::Mutex<()>,
+    pub(super) recording: tokio::sync::Mutex<()>,
 }
 
 impl Binding {
@@ -169,7 +185,7 @@ impl Binding {
         self.amend(move |r| (r.title, r.provider, r.model, r.model_id) = now.clone()).await
     }
 
-    async fn take_new_session(&self, summary: &SessionSummary, servers: McpServers) {
+    pub(super) async fn take_new_session(&self, summary: &SessionSummary, servers: McpServers) {
         let epoch = self.context.hub.epoch();
         self.facts().servers = Some(servers);
         self.facts().served_by = epoch;
@@ -185,18 +201,23 @@ pub(crate) async fn load(
     key: &str,
     options: Option<&Options>,
 ) -> Result<(Binding, bool)> {
-    let Created { record, ours } = match (context.disk.record(key).await?, options) {
-        (Some(record), _) => Created { record, ours: None },
-        (None, None) => return Err(Error::no_thread(key)),
-        (None, Some(options)) => {
+    let (Created { record, ours }, past) = match (context.disk.record_and_past(key).await, options)
+    {
+        (Err(error), Some(options)) if error.is_no_thread() => {
             super::budget::check_first_budget(context, key, options)?;
-            let draft = Record::new("", Provider::default(), "");
-            create(context, key, draft, (options, options.watches), &McpServers::new()).await?
+            let mut draft = Record::new("", Provider::default(), "");
+            options.fill(&mut draft, context.defaults.instructions.as_ref());
+            onward::check_fallbacks(context, key, &draft, options.watches).await?;
+            let (options, earlier) = ((options, options.watches), &McpServers::new());
+            (create(context, key, draft, options, earlier, None).await?, None)
         }
+        (stored, _) => stored.map(|(record, past)| (Created { record, ours: None }, past))?,
     };
     let facts = Facts {
         model: record.model.clone(),
         record,
+        past,
+        last_look: None,
         capabilities: Capabilities::default(),
         servers: None,
         served_by: None,
@@ -220,14 +241,24 @@ pub(crate) async fn bind(
     lapse: Lapse,
     options: Option<&Options>,
 ) -> Result<(SessionSummary, bool)> {
-    let Binding { context, key, .. } = thread;
+    let (Binding { context, key, .. }, mut has_recreated) = (thread, false);
     loop {
         // Another process may have changed, deleted or recreated it.
         let recording = thread.recording.lock().await;
-        let record = context.disk.record(key).await?.ok_or_else(|| Error::no_thread(key))?;
-        thread.facts().record = record.clone();
+        let (record, past) = context.disk.record_and_past(key).await?;
+        thread.facts().take_record(record.clone(), past.clone());
         drop(recording);
         if let Some(summary) = context.hub.summary(&record.session_id).await? {
+            if onward::is_of_other_home(context, &summary).await? {
+                let step = Step::because(ContinuationReason::Moved);
+                onward::go_on(thread, &step, options.unwrap_or(&Options::default())).await?;
+                continue;
+            }
+            if lapse == Lapse::Closed
+                && let Err(error) = onward::tidy(context, key).await
+            {
+                context.hub.report("delete", &error);
+            }
             thread.take_summary(&summary);
             thread.store_summary(&record).await?;
             confine_or_report(thread, &summary).await;
@@ -239,10 +270,18 @@ pub(crate) async fn bind(
                     Ok(()) => thread.facts().served_by = epoch,
                 }
             }
-            return Ok((summary, false));
+            return Ok((summary, has_recreated));
+        }
+        if context.disk.record(key).await?.is_none_or(|it| it.session_id != record.session_id) {
+            continue;
         }
         let options = options.ok_or_else(|| Error::lost_session(key))?;
-        if let Some(summary) = recreate(thread, record, options).await? {
+        if past.is_some() {
+            let seen = context.disk.ledger(key, &record.session_id).await?.usage.position();
+            let step = Step { seen: Some(seen), ..Step::because(ContinuationReason::SessionLost) };
+            has_recreated = onward::go_on(thread, &step, options).await?;
+            has_recreated.then(|| tell_of_recreate(thread));
+        } else if let Some(summary) = recreate(thread, record, options).await? {
             return Ok((summary, true));
         }
     }
@@ -260,15 +299,19 @@ async fn recreate(
         record.title = None;
     }
     let earlier = thread.facts().servers.clone().unwrap_or_default();
-    let created =
-        create(context, key, record, (options, options.watches || thread.watch().before), &earlier)
-            .await?;
+    options.fill(&mut record, context.defaults.instructions.as_ref());
+    let is_watched = options.watches || thread.watch().before;
+    let created = create(context, key, record, (options, is_watched), &earlier, None).await?;
     let Some((summary, servers)) = created.ours else { return Ok(None) };
-    tracing::warn!(key, "the runtime had lost this thread; it begins again, empty");
     options.warn_of_ignored(key, &created.record);
-    thread.facts().record = created.record;
+    thread.facts().take_record(created.record, None);
     thread.take_new_session(&summary, servers).await;
+    tell_of_recreate(thread);
+    Ok(Some(summary))
+}
+
+fn tell_of_recreate(Binding { context, key, .. }: &Binding) {
+    tracing::warn!(key, "the runtime had lost this thread; it begins again without what that held");
     let (key, change) = (key.clone(), ThreadChange::Recreated);
     context.hub.emit(ClientEvent::ThreadLifecycle { key, change });
-    Ok(Some(summary))
 }

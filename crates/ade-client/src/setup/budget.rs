@@ -27,7 +27,12 @@ pub(crate) fn costing(context: &Context, record: &Record) -> Costing {
 }
 
 /// `record` is the thread as it would be.
-fn check(context: &Context, key: &str, record: &Record, spent: &UsageFold) -> Result<()> {
+pub(super) fn check(
+    context: &Context,
+    key: &str,
+    record: &Record,
+    spent: &UsageFold,
+) -> Result<()> {
     let Some(budget) = record.budget.filter(|it| it.max_cost_usd.is_some()) else { return Ok(()) };
     let costing = costing(context, record);
     if let Some(fault) = costing.refusal(Some(budget), &record.provider, spent) {

@@ -91,6 +91,7 @@ async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion)
         let mut update = UpdateSession::new();
         update.permission_modes = modes;
         link.call(Some(&session_id), &update).await?;
+        thread.facts().last_look = None;
     }
     // After that, since the runtime drops Claude's session if a dead provider is told of a mode.
     if takes_over && link.site.stamps(&provider) {

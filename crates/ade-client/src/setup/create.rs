@@ -1,16 +1,18 @@
-//! Creates a session from a record, for a new key and for one whose session was lost alike.
+//! Creates a session from a record, for a new key and for one that leaves its session alike.
+
+use std::sync::Arc;
 
 use ade_protocol::action::{Create, ModelCatalog};
 use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::{ErrorCode, action};
-use ade_store::{Record, Store};
+use ade_store::{Archivist, Past, Record, Store};
 
 use super::draft::Draft;
 use super::servers::{lend_headers, note_servers, recorded, with_headers};
 use super::{Capabilities, Context, Options, Watch};
-use crate::util::{blocking, not_empty};
+use crate::util::{blocking, not_empty, random};
 use crate::{Error, Result};
 
 /// A session that is in the store.
@@ -20,16 +22,44 @@ pub(super) struct Created {
     pub(super) ours: Option<(SessionSummary, McpServers)>,
 }
 
-/// Creates the session of `record`, which names the lost one or none, and stores the result.
+/// What makes a session go on from earlier ones.
+pub(super) struct Succession {
+    pub(super) archivist: Arc<Archivist>,
+    pub(super) past: Past,
+    pub(super) is_fast: bool,
+}
+
+impl Succession {
+    /// Notes a session before the key has it. Whichever of the two the key does not have is spare.
+    async fn note(&self, key: &str, old: Option<String>, new: &str) -> Result<()> {
+        let (archivist, past) = (self.archivist.clone(), self.past.clone());
+        let (key, new) = (key.to_owned(), new.to_owned());
+        let note = move || {
+            archivist.note(&key, |sessions| {
+                sessions.pasts.insert(new.clone(), past);
+                sessions.spare.extend(old.into_iter().chain([new]));
+            })
+        };
+        blocking(move || note().map_err(Error::store)).await
+    }
+}
+
+/// A random UUID.
+fn new_session_id() -> String {
+    let hex = format!("{:016x}{:016x}", random(), random());
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+}
+
+/// Creates the session of `record`, which names the last one or none, and stores the result.
 pub(super) async fn create(
     context: &Context,
     key: &str,
     mut record: Record,
     (options, is_watched): (&Options, bool),
     earlier: &McpServers,
+    succession: Option<Succession>,
 ) -> Result<Created> {
     let lost = not_empty(Some(record.session_id.clone()));
-    options.fill(&mut record, context.defaults.instructions.as_ref());
     check_model(context, key, &record).await?;
     #[cfg(feature = "tools")]
     if !options.tools.is_empty() {
@@ -38,22 +68,16 @@ pub(super) async fn create(
     let mut servers = recorded(&record);
     lend_headers(&mut servers, options.given_servers());
     let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
-    let create = arguments(&record, servers.clone());
-
-    let link = context.hub.link().await?;
-    if !servers.is_empty() && link.features.refuses_servers {
-        return Err(link.unsupported("cannot give MCP servers to a thread"));
+    let mut create = arguments(&record, servers.clone());
+    if let Some(succession) = &succession {
+        create.fast_mode = succession.is_fast;
+        // Known beforehand, it is found and deleted if this client dies before the key has it.
+        succession.note(key, lost.clone(), create.session_id.insert(new_session_id())).await?;
     }
-    let draft = Draft {
-        key: key.to_owned(),
-        home: context.hub.home.clone(),
-        link: link.clone(),
-        watch: Watch { before: is_watched, after: context.defaults.audits },
-        record,
-        create,
-    };
+
+    let draft = draft_of(context, key, (record, create), is_watched).await?;
     let (draft, reservation) = blocking(move || draft.confined()).await?;
-    let created = create_from(context, &draft, lost, &servers).await;
+    let created = create_from(context, &draft, (lost, succession), &servers).await;
     let won = created.as_ref().ok().filter(|it| it.ours.is_some()).map(|it| it.record.clone());
     // The key is stored, and its first message makes up for what this leaves undone.
     if let Err(error) = blocking(move || draft.settle(won, reservation).map_err(Error::disk)).await
@@ -63,16 +87,50 @@ pub(super) async fn create(
     created
 }
 
+async fn draft_of(
+    context: &Context,
+    key: &str,
+    (record, create): (Record, Create),
+    is_watched: bool,
+) -> Result<Draft> {
+    let link = context.hub.link().await?;
+    if !create.mcp_servers.is_empty() && link.features.refuses_servers {
+        return Err(link.unsupported("cannot give MCP servers to a thread"));
+    }
+    let watch = Watch { before: is_watched, after: context.defaults.audits };
+    let (key, home, last_address) = (key.to_owned(), context.hub.home.clone(), record.cwd.clone());
+    Ok(Draft { key, home, link, watch, record, create, last_address })
+}
+
+/// Refuses a record for which no session could be created. Nothing is changed.
+pub(super) async fn check_creatable(
+    context: &Context,
+    key: &str,
+    record: Record,
+    is_watched: bool,
+) -> Result<()> {
+    check_model(context, key, &record).await?;
+    let create = arguments(&record, recorded(&record));
+    let mut draft = draft_of(context, key, (record, create), is_watched).await?;
+    blocking(move || draft.add_guards()).await
+}
+
 async fn create_from(
     context: &Context,
     Draft { key, link, record, create, .. }: &Draft,
-    lost: Option<String>,
+    (lost, succession): (Option<String>, Option<Succession>),
     servers: &McpServers,
 ) -> Result<Created> {
     let summary = link.call(None, create).await?;
     if summary.session_id.is_empty() {
         let message = "the runtime created a thread but gave no id; check its version";
         return Err(Error::new(ErrorCode::ProtocolError, message));
+    }
+
+    if let Some(succession) = succession
+        && create.session_id.as_ref() != Some(&summary.session_id)
+    {
+        succession.note(key, None, &summary.session_id).await?;
     }
 
     let mut record = record.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ade_machine::Ledger;
 use ade_paths::Home;
 use ade_protocol::ErrorCode;
-use ade_store::{LedgerEntry, Record, Store};
+use ade_store::{LedgerEntry, Past, Record, Store};
 
 use crate::util::blocking;
 use crate::{Error, ErrorKind, Result};
@@ -73,12 +73,33 @@ impl Disk {
         self.at(key, Store::get).await
     }
 
+    /// The key's record, and how its session follows the earlier ones if it has had any.
+    pub(crate) async fn record_and_past(&self, key: &str) -> Result<(Record, Option<Past>)> {
+        let read = |store: &Store, key: &str| {
+            let mut record = store.get(key)?;
+            loop {
+                let Some(found) = record else { return Ok(None) };
+                let mut sessions = store.archive(key).sessions()?;
+                let past = sessions.pasts.remove(&found.session_id);
+                if past.is_some() || sessions.pasts.is_empty() {
+                    return Ok(Some((found, past)));
+                }
+                // The key may have gone on between the two reads.
+                record = store.get(key)?;
+                if record.as_ref().is_some_and(|it| it.session_id == found.session_id) {
+                    return Ok(Some((found, None)));
+                }
+            }
+        };
+        self.at(key, read).await?.ok_or_else(|| Error::no_thread(key))
+    }
+
     /// The key's ledger, as it counts for this session. Spend is carried over from an earlier one.
     pub(crate) async fn ledger(&self, key: &str, session_id: &str) -> Result<Ledger> {
         let Some(mut entry) = self.at(key, Store::usage).await? else {
             return Ok(Ledger::default());
         };
-        if entry.session_id != session_id {
+        if entry.session_id != session_id && self.record_and_past(key).await?.1.is_none() {
             entry.usage.begin_session();
             return Ok(Ledger { usage: entry.usage, ..Ledger::default() });
         }

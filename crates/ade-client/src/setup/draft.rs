@@ -1,6 +1,7 @@
 //! A session on its way to being created: its guards, and its folder. All of this blocks.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ade_confine::{Folders, Plan, Reservation, note_session};
@@ -20,9 +21,11 @@ pub(super) struct Draft {
     pub(super) home: Home,
     pub(super) link: Arc<Link>,
     pub(super) watch: Watch,
-    /// It names the session that was lost, if there was one.
+    /// It names the key's last session, if there was one.
     pub(super) record: Record,
     pub(super) create: Create,
+    /// The working directory of that session.
+    pub(super) last_address: Option<PathBuf>,
 }
 
 impl Draft {
@@ -44,7 +47,7 @@ impl Draft {
         Ok((self, reservation))
     }
 
-    fn add_guards(&mut self) -> Result<()> {
+    pub(super) fn add_guards(&mut self) -> Result<()> {
         let Self { link, record, create, .. } = self;
         let (site, provider) = (&link.site, record.provider.clone());
         let mut plan = plan_of(&self.key, record, self.watch);
@@ -87,10 +90,15 @@ impl Draft {
     pub(super) fn settle(self, stored: Option<Record>, waiting: Reservation) -> io::Result<()> {
         let folders = Folders::of(&self.home, &self.key);
         let Some(record) = stored else {
-            let is_new = self.record.session_id.is_empty();
-            let address = self.record.cwd.filter(|_| is_new);
+            let address = self.record.cwd.filter(|it| Some(it) != self.last_address.as_ref());
             return address.map_or(Ok(()), |address| folders.give_up(&address));
         };
+        // After a move of the home, the last one may be another user's.
+        if let Some(last) = self.last_address.filter(|it| Some(it) != self.record.cwd.as_ref())
+            && let Err(error) = folders.give_up(&last)
+        {
+            tracing::debug!(%error, "the last address of a thread's folder stays");
+        }
         // The runtime has started Claude in the folder, and only a launcher makes that wait.
         let is_in_use =
             record.provider == Provider::Claude && self.link.lacks_launcher(&record.provider);

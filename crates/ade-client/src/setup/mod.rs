@@ -15,6 +15,7 @@ mod guards;
 mod history;
 mod judging;
 mod limits;
+pub(crate) mod onward;
 mod opencode;
 mod options;
 pub(crate) mod processes;
@@ -26,7 +27,8 @@ mod title;
 mod tools;
 mod validate;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ade_protocol::config::{Headers, Instructions, Prices};
@@ -42,7 +44,7 @@ pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
 pub(crate) use self::disk::Disk;
 pub(crate) use self::guards::Watch;
 pub use self::history::HistoryPage;
-pub(crate) use self::history::{PageHint, Reader, end_torn_row, is_stored, page};
+pub(crate) use self::history::{PageHint, Reader, Source, Stored, end_torn_row, is_stored, page};
 pub(crate) use self::judging::{Court, judge, with_allowances};
 pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
 pub(crate) use self::limits::{check_name, check_size, check_update};
@@ -76,6 +78,8 @@ pub(crate) struct Context {
     pub(crate) disk: Disk,
     pub(crate) defaults: Defaults,
     pub(crate) catalog: CatalogCache,
+    /// Whether each of the runtime's workspaces is from another path of the home.
+    foreign_lanes: Mutex<HashMap<String, bool>>,
     #[cfg(feature = "tools")]
     pub(crate) tools: tools::ToolServers,
 }
@@ -87,6 +91,7 @@ impl Context {
             disk,
             defaults,
             catalog: CatalogCache::default(),
+            foreign_lanes: Mutex::default(),
             #[cfg(feature = "tools")]
             tools: Default::default(),
         }

@@ -12,6 +12,7 @@ use super::TOOL_SERVER;
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) model: Option<(Provider, String)>,
+    pub(crate) fallback_models: Option<Vec<(Provider, String)>>,
     pub(crate) title: Option<String>,
     pub(crate) reasoning_effort: Option<String>,
     pub(crate) instructions: Option<Instructions>,
@@ -75,6 +76,21 @@ impl Options {
             record.mcp_servers.extend(servers.iter().map(|(name, one)| (name.clone(), one.into())));
         }
         self.fill_reach(record);
+        self.fill_fallbacks(record);
+    }
+
+    /// Replaces the record's fallbacks. Its first model stays among them, to come last.
+    pub(crate) fn fill_fallbacks(&self, record: &mut Record) {
+        let Some(given) = &self.fallback_models else { return };
+        let present =
+            (record.provider.clone(), record.model_id.as_ref().unwrap_or(&record.model).clone());
+        let first = record.fallback_models.first().cloned().unwrap_or(present);
+        record.fallback_models.clear();
+        for model in [&first].into_iter().chain(given).filter(|_| !given.is_empty()) {
+            if !record.fallback_models.contains(model) {
+                record.fallback_models.push(model.clone());
+            }
+        }
     }
 
     /// The part of [`fill`](Self::fill) that also counts for a thread that exists.
@@ -96,7 +112,7 @@ impl Options {
         fn differs<T: PartialEq>(given: &Option<T>, stored: &Option<T>) -> bool {
             given.is_some() && given != stored
         }
-        let model = self.model.as_ref();
+        let model = self.model.as_ref().filter(|model| !record.fallback_models.contains(model));
         let is_its_model =
             |id: &String| *id == record.model || record.model_id.as_ref() == Some(id);
         let stored_servers = record.mcp_servers.iter().filter(|(name, _)| *name != TOOL_SERVER);

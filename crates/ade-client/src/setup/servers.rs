@@ -159,7 +159,7 @@ pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServ
     update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
     let summary = link.call(Some(&thread.session_id()), &update).await?;
     let mut facts = thread.facts();
-    facts.servers = Some(servers);
+    (facts.servers, facts.last_look) = (Some(servers), None);
     if !summary.mcp_servers_pending {
         facts.capabilities.take_mcp(summary.mcp_capability);
     }

@@ -33,6 +33,8 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
 pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<()> {
     let stored = thread.record();
     thread.call(update).await?;
+    // The runtime drops a provider's session for some changes.
+    thread.facts().last_look = None;
     // On 1.2.77 the update's own answer lacks the title and the reports.
     let summary = thread.refresh_summary().await?;
     if update.model_id.is_some() {

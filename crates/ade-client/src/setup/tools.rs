@@ -35,6 +35,10 @@ impl ToolServers {
         lock(&self.bound).clone()
     }
 
+    pub(crate) fn of(&self, key: &str) -> Vec<Tool> {
+        self.all().iter().flat_map(|server| server.tools_of(key)).collect()
+    }
+
     /// Cancels a thread's running calls.
     pub(crate) fn cancel(&self, key: &str) {
         self.all().iter().for_each(|server| server.cancel(key));

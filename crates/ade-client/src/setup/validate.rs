@@ -15,6 +15,7 @@ use crate::{Error, Result};
 /// The runtime cuts a policy's lists off here when the TypeScript client gives it one.
 const MAX_RULES: usize = 256;
 const MAX_FURTHER_DIRS: usize = 32;
+const MAX_FALLBACKS: usize = 8;
 
 pub(crate) fn check_key(key: &str) -> Result<&str> {
     let key = not_blank("the thread's key", key)?;
@@ -74,7 +75,14 @@ pub(crate) fn check_headers(server: &str, headers: &Headers) -> Result<()> {
 impl Options {
     /// The options in canonical form. This reads the file system.
     pub(crate) fn validated(mut self, home: &Home) -> Result<Self> {
-        if let Some((provider, model)) = &mut self.model {
+        if self.fallback_models.as_ref().is_some_and(|all| all.len() > MAX_FALLBACKS) {
+            return Err(Error::invalid(format!(
+                "a thread can have {MAX_FALLBACKS} fallback models at most"
+            )));
+        }
+        for (provider, model) in
+            self.model.iter_mut().chain(self.fallback_models.iter_mut().flatten())
+        {
             *model = not_blank("the model", model)?.to_owned();
             check_name("the model", Some(model))?;
             check_name("the provider", Some(&provider.to_string()))?;

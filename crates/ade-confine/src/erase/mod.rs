@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::sweep::sweep;
 use crate::launchers::is_id;
 use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
-use crate::sessions::note_session;
+use crate::sessions::{note_session, state_file};
 use crate::{Folders, Site, disk, process};
 
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.
@@ -30,6 +30,8 @@ const UUID_LENGTH: usize = 36;
 pub struct Erasure {
     sessions: Vec<String>,
     provider_sessions: Vec<String>,
+    /// The sessions that the runtime could not delete, whose rows are still in its database.
+    orphans: Vec<String>,
     codex_homes: Vec<PathBuf>,
     claude_homes: Vec<PathBuf>,
     #[serde(skip)]
@@ -52,6 +54,7 @@ impl Erasure {
             attachments: attachments_of(&site.home, session_id),
             sessions: known.sessions.into_iter().collect(),
             provider_sessions: known.provider_sessions.into_iter().collect(),
+            orphans: Vec::new(),
             codex_homes: homes(CODEX_HOME),
             claude_homes: homes(CLAUDE_HOME),
         })
@@ -97,7 +100,31 @@ impl Erasure {
                 provider.files_of(home, &ids)?.iter().try_for_each(|file| disk::remove(file))?;
             }
         }
-        self.sessions.iter().try_for_each(|session| disk::remove(&site.launchers.plan(session)?))
+        self.sessions.iter().try_for_each(|session| site.forget_plan(session))
+    }
+}
+
+impl Site {
+    /// Erases a session that the runtime cannot delete, since it is from another path of the home.
+    pub fn erase_orphan(&self, session_id: &str) -> io::Result<()> {
+        self.forget_plan(session_id)?;
+        let erasure = Erasure { orphans: vec![session_id.to_owned()], ..Erasure::default() };
+        let file = pending(&self.home).join(format!("orphan-{session_id}.json"));
+        disk::put(&file, &serde_json::to_string(&erasure)?)?;
+        let (state, transcripts) =
+            (state_file(&self.home, session_id), self.home.state_dir().join(".ade/transcripts"));
+        let files = [
+            state.with_added_extension("lkg"),
+            state,
+            transcripts.join(format!("{session_id}.chat.jsonl")),
+            transcripts.join(format!("chat/{session_id}.jsonl")),
+        ];
+        files.iter().try_for_each(|file| disk::remove(file))
+    }
+
+    /// Removes what the launchers had for a session that has been deleted.
+    pub fn forget_plan(&self, session_id: &str) -> io::Result<()> {
+        disk::remove(&self.launchers.plan(session_id)?)
     }
 }
 

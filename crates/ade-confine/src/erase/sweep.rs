@@ -70,7 +70,9 @@ fn compact(site: &Site, runtime: &Path, erasures: &[Erasure]) -> io::Result<()> 
     let sessions: Vec<_> = erasures.iter().flat_map(|erasure| &erasure.provider_sessions).collect();
     let text = |file: &PathBuf| file.to_string_lossy().into_owned();
     let others: Vec<_> = others.iter().map(text).collect();
-    let job = json!({"own": text(&own), "sessions": sessions, "others": others});
+    let orphans: Vec<_> = erasures.iter().flat_map(|erasure| &erasure.orphans).collect();
+    let job =
+        json!({"own": text(&own), "sessions": sessions, "orphans": orphans, "others": others});
 
     let folder = pending(&site.home);
     disk::put(&folder.join("compact.cjs"), include_str!("../scripts/compact.cjs"))?;

@@ -54,6 +54,8 @@ struct Book {
     refused: Vec<String>,
     rules: Vec<Rule>,
     endless: Vec<String>,
+    context_bytes: Option<usize>,
+    outages: Vec<(Agent, u16)>,
     /// Dropping one releases its reply.
     holds: Vec<oneshot::Sender<()>>,
 }
@@ -157,6 +159,16 @@ impl Model {
     pub fn call_forever(&self, text: &str) {
         self.book.send_modify(|book| book.endless.push(text.into()));
     }
+
+    /// Refuses each larger request as too long for the context, in its API's words.
+    pub fn limit_context(&self, bytes: usize) {
+        self.book.send_modify(|book| book.context_bytes = Some(bytes));
+    }
+
+    /// Fails every turn's request from these agents, each with its status, and no other agent's.
+    pub fn set_outages(&self, outages: &[(Agent, u16)]) {
+        self.book.send_modify(|book| book.outages = outages.to_vec());
+    }
 }
 
 impl Book {
@@ -168,6 +180,9 @@ impl Book {
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());
         tracing::debug!("the model is asked {:.300?}, tool output {:.300?}", message, tool_output);
         self.turns.push(Arc::clone(request));
+        if let Some((_, status)) = self.outages.iter().find(|(agent, _)| *agent == request.agent) {
+            return Reply::Fail(*status);
+        }
         // The last cue is played first, so this holds a turn after its tool call.
         if tool_output.is_some() && message.starts_with("{{hold}} {{") {
             return Reply::to_cue(Cue::Hold, request);
@@ -213,9 +228,15 @@ async fn answer(State(book): State<watch::Sender<Book>>, http: axum::extract::Re
             return failure(403, "the lab reaches no other host");
         }
     };
-    let body = async { crate::json::parse(&axum::body::to_bytes(body, usize::MAX).await?) };
+    let body = async {
+        let bytes = axum::body::to_bytes(body, usize::MAX).await?;
+        anyhow::Ok((crate::json::parse(&bytes)?, bytes.len()))
+    };
     let request = match body.await {
-        Ok(body) => Arc::new(Request::read(agent, body)),
+        Ok((_, bytes)) if book.borrow().context_bytes.is_some_and(|most| bytes > most) => {
+            return too_long(agent, bytes);
+        }
+        Ok((body, _)) => Arc::new(Request::read(agent, body)),
         Err(error) => return failure(400, &format!("{error:#}")),
     };
 
@@ -231,6 +252,15 @@ async fn answer(State(book): State<watch::Sender<Book>>, http: axum::extract::Re
     let (events, mut receiver) = mpsc::channel(64);
     tokio::spawn(Stream { agent, model: request.model.clone(), events, release }.play(reply));
     Sse::new(futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))).into_response()
+}
+
+fn too_long(agent: Agent, bytes: usize) -> Response {
+    let message = match agent {
+        Agent::Claude => format!("prompt is too long: {} tokens > 1000 maximum", bytes / 4),
+        _ => "Your input exceeds the context window of this model.".to_owned(),
+    };
+    let error = json!({"type": "invalid_request_error", "code": "context_length_exceeded", "message": message});
+    (StatusCode::BAD_REQUEST, Json(json!({"type": "error", "error": error}))).into_response()
 }
 
 fn failure(status: u16, message: &str) -> Response {

@@ -105,6 +105,9 @@ impl Request {
         if said.is_empty() || NOT_THE_USER.iter().any(|start| said.starts_with(start)) {
             return;
         }
+        let (recap, own) = ade_mock::split_recap(said);
+        self.messages.extend(recap);
+        said = own;
         if REPLAYS.iter().any(|start| said.starts_with(start)) {
             // Codex gets the replay as a part of its own.
             let joined = said.rsplit_once("\n\n").filter(|_| self.agent != Agent::Codex);

@@ -4,6 +4,7 @@
 mod agent;
 mod cli;
 mod commands;
+mod continuing;
 mod conversation;
 mod errors;
 mod faults;
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
         page::scenarios(),
         supervision::scenarios(),
         threads::scenarios(),
+        continuing::scenarios(),
         safety::scenarios(),
         policy::scenarios(),
         errors::scenarios(),

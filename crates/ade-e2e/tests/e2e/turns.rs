@@ -15,7 +15,6 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL.only(claude), the_background_modes_end_the_turn),
         Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
         Scenario::new(Backends::MOCKS.only(claude), a_steer_on_its_way_keeps_the_thread_busy),
-        Scenario::new(Backends::CURRENT, retry_and_edit),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),
         Scenario::new(Backends::MOCKS.only(claude), bad_messages_are_refused),
     ]
@@ -60,11 +59,6 @@ async fn steers_and_interrupts(lab: Lab) -> Result<()> {
 
     drop(held_turn(&thread).await?.interrupt_on_drop());
     assert_next_turn_is_clean(&thread).await?;
-
-    if lab.backend().is_old() {
-        assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::Unsupported);
-        assert_eq!(thread.edit_last("x").await.unwrap_err().code(), ErrorCode::Unsupported);
-    }
     Ok(ade.dispose().await?)
 }
 
@@ -128,35 +122,6 @@ async fn a_steer_on_its_way_keeps_the_thread_busy(lab: Lab) -> Result<()> {
     lab.release().await?;
     assert_eq!(next.finish().await?.status, TurnStatus::Completed);
     assert_eq!(lab.messages_seen_by_model().await?, ["{{hold}}", "late {{hold}}"]);
-    Ok(ade.dispose().await?)
-}
-
-async fn retry_and_edit(lab: Lab) -> Result<()> {
-    let (ade, thread) = lab.open("a").await?;
-    if lab.agent() == Agent::OpenCode {
-        assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::Unsupported);
-        return Ok(ade.dispose().await?);
-    }
-    assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::RpcError);
-    let mut follower = thread.events_after(ade_sdk::Cursor::START);
-    let turn = held_turn(&thread).await?;
-    assert_eq!(thread.retry().await.unwrap_err().code(), ErrorCode::TurnInFlight);
-    turn.interrupt().await?;
-
-    thread.send("February").await?.finish().await?;
-    let (turn, first) = thread.retry().await?;
-    assert_eq!(turn.finish().await?.text, "You said: February");
-    let (turn, second) = thread.edit_last("March").await?;
-    assert_eq!(turn.finish().await?.text, "You said: March");
-    assert!(second.history_generation > first.history_generation);
-
-    let said = |envelope: &ade_sdk::Envelope| match envelope.event() {
-        Event::UserMessage(message) => Some(message.text.clone()),
-        _ => None,
-    };
-    let stored: Vec<_> = thread.history().await?.iter().filter_map(said).collect();
-    assert_eq!(stored, ["{{hold}}", "March"]);
-    while said(&follower.next().await.unwrap()?).is_none_or(|text| text != "March") {}
     Ok(ade.dispose().await?)
 }
 

@@ -23,6 +23,8 @@ pub(super) enum Sender {
     Caller(Ticket),
     /// The caller has stopped waiting.
     Nobody,
+    /// It repeats a turn, whose end says how it went.
+    Turn,
     /// The client sends a displaced message again. Subscribers know it by this id.
     Client(String),
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ade_protocol::Event;
+use ade_protocol::action::SendMessage;
 
 use self::flight::{Aim, Flight, Landing, Letter, Sender};
 use crate::fault::{Cause, Failure, Fault};
@@ -89,6 +90,19 @@ impl Line {
         let item = Item::Letter(letter(Sender::Client(id), Message::Steer(steer), queue));
         let place = self.waiting.iter().take_while(|entry| entry.until.is_none()).count();
         self.waiting.insert(place, Entry { item, until: None, after });
+    }
+
+    /// Writes the message of a turn that is open already, and so has all others waiting.
+    pub(crate) fn repeat(
+        &mut self,
+        turn: TurnNumber,
+        (send, claim): (SendMessage, Claim),
+        out: &mut Out,
+    ) {
+        let message = Arc::new(Message::Repeat(send));
+        let call = out.call(Call::Write { message: message.clone(), begins_turn: true });
+        let letter = Letter { sender: Sender::Turn, message, claim };
+        self.flights.push(Flight::new(letter, Aim::NewTurn(turn), call));
     }
 
     /// Displaced messages are a part of the queue, and go when that does.
@@ -302,6 +316,8 @@ impl Line {
             (Landing::Failed(it), Aim::Running(turn), Sender::Client(_)) if it.is_unsent => {
                 Landing::Returned(Some(turn))
             }
+            // Its turn ends here, and its readers must not be wrong in thinking that it is not sent.
+            (Landing::Returned(_), _, Sender::Turn) => Landing::Failed(Fault::Offline.into()),
             (landing, ..) => landing,
         };
         let begins_none = match &landing {
@@ -346,7 +362,7 @@ impl Entry {
 
 fn letter(sender: Sender, mut message: Message, queue: &mut Queue) -> Letter {
     let claim = match &mut message {
-        Message::Send(send) => queue.mark(&send.text, &mut send.metadata),
+        Message::Send(send) | Message::Repeat(send) => queue.mark(&send.text, &mut send.metadata),
         Message::Steer(steer) => queue.mark(&steer.text, &mut steer.metadata),
         Message::Rerun(_) => Claim::AnyTurn,
     };
@@ -360,6 +376,7 @@ fn tell(sender: Sender, result: Result<Outcome, Failure>, out: &mut Out) {
             report_dropped(id, "the runtime dropped it, and it was not sent again", out);
             out.report("requeue", failure.fault);
         }
+        (Sender::Turn, _) => out.has_moved = true,
         (_, result) => out.conclude(None, "send", result),
     }
 }

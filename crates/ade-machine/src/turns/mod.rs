@@ -26,6 +26,8 @@ struct Record {
     id: Option<String>,
     /// Whether it is ours, or somebody here waits for it. Only then is its storing checked.
     is_wanted: bool,
+    /// Whether its message is this machine's.
+    is_ours: bool,
     is_echoed: bool,
     is_command: bool,
     has_started: bool,
@@ -72,6 +74,27 @@ impl Record {
     }
 }
 
+/// A turn that has had its `done`, and has yet to end.
+#[derive(Debug)]
+pub(crate) struct Closed {
+    number: TurnNumber,
+    fault: Option<Fault>,
+    has_failed: bool,
+    leaves_commands: bool,
+    /// What has to be found in the transcript, and where that ends.
+    stored: Option<(Vec<Range<u64>>, Cursor)>,
+}
+
+impl Closed {
+    pub(crate) fn number(&self) -> TurnNumber {
+        self.number
+    }
+
+    pub(crate) fn has_fault(&self) -> bool {
+        self.fault.is_some()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Turns {
     pub(crate) gate: Gate,
@@ -87,6 +110,7 @@ impl Turns {
                 number,
                 id: None,
                 is_wanted: false,
+                is_ours: false,
                 is_echoed: false,
                 is_command: false,
                 has_started: false,
@@ -109,8 +133,17 @@ impl Turns {
 
     pub(crate) fn claim(&mut self, claim: Claim) -> TurnNumber {
         let number = self.gate.claim(claim);
-        self.want(number);
+        self.own(number);
         number
+    }
+
+    pub(crate) fn own(&mut self, number: TurnNumber) {
+        let record = self.record(number);
+        (record.is_ours, record.is_wanted) = (true, true);
+    }
+
+    pub(crate) fn is_ours(&self, number: TurnNumber) -> bool {
+        self.find(number).is_some_and(|record| record.is_ours)
     }
 
     pub(crate) fn want(&mut self, number: TurnNumber) {
@@ -150,21 +183,37 @@ impl Turns {
     }
 
     /// Follows [`observe`](Self::observe) for a `done`, once that has been published.
-    pub(crate) fn finish(
+    pub(crate) fn close(
         &mut self,
         number: TurnNumber,
         (done, at): (&Done, Option<Cursor>),
         quirks: Quirks,
-        out: &mut Out,
-    ) {
-        let Some(mut record) = self.records.extract_if(.., |it| it.number == number).next() else {
-            return;
-        };
-        let (fault, has_failed) = (record.fault(done, quirks), done.status == TurnStatus::Failed);
-        let leaves_commands = self.commands.close(number, done.status == TurnStatus::Completed);
-        match at.filter(|_| record.is_wanted) {
-            Some(end) => {
-                let sequences = record.sequences;
+    ) -> Option<Closed> {
+        let mut record = self.records.extract_if(.., |it| it.number == number).next()?;
+        Some(Closed {
+            number,
+            fault: record.fault(done, quirks),
+            has_failed: done.status == TurnStatus::Failed,
+            leaves_commands: self.commands.close(number, done.status == TurnStatus::Completed),
+            stored: at.filter(|_| record.is_wanted).map(|end| (record.sequences, end)),
+        })
+    }
+
+    /// Opens a closed turn again, for a message that has yet to be written.
+    pub(crate) fn reopen(&mut self, number: TurnNumber, claim: Claim, out: &mut Out) {
+        self.gate.reclaim(number, claim);
+        self.own(number);
+        out.emit(Effect::CancelTools);
+    }
+
+    /// Ends a closed turn once it is stored, with `fault` unless it has one.
+    pub(crate) fn end(&mut self, turn: Closed, fault: Option<Fault>, out: &mut Out) {
+        let Closed { number, has_failed, leaves_commands, .. } = turn;
+        self.gate.abandon(number);
+        self.records.retain(|record| record.number != number);
+        let fault = turn.fault.or(fault);
+        match turn.stored {
+            Some((sequences, end)) => {
                 let turn = Finished { number, fault, has_failed, sequences, end };
                 self.storing.begin(turn, leaves_commands, out);
             }

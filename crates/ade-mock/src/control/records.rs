@@ -30,6 +30,9 @@ pub struct Message {
     pub instructions: Option<String>,
     /// Whether it took the place of the message before it, in a retry or an edit.
     pub rerun: bool,
+    /// The earlier messages that came with it, if its thread has gone on in a new session.
+    #[serde(default)]
+    pub recap: Vec<String>,
 }
 
 /// The process that a mock runs in.

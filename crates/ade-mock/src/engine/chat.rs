@@ -238,9 +238,11 @@ impl Chat {
 
     /// Notes that the model got this message.
     pub(super) fn tell_model(&self, input: &Input) {
+        let (recap, text) = crate::split_recap(&input.text);
         let message = Message {
             session_id: self.id.clone(),
-            text: input.text.clone(),
+            text: text.into(),
+            recap,
             attachments: input.attachments.clone(),
             instructions: self.setting("instructions")["text"].as_str().map(Into::into),
             rerun: input.rerun,
@@ -259,7 +261,7 @@ impl Chat {
             self.engine.messages()?.into_iter().filter(|message| message.session_id == self.id)
         {
             texts.pop_if(|_| message.rerun);
-            texts.push(message.text);
+            texts.extend(message.recap.into_iter().chain([message.text]));
         }
         texts.pop();
         Ok(texts)

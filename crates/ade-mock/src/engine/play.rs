@@ -14,7 +14,7 @@ use super::recovery::RECOVERIES;
 use super::tools::Output;
 use super::{Ending, Host, log_failure, make_noise, merged, new_id, now, one_line, pause};
 use crate::reply::{Consent, Step};
-use crate::{Cue, Delta, Reply};
+use crate::{Cue, Delta, Reply, split_recap};
 
 /// A flood lets connections read and write after about this many bytes.
 const BURST: usize = 128 << 10;
@@ -64,8 +64,9 @@ impl Player {
         while let Some(last) = inputs.last() {
             inputs.iter().for_each(|input| self.chat.tell_model(input));
             self.next_request();
-            let ruled = self.chat.engine.script.borrow_mut().take_reply(&last.text);
-            self.steps = ruled.unwrap_or_else(|| Reply::new().cue(&last.text)).steps.into();
+            let (_, message) = split_recap(&last.text);
+            let ruled = self.chat.engine.script.borrow_mut().take_reply(message);
+            self.steps = ruled.unwrap_or_else(|| Reply::new().cue(message)).steps.into();
             while let Some(step) = self.steps.pop_front() {
                 self.play(step).await?;
             }

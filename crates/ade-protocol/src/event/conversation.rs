@@ -125,6 +125,13 @@ payloads! {
 }
 
 impl UserMessage {
+    /// Whether it begins a turn, as opposed to waiting for one or joining one.
+    #[doc(hidden)]
+    pub fn begins_turn(&self) -> bool {
+        self.steer_id.is_none()
+            || matches!(self.delivery_state, None | Some(DeliveryState::Delivered))
+    }
+
     /// The text to show to a person.
     pub fn shown_text(&self) -> &str {
         self.display_text.as_deref().unwrap_or(&self.text)

@@ -122,6 +122,7 @@ events! {
 
     "capabilities_changed" => CapabilitiesChanged(CapabilitiesChanged),
     "budget_exceeded" => BudgetExceeded(BudgetExceeded),
+    "thread_continued" => ThreadContinued(ThreadContinued),
     "gap" => Gap(Gap),
 
     "subagent.started" => AgentStarted(AgentUpdate),

@@ -65,6 +65,14 @@ impl ReplyFold {
         }
     }
 
+    /// The turn is run again, and of its last attempt only what that has `spent` counts.
+    #[doc(hidden)]
+    pub fn begin_again(&mut self, spent: &[Usage]) {
+        let (streamed, mut usage) = (std::mem::take(&mut self.streamed), self.usage);
+        spent.iter().for_each(|spent| usage.add(spent));
+        *self = Self { streamed, usage, ..Self::default() };
+    }
+
     /// Every delta so far, joined, including text that was later taken back.
     pub fn streamed(&self) -> &str {
         &self.streamed

@@ -34,6 +34,7 @@ pub(super) struct Case {
     pub(super) has_lost_edit: bool,
     pub(super) is_message: bool,
     pub(super) is_read: bool,
+    pub(super) has_acted: bool,
     /// A switch of model that may interrupt waits behind it.
     pub(super) is_before_switch: bool,
     /// The rest is of its newest write.
@@ -118,6 +119,11 @@ impl Oracle {
             "{} goes out after its future was dropped",
             case.text
         );
+        if let Message::Repeat(_) = it {
+            (case.is_taken, case.is_echoed, case.is_read) = (false, false, false);
+            self.is_continuing = false;
+            return Ok(());
+        }
         world.meets("machine: sends a queued message again", case.is_taken);
         (case.is_taken, case.is_echoed) = (false, false);
         let is_doomed = case.is_before_switch;
@@ -219,7 +225,7 @@ impl Oracle {
         runtime: &Runtime,
         world: &mut World,
     ) -> Result<()> {
-        let is_writing = self.cases.iter().any(Case::is_in_the_air);
+        let is_writing = self.is_continuing || self.cases.iter().any(Case::is_in_the_air);
         let is_busy = is_writing || self.turns.values().any(|it| !it.has_ended);
         let case = self.case(ticket);
         let has_waited = world.now >= case.since + PATIENCE;

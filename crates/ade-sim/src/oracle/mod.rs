@@ -23,6 +23,8 @@ pub(crate) struct Oracle {
     cases: Vec<Case>,
     turns: BTreeMap<TurnNumber, Shown>,
     published: Vec<usize>,
+    /// Whether a turn waits for its key to go on in a new session.
+    is_continuing: bool,
 }
 
 impl Oracle {
@@ -38,6 +40,7 @@ impl Oracle {
                 (case.text, case.is_echoed) = (text, false);
             }
             Fact::Read(ticket, text) => self.case(ticket).read(&text, world)?,
+            Fact::Acted(ticket) => self.case(ticket).has_acted = true,
             Fact::CallFailed(ticket) if self.case(ticket).is_taken => {}
             Fact::CallFailed(ticket) | Fact::MayDrop(ticket) => self.case(ticket).may_drop = true,
             Fact::Collided(ticket) => ensure!(
@@ -67,6 +70,10 @@ impl Oracle {
                     self.show(*number, index, rt, world.now)?;
                 }
             }
+            Effect::Show { envelope, turn, .. } => {
+                self.show(*turn, envelope.timestamp().parse()?, rt, world.now)?;
+            }
+            Effect::Repeat(number, _) => self.repeat(*number, rt, world)?,
             Effect::Announce(event, _) => self.announce(event, rt)?,
             Effect::Attach(ticket, number) => self.attach(*ticket, *number)?,
             Effect::End(number, fault) => self.end(*number, fault.as_ref(), rt, world)?,
@@ -74,6 +81,7 @@ impl Oracle {
             Effect::Call(_, Call::Write { message, .. }) => {
                 self.write(message, world)?;
             }
+            Effect::Call(_, Call::Continue(_)) => self.is_continuing = true,
             Effect::Call(_, Call::Run(ticket)) => self.case(*ticket).written_at = Some(world.now),
             _ => {}
         }

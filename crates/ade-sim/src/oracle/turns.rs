@@ -3,7 +3,7 @@
 use ade_machine::{Fault, Ticket, Time, TurnNumber};
 use ade_protocol::Event;
 use ade_protocol::event::{DeliveryState, TurnStatus};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Oracle;
 use crate::runtime::{Runtime, Turn};
@@ -61,6 +61,28 @@ impl Oracle {
         Ok(())
     }
 
+    /// Only a turn that has failed before it did anything may begin again.
+    pub(super) fn repeat(
+        &mut self,
+        number: TurnNumber,
+        rt: &Runtime,
+        world: &mut World,
+    ) -> Result<()> {
+        let shown = self.turns.entry(number).or_default();
+        ensure!(shown.status.is_none(), "{number:?} begins again after its readers had its end");
+        let Some((real, _)) = shown.real.take() else { bail!("{number:?} has not begun") };
+        let turn = &rt.turns[real];
+        shown.text.clear();
+        ensure!(turn.status.is_some_and(|it| it != "completed"), "{number:?} is repeated in vain");
+        ensure!(
+            !self.case(turn.input.ticket).has_acted,
+            "{number:?} is repeated, though it has acted"
+        );
+        world.meets("machine: repeats a turn", true);
+        world.meets("machine: gives up on a model", turn.status == Some("interrupted"));
+        Ok(())
+    }
+
     pub(super) fn runs(&self, number: TurnNumber, runtime: &Runtime) -> bool {
         let real = self.turns[&number].real.map(|(real, _)| &runtime.turns[real]);
         real.is_some_and(|turn| turn.status.is_none() && turn.life == runtime.life)
@@ -98,7 +120,14 @@ impl Oracle {
     fn has_cause(&mut self, turn: &Turn, fault: &Fault, rt: &Runtime, world: &mut World) -> bool {
         let is_stored = rt.has_stored(turn);
         match fault {
+            // A turn that was given up for another model has no end of its own if the move fails.
+            Fault::Given(_) | Fault::Unfinished | Fault::Offline
+                if turn.was_retried || turn.status == Some("failed") =>
+            {
+                true
+            }
             Fault::Given(_) | Fault::Restarted | Fault::Unfinished => turn.life < rt.life,
+            Fault::NotRepeated(_) => world.meets("machine: moves on, and repeats nothing", true),
             Fault::FrozenProvider => turn.has_frozen,
             Fault::Switched => self.case(turn.input.ticket).is_before_switch,
             Fault::NoText => world.meets("machine: finds no text", turn.drops_text) || !is_stored,

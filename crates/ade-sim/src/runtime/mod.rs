@@ -1,5 +1,6 @@
-//! A model of runtime 1.2.77 with one session: what it does with each call.
+//! A model of runtime 1.2.77 with one key: what it does with each call.
 
+mod continuing;
 mod queue;
 mod transcript;
 mod turn;
@@ -17,10 +18,13 @@ pub(crate) use self::turn::Turn;
 use crate::steps::{Fact, Frame, Step, Timer, Wire, contents, text_of, ticket_of};
 use crate::world::World;
 
-pub(crate) const SESSION: &str = "session";
 const BUSY: &str = "Turn already active";
 /// The real one is ten, which few seeds would reach.
 const QUEUE_LIMIT: usize = 4;
+
+pub(crate) fn session_id(number: u32) -> String {
+    format!("session-{number}")
+}
 
 #[derive(Clone)]
 pub(crate) enum Request {
@@ -60,6 +64,8 @@ pub(crate) struct Runtime {
     pub(crate) queue: VecDeque<Input>,
     /// The message of each steer, by the number in its id.
     pub(crate) steers: Vec<Ticket>,
+    /// What every turn of this session fails with, once one has.
+    lasting_failure: Option<&'static str>,
     memory: Memory,
 }
 
@@ -127,6 +133,7 @@ impl Runtime {
             }
             Request::Call(Call::Respond(request, _), _) => self.approve(&request.item_id, world),
             Request::Call(Call::SettleSubagents(_), _) => self.settle_subagent(world),
+            Request::Call(Call::Continue(it), _) => self.go_on(&it, world),
             Request::Call(call, _) => unreachable!("{call:?} is not for this runtime"),
             Request::Restore => self.restore(world),
             Request::Dispatch => self.dispatch(world),

@@ -24,6 +24,7 @@ impl Runtime {
 
     pub(super) fn join(&mut self, input: Input, state: &str, world: &mut World) {
         world.facts.push(Fact::Took(input.ticket));
+        world.facts.extend(self.running().map(|turn| Fact::Acted(turn.input.ticket)));
         self.echo_steer(&input, state, world);
         self.memory.running.into_iter().for_each(|it| self.turns[it].joined.push(input.clone()));
     }

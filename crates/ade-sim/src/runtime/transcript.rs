@@ -5,7 +5,7 @@ use std::ops::Range;
 use ade_protocol::{Cursor, Envelope};
 use serde_json::Value;
 
-use super::SESSION;
+use super::session_id;
 
 pub(crate) struct Entry {
     /// Its timestamp is its index, by which the oracle knows it when sequences are used again.
@@ -24,6 +24,8 @@ pub(crate) struct Transcript {
     pub(super) is_full: bool,
     /// A full disk has taken more than text. If the ring lost that too, no client could know it.
     pub(crate) has_lost_news: bool,
+    /// How often the key has gone on in a new session. The client numbers their events as one.
+    pub(super) session: u32,
     sequence: u64,
 }
 
@@ -32,8 +34,9 @@ impl Transcript {
         self.sequence += 1;
         self.has_lost_news |= self.is_full && kind != "text";
         let (stamp, sequence, fields) = (self.log.len(), self.sequence, fields.to_string());
+        let session = session_id(self.session);
         let head =
-            format!(r#""sessionId":"{SESSION}","timestamp":"{stamp}","sequence":{sequence}"#);
+            format!(r#""sessionId":"{session}","timestamp":"{stamp}","sequence":{sequence}"#);
         let json = format!(r#"{{{head},"event":{{"type":"{kind}",{}}}"#, &fields[1..]);
         let Ok(envelope) = json.parse() else { unreachable!("{json} is no envelope") };
         self.log.push(Entry { envelope, turn, is_lost: self.is_full });

@@ -7,6 +7,7 @@ use ade_machine::{Answer, Process, Time};
 use ade_protocol::config::Provider::{Claude, Codex, OpenCode};
 use serde_json::json;
 
+use super::continuing::{TOO_LONG, UNRESUMABLE};
 use super::{BUSY, Input, Runtime};
 use crate::steps::{Fact, Frame, Timer};
 use crate::world::World;
@@ -25,6 +26,8 @@ enum Beat {
     /// The subagent that has ended is started again, and awaited.
     Revive,
     Fail(&'static str),
+    /// The provider tries the model again, for a while.
+    Retry,
     /// The model gets what has joined the turn, or else is through.
     Close,
     Complete,
@@ -44,6 +47,7 @@ pub(crate) struct Turn {
     pub(super) is_echoed_late: bool,
     pub(super) is_echoed: bool,
     pub(crate) has_frozen: bool,
+    pub(crate) was_retried: bool,
     pub(crate) drops_text: bool,
     pub(crate) has_ghost: bool,
     pub(super) is_named: bool,
@@ -77,6 +81,7 @@ impl Runtime {
             is_echoed_late: is_cold && is_opencode,
             is_echoed: false,
             has_frozen: false,
+            was_retried: false,
             drops_text: is_opencode && world.strikes("opencode: drops the text", 10),
             has_ghost: false,
             is_named: false,
@@ -94,13 +99,25 @@ impl Runtime {
         self.after(0..=if is_slow { 30_000 } else { 200 }, Timer::Beat(index), world);
     }
 
-    fn draw_script(&self, is_cold: bool, world: &mut World) -> VecDeque<Beat> {
+    fn draw_script(&mut self, is_cold: bool, world: &mut World) -> VecDeque<Beat> {
         let is_opencode = self.provider == OpenCode;
         let has_subagent = is_opencode && world.strikes("opencode: revives a subagent", 15);
+        if is_cold && world.strikes("provider: cannot resume its session", 15) {
+            self.lasting_failure = Some(UNRESUMABLE);
+        } else if world.strikes("model: its context is full", 5) {
+            self.lasting_failure = Some(TOO_LONG);
+        }
+        // Nobody may be left to move the key on, and the last message has to arrive.
+        let failure = self.lasting_failure.filter(|_| !world.is_calm);
+        let is_retried = world.strikes("model: is out, and is tried again", 10);
         let beats = [
             (Beat::Echo, is_opencode && is_cold),
             (Beat::Name, self.provider == Codex),
+            (Beat::Fail(UNRESUMABLE), failure == Some(UNRESUMABLE)),
             (Beat::Work, true),
+            (Beat::Fail(TOO_LONG), failure == Some(TOO_LONG)),
+            (Beat::Retry, is_retried),
+            (Beat::Retry, is_retried),
             (Beat::Say, world.chance(60)),
             (Beat::Ask, world.chance(20)),
             (Beat::Subagent, has_subagent),
@@ -158,11 +175,18 @@ impl Runtime {
                     self.emit("text", of, json!({"text": text}), world);
                 }
             }
+            Beat::Retry => {
+                turn.was_retried = true;
+                let detail = format!("retrying in {}s", world.rng.u32(1..20));
+                self.emit("activity", of, json!({"providerRetry": true, "detail": detail}), world);
+            }
             Beat::Ask => {
+                world.facts.push(Fact::Acted(turn.input.ticket));
                 let id = turn.request.insert(format!("r{index}")).clone();
                 return self.emit("approval_request", of, json!({"itemId": id}), world);
             }
             Beat::Subagent => {
+                world.facts.push(Fact::Acted(turn.input.ticket));
                 for kind in ["tool_call", "subagent_started", "subagent_result", "step_boundary"] {
                     self.emit(kind, of, json!({"taskId": "task"}), world);
                 }
@@ -190,6 +214,7 @@ impl Runtime {
         let pause = match self.turns[index].script.front() {
             Some(Beat::Say) if world.strikes("model: is silent for minutes", 4) => 300_000,
             Some(Beat::Close | Beat::Complete) => 60,
+            _ if beat == Beat::Retry => 8_000,
             _ => 400,
         };
         self.after(0..=pause, Timer::Beat(index), world);

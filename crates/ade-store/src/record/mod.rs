@@ -59,6 +59,8 @@ pub struct Record {
     pub budget: Option<Budget>,
     /// Whether the file has a `budget` that cannot be read. `false` takes that out of the file.
     pub has_unreadable_budget: bool,
+    /// The models that take over from each other, the thread's own first. Each has its provider.
+    pub fallback_models: Vec<(Provider, String)>,
     /// How hard the model thinks.
     pub reasoning_effort: Option<String>,
 }
@@ -93,6 +95,7 @@ impl Record {
             permissions: None,
             budget: None,
             has_unreadable_budget: false,
+            fallback_models: Vec::new(),
             reasoning_effort: None,
         }
     }

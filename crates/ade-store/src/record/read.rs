@@ -62,6 +62,7 @@ impl Record {
             budget: budget(stored),
             has_unreadable_budget: stored.json("budget").is_some_and(|json| json != "null")
                 && budget(stored).is_none(),
+            fallback_models: stored.get("fallbackModels").unwrap_or_default(),
             reasoning_effort: text("reasoningEffort"),
         }
     }

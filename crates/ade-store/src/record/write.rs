@@ -68,6 +68,7 @@ impl Record {
             ("permissionPolicy", to_value(policy)),
             ("permissionPreset", to_value(preset)),
             ("budget", to_value(self.budget)),
+            ("fallbackModels", to_value(Some(&self.fallback_models).filter(|all| !all.is_empty()))),
             ("reasoningEffort", to_value(&self.reasoning_effort)),
         ];
         let mut present = Map::new();

@@ -45,7 +45,7 @@ fn insert_replaces_only_the_session_it_names() {
     assert_eq!(site.open().get("café orders").unwrap(), Some(expected));
     assert_eq!(store.insert("gone", Some("old"), record("back")).unwrap().session_id, "back");
     let keys = store.keys_by_session().unwrap();
-    assert_eq!((keys.len(), &*keys["new"], &*keys["back"]), (3, "café orders", "gone"));
+    assert_eq!((keys.len(), &*keys["new"].0, &*keys["back"].0), (3, "café orders", "gone"));
 }
 
 #[test]

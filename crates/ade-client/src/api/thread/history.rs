@@ -1,27 +1,26 @@
 //! A thread's stored events, alone or joined to the live ones.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use ade_protocol::event::SessionMetaUpdated;
-use ade_protocol::{Cursor, Envelope, Event, Stitcher};
+use ade_protocol::{Cursor, Envelope, Event};
 use futures_core::Stream;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::Thread;
 use crate::driver::Conversation;
-use crate::setup::{self, HistoryPage, Reader};
+use crate::setup::{self, HistoryPage, Reader, Stored};
 use crate::util::now;
 use crate::{Error, Result, Subscription};
 
 pub(super) async fn reader(of: &Arc<Conversation>, after: Cursor) -> Result<Reader> {
     of.when_ready(async {
         let unstored = of.peek(|machine| machine.unstored().to_vec());
-        Reader::open(&of.thread.context, &of.thread.session_id(), after, &unstored).await
+        Reader::open(of.thread.source().await?, after, &unstored).await
     })
     .await
 }
@@ -33,7 +32,7 @@ pub(super) async fn page(
 ) -> Result<HistoryPage> {
     of.when_ready(async {
         let unstored = of.peek(|machine| machine.unstored().to_vec());
-        setup::page(&of.thread, (&of.page_hint, &unstored), before, limit).await
+        setup::page(of.thread.source().await?, (&of.page_hint, &unstored), before, limit).await
     })
     .await
 }
@@ -112,38 +111,6 @@ impl Stream for Transcript {
 impl fmt::Debug for Transcript {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transcript").finish_non_exhaustive()
-    }
-}
-
-/// Stored events one by one, with split characters mended.
-struct Stored {
-    reader: Reader,
-    stitcher: Stitcher,
-    /// Those from a delta on that ends in half a character.
-    undecided: Vec<Envelope>,
-    ready: VecDeque<Envelope>,
-}
-
-impl Stored {
-    fn new(reader: Reader) -> Self {
-        Self {
-            reader,
-            stitcher: Stitcher::default(),
-            undecided: Vec::new(),
-            ready: VecDeque::new(),
-        }
-    }
-
-    async fn next(&mut self) -> Result<Option<Envelope>> {
-        while self.ready.is_empty() {
-            let decided = match self.reader.next_page().await? {
-                Some(page) => self.stitcher.mend(page, &mut self.undecided),
-                None if self.undecided.is_empty() => break,
-                None => self.undecided.len(),
-            };
-            self.ready.extend(self.undecided.drain(..decided).filter(|e| !self.reader.has_seen(e)));
-        }
-        Ok(self.ready.pop_front())
     }
 }
 

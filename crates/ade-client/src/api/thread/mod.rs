@@ -15,7 +15,6 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ade_machine::quirks::Quirks;
 use ade_machine::{Command, Machine, Outcome, Target, Wait};
 use ade_protocol::action::{Action, GetSummary, RerunLastTurn};
 use ade_protocol::config::Budget;
@@ -77,7 +76,7 @@ impl Thread {
         self.conversation.key()
     }
 
-    /// The runtime's id for the conversation. A recreate changes it, so go by the key.
+    /// The runtime's id for the conversation. It changes when the key goes on in a new session, so go by the key.
     pub fn id(&self) -> String {
         self.conversation.thread.session_id()
     }
@@ -183,12 +182,13 @@ impl Thread {
     }
 
     /// Takes the last message and its reply out of the conversation, and runs that message again.
-    /// Files that the old turn changed stay changed.
+    /// Files that the old turn changed stay changed. Where the runtime cannot roll a provider back,
+    /// the key goes on in a new session.
     ///
     /// # Errors
     ///
-    /// `unsupported` before runtime 1.2.82, and on providers other than Claude and Codex;
-    /// `turn_in_flight`; [`Budget`](crate::ErrorKind::Budget).
+    /// `turn_in_flight`; [`Budget`](crate::ErrorKind::Budget); `rpc_error` if the thread has had no
+    /// message.
     pub async fn retry(&self) -> Result<(Turn, Rollback)> {
         self.rerun(RerunLastTurn::new()).await
     }
@@ -200,13 +200,6 @@ impl Thread {
     }
 
     async fn rerun(&self, rerun: RerunLastTurn) -> Result<(Turn, Rollback)> {
-        let link = self.conversation.ready().await;
-        link.and_then(|link| link.require::<RerunLastTurn>()).map_err(|it| it.unsent(true))?;
-        let provider = self.model().provider;
-        if !Quirks::of(&provider).rolls_back {
-            let message = format!("{provider} cannot roll a turn back; send a new message");
-            return Err(Error::new(ErrorCode::Unsupported, message).unsent(true));
-        }
         match self.post(ade_machine::Message::Rerun(rerun)).await? {
             Replied { outcome: Outcome::RolledBack(rollback), turn: Some(turn) } => {
                 Ok((Turn::new(self.clone(), turn), rollback))

@@ -218,7 +218,9 @@ impl Stream for ChatView {
             let Some(envelope) = next.transpose().inspect_err(|_| self.end())? else {
                 return Poll::Ready(None);
             };
-            if envelope.session_id() != self.window.session_id {
+            if envelope.session_id() != self.window.session_id
+                && self.conversation.thread.facts().past.is_none()
+            {
                 self.reload();
             } else {
                 let Self { conversation, window, .. } = &mut *self;

@@ -5,7 +5,6 @@ mod summary;
 
 use std::sync::Arc;
 
-use ade_confine::Erasure;
 use ade_machine::Machine;
 use ade_protocol::Cursor;
 use ade_protocol::action::{Action, Archive, Delete, List, Unarchive};
@@ -18,8 +17,8 @@ pub use self::options::OpenOptions;
 pub use self::summary::ThreadSummary;
 use super::{Ade, Thread, Transcript};
 use crate::connection::{ClientEvent, ThreadChange};
-use crate::driver::{self, Client, Opening};
-use crate::setup::{Context, Reader, check_key};
+use crate::driver::{self, Client, Opening, Origin};
+use crate::setup::{Context, Reader, Source, check_key, onward};
 use crate::util::blocking;
 use crate::{Error, ErrorKind, Result};
 
@@ -104,6 +103,37 @@ impl Threads {
         self.attach(key, None).await
     }
 
+    /// Makes the new key `to`, with the conversation of `from` so far and its options: the stored
+    /// ones, and the tools, handler, hook and limits that this client has opened it with.
+    ///
+    /// The fork lacks the files of a folder that is the thread's own, the queue, and what was always
+    /// allowed. Its usage begins at 0. Its model is told the conversation as text, without images
+    /// or reasoning, and only the newest part of one that is too long for it.
+    ///
+    /// # Errors
+    ///
+    /// `thread_not_found` for `from`; `invalid_option` if `to` exists.
+    pub async fn fork(&self, from: &str, to: &str) -> Result<Thread> {
+        self.fork_until(from, to, None).await
+    }
+
+    /// As [`fork`](Self::fork), with the conversation up to and with the event at `cursor`.
+    ///
+    /// # Errors
+    ///
+    /// Also `invalid_option` if the history of `from` has no such event.
+    pub async fn fork_at(&self, from: &str, to: &str, cursor: Cursor) -> Result<Thread> {
+        self.fork_until(from, to, Some(cursor)).await
+    }
+
+    async fn fork_until(&self, from: &str, to: &str, end: Option<Cursor>) -> Result<Thread> {
+        let from = self.locked(from, async |client, key| driver::open(&client, &key, None).await);
+        let (from, _) = from.await?;
+        let fork =
+            self.locked(to, async move |client, to| driver::fork(&client, &from, &to, end).await);
+        Ok(Thread::new(self.0.clone(), fork.await?, Origin::Created))
+    }
+
     async fn attach(&self, key: &str, opening: Option<Opening>) -> Result<Thread> {
         let Context { hub, catalog, .. } = &**self.0.context();
         let opened = self.locked(key, async move |client, key| {
@@ -121,11 +151,16 @@ impl Threads {
         let (sessions, ()) = tokio::join!(hub.read(None, &list), catalog.load_names(hub));
         let (sessions, mut keys) = (sessions?, disk.store(Store::keys_by_session).await?);
         let is_cut_short = sessions.len() >= LONGEST_LIST;
-        let mut rows: Vec<_> = (sessions.into_iter())
-            .map(|session| ThreadSummary::new(catalog, keys.remove(&session.session_id), session))
-            .collect();
+        let mut rows = Vec::new();
+        for session in sessions {
+            let key = keys.remove(&session.session_id);
+            // A key has left it, and the runtime cannot delete it.
+            if key.is_some() || !onward::is_of_other_home(self.0.context(), &session).await? {
+                rows.push(ThreadSummary::new(catalog, key, session));
+            }
+        }
         if is_cut_short {
-            let row = async |(session_id, key): (String, String)| {
+            let row = async |(session_id, key): (String, _)| {
                 let session = hub.summary(&session_id).await?;
                 Ok::<_, Error>(
                     session.map(|session| ThreadSummary::new(catalog, Some(key), session)),
@@ -143,7 +178,9 @@ impl Threads {
         let Context { hub, catalog, .. } = &**self.0.context();
         let Some(record) = self.record(key).await? else { return Ok(None) };
         let (session, ()) = tokio::join!(hub.summary(&record.session_id), catalog.load_names(hub));
-        Ok(session?.map(|session| ThreadSummary::new(catalog, Some(key.trim().into()), session)))
+        Ok(session?.map(|session| {
+            ThreadSummary::new(catalog, Some((key.trim().into(), Some(record.created_at))), session)
+        }))
     }
 
     /// The whole transcript of `key`, however long, read a page at a time. Each envelope's
@@ -154,16 +191,21 @@ impl Threads {
     /// `thread_not_found`.
     pub async fn export(&self, key: &str) -> Result<Transcript> {
         let (context, key) = (self.0.context(), key.trim());
-        let id = self.record(key).await?.ok_or_else(|| Error::no_thread(key))?.session_id;
-        context.hub.summary(&id).await?.ok_or_else(|| Error::lost_session(key))?;
+        self.record(key).await?.ok_or_else(|| Error::no_thread(key))?;
+        let mut source = Source::of_key(context, key).await?;
+        while context.hub.summary(&source.session_id).await?.is_none() {
+            source = source.successor(Error::lost_session(key)).await?;
+        }
         let unstored = match self.0.client().registry.get(key) {
             Some(live) => live.peek(|machine| machine.unstored().to_vec()),
             // A damaged ledger must not keep a transcript from being saved.
-            None => (context.disk.ledger(key, &id).await.map(|ledger| ledger.unstored))
-                .inspect_err(|error| context.hub.report("usage", error))
-                .unwrap_or_default(),
+            None => {
+                (context.disk.ledger(key, &source.session_id).await.map(|ledger| ledger.unstored))
+                    .inspect_err(|error| context.hub.report("usage", error))
+                    .unwrap_or_default()
+            }
         };
-        Reader::open(context, &id, Cursor::START, &unstored).await.map(Transcript::of)
+        Reader::open(source, Cursor::START, &unstored).await.map(Transcript::of)
     }
 
     /// Marks a thread as archived, after interrupting a running turn. Its key and transcript stay.
@@ -194,49 +236,37 @@ impl Threads {
     ///
     /// `thread_not_found`.
     pub async fn delete(&self, key: &str) -> Result<()> {
-        self.change(key, Delete::new(), ThreadChange::Deleted).await
+        self.check_listed::<Delete>().await?;
+        self.stop_turn(key).await?;
+        self.locked(key, async move |client, key| driver::delete(&client, key).await).await
+    }
+
+    /// A runtime that lists no actions is taken to have them all.
+    async fn check_listed<A: Action>(&self) -> Result<()> {
+        let link = self.0.hub().link().await?;
+        link.lists::<A>().map_or(Ok(()), |_| link.require::<A>())
     }
 
     async fn change<A>(&self, key: &str, action: A, change: ThreadChange) -> Result<()>
     where
         A: Action<Output = Verdict> + 'static,
     {
-        let link = self.0.hub().link().await?;
-        if link.lists::<A>().is_some() {
-            link.require::<A>()?;
-        }
+        self.check_listed::<A>().await?;
         if change != ThreadChange::Unarchived {
             self.stop_turn(key).await?;
         }
         self.locked(key, async move |client, key| {
             let Context { hub, disk, .. } = &*client.context;
-            // A thread that is being bound would take its deleted session for a lost one.
+            // A thread that goes on in a new session takes the mark along as it finds it.
             let live = client.registry.get(&key);
             let _turn = OptionFuture::from(live.as_ref().map(|it| it.thread.turn.lock())).await;
             let record = disk.record(&key).await?.ok_or_else(|| Error::no_thread(&key))?;
-            let link = hub.link().await?;
-            let (its_link, its_key, session_id) =
-                (link.clone(), key.clone(), record.session_id.clone());
-            let take_stock =
-                move || Erasure::of(&its_link.site, &its_key, &session_id).map_err(Error::disk);
-            let erasure = match change {
-                ThreadChange::Deleted => Some(blocking(take_stock).await?),
-                _ => None,
-            };
-            match link.call(Some(&record.session_id), &action).await {
-                Err(error) if !error.is_absence_of(&record.session_id) => return Err(error),
-                Err(_) if change != ThreadChange::Deleted => return Err(Error::lost_session(&key)),
-                Err(_) => {}
-                Ok(verdict) => drop(Error::from_verdict(A::NAME, verdict)?),
-            }
-            if let Some(erasure) = erasure {
-                client.retire(&key, &record.session_id).await;
-                // The key goes last, so that a delete that fails can be repeated.
-                let its_key = key.clone();
-                let erase = move || erasure.carry_out(&link.site, &its_key, record.cwd.as_deref());
-                blocking(move || erase().map_err(Error::disk)).await?;
-                disk.at(&key, Store::remove).await?;
-            }
+            match hub.link().await?.call(Some(&record.session_id), &action).await {
+                Err(error) if error.is_absence_of(&record.session_id) => {
+                    Err(Error::lost_session(&key))
+                }
+                verdict => Error::from_verdict(A::NAME, verdict?),
+            }?;
             hub.emit(ClientEvent::ThreadLifecycle { key, change });
             Ok(())
         })

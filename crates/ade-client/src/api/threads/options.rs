@@ -23,7 +23,7 @@ use crate::setup::Options;
 /// Most options count only when the key is new. They are stored with it, and a later `open` that
 /// gives another value logs a warning with the option's name. The exceptions say so: the tools,
 /// the handler, the hook, the limits, the budget, stricter permissions, the further folders,
-/// `accept_less` and the two `refresh_` options.
+/// the fallback models, `accept_less` and the two `refresh_` options.
 ///
 /// ```
 /// # use ade_client::OpenOptions;
@@ -55,6 +55,21 @@ impl OpenOptions {
     /// this. An id that begins with `opencode/` runs on OpenCode, whatever its group in the catalog.
     pub fn model(mut self, provider: Provider, model: impl Into<String>) -> Self {
         self.thread.model = Some((provider, model.into()));
+        self
+    }
+
+    /// Models that take over, in this order, when the thread's is out: at its usage limit, not signed
+    /// in, or not to be reached. After the last, the thread's first model is next. There can be 8.
+    ///
+    /// The thread keeps its key, conversation, tools, permissions and budget, and stays on the model
+    /// that works. A fallback on which those could not be kept is `unsupported`. An existing thread
+    /// takes this list in place of its own.
+    pub fn fallback_models(
+        mut self,
+        models: impl IntoIterator<Item = (Provider, impl Into<String>)>,
+    ) -> Self {
+        let models = models.into_iter().map(|(provider, model)| (provider, model.into()));
+        self.thread.fallback_models = Some(models.collect());
         self
     }
 

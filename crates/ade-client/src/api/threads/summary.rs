@@ -38,7 +38,15 @@ pub struct ThreadSummary {
 }
 
 impl ThreadSummary {
-    pub(super) fn new(names: &CatalogCache, key: Option<String>, session: SessionSummary) -> Self {
+    pub(super) fn new(
+        names: &CatalogCache,
+        stored: Option<(String, Option<String>)>,
+        session: SessionSummary,
+    ) -> Self {
+        let (key, created_at) = stored.unzip();
+        // The key may have had earlier sessions. A record with no time has the start of 1970.
+        let created_at =
+            created_at.flatten().filter(|at| *at < session.started_at && !at.starts_with("1970"));
         let model_id = not_empty(session.model_id.clone());
         let selection = ModelSelection::new(names, &session.provider, &session.model, model_id);
         Self {
@@ -49,7 +57,7 @@ impl ThreadSummary {
             model: session.model,
             title: not_empty(session.title),
             status: session.status,
-            started_at: session.started_at,
+            started_at: created_at.unwrap_or(session.started_at),
             updated_at: session.last_activity_at.clone(),
             last_activity_at: session.last_activity_at,
             model_selection: Some(selection).filter(|selection| !selection.model_id.is_empty()),

@@ -5,17 +5,20 @@
 
 mod file;
 mod pages;
+mod source;
+mod stored;
 mod unstored;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use serde::Serialize;
 
-use self::pages::{END, Pages, Place};
+use self::pages::{Pages, Place};
+pub(crate) use self::source::Source;
+pub(crate) use self::stored::Stored;
 use self::unstored::Holes;
 pub(crate) use self::unstored::{end_torn_row, is_stored};
-use super::{Binding, Context};
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -32,13 +35,15 @@ pub struct HistoryPage {
     pub next_before_sequence: Option<u64>,
 }
 
-/// The session and first sequence of the last page read, and the offset of what comes before it.
-pub(crate) type PageHint = Mutex<Option<(String, u64, u64)>>;
+/// The session and first sequence of the last page read, and the place of what comes before it.
+pub(crate) type PageHint = Mutex<Option<(String, u64, Place)>>;
 
 /// A transcript from a position to where it ended when reading began.
 pub(crate) struct Reader {
     pages: Pages,
     after: Cursor,
+    /// The last event given.
+    reached: Cursor,
     has_lost_its_place: bool,
     holes: Holes,
     /// What is left to read, oldest last.
@@ -54,18 +59,28 @@ enum Part {
 impl Reader {
     /// A gap stands where each of the `unstored` turns ended.
     pub(crate) async fn open(
-        context: &Arc<Context>,
-        session_id: &str,
+        mut source: Source,
         after: Cursor,
         unstored: &[Cursor],
     ) -> Result<Self> {
-        let holes = Holes::after(after, unstored, session_id);
-        let pages = Pages::before(context, session_id, END);
+        loop {
+            match Self::on(source.clone(), after, unstored).await {
+                Err(error) => source = source.successor(error).await?,
+                reader => return reader,
+            }
+        }
+    }
+
+    async fn on(source: Source, after: Cursor, unstored: &[Cursor]) -> Result<Self> {
+        let holes = Holes::after(after, unstored, &source.session_id);
+        let pages = Pages::of(source);
         let tail = pages.newest().await?;
         let has_lost_its_place = after != Cursor::START;
-        let mut reader = Self { pages, after, has_lost_its_place, holes, rest: Vec::new() };
+        let is_empty = !tail.has_more && pages.archive().is_none();
+        let mut reader =
+            Self { pages, after, reached: after, has_lost_its_place, holes, rest: Vec::new() };
         // The runtime adds open requests to a tail, so one may stand in for a longer, newer event.
-        let is_all_seen = tail.events.last().map_or(!tail.has_more, |newest| {
+        let is_all_seen = tail.events.last().map_or(is_empty, |newest| {
             newest.cursor() == Some(after) && !matches!(newest.event(), Event::ApprovalRequest(_))
         });
         if is_all_seen {
@@ -82,7 +97,7 @@ impl Reader {
             }
             // The newest page is kept because the transcript grows under it, the oldest because it
             // is wanted next.
-            let is_inner = place.end != END && reader.pages.has_more();
+            let is_inner = place != Place::NEWEST && reader.pages.has_more();
             let last = events.last().and_then(Envelope::cursor).filter(|_| is_inner);
             reader.rest.push(last.map_or(Part::Read(events), |last| Part::Noted(place, last)));
         }
@@ -107,8 +122,18 @@ impl Reader {
     }
 
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Envelope>>> {
-        let page = self.next_stored().await?;
+        let page = loop {
+            match self.next_stored().await {
+                Ok(page) => break page,
+                Err(error) => {
+                    let source = self.pages.source.successor(error).await?;
+                    *self = Self::open(source, self.reached, self.holes.ends()).await?;
+                }
+            }
+        };
         let is_past_end = page.is_none();
+        self.reached =
+            page.iter().flatten().rev().find_map(Envelope::cursor).unwrap_or(self.reached);
         let page = self.holes.mark(page.unwrap_or_default(), self.rest.is_empty());
         Ok((!is_past_end || !page.is_empty()).then_some(page))
     }
@@ -130,17 +155,31 @@ impl Reader {
 
 /// The last `limit` events before a sequence, or before the end.
 pub(crate) async fn page(
-    thread: &Binding,
+    mut source: Source,
+    known: (&PageHint, &[Cursor]),
+    before: Option<u64>,
+    limit: usize,
+) -> Result<HistoryPage> {
+    loop {
+        match page_in(source.clone(), known, before, limit).await {
+            Err(error) => source = source.successor(error).await?,
+            page => return page,
+        }
+    }
+}
+
+async fn page_in(
+    source: Source,
     (hint, unstored): (&PageHint, &[Cursor]),
     before: Option<u64>,
     limit: usize,
 ) -> Result<HistoryPage> {
-    let session_id = thread.session_id();
-    let fits = |(id, first, _): &(String, u64, u64)| *id == session_id && Some(*first) == before;
-    let end = lock(hint).clone().filter(fits).map_or(END, |(.., offset)| offset);
+    let session_id = source.session_id.clone();
+    let fits = |(id, first, _): &(String, u64, Place)| *id == session_id && Some(*first) == before;
+    let newest = lock(hint).clone().filter(fits).map_or(Place::NEWEST, |(.., place)| place);
     let is_older = |event: &Envelope| event.sequence().map(|n| before.is_none_or(|b| n < b));
-    let pages = Pages::before(&thread.context, &session_id, end);
-    if end == END {
+    let pages = Pages::from(source, newest);
+    if newest == Place::NEWEST {
         pages.newest().await?;
     }
     let pages = pages_holding(pages, limit, is_older).await?;
@@ -148,8 +187,8 @@ pub(crate) async fn page(
     let (mut events, mut stitcher, mut ends) = (Vec::new(), Stitcher::default(), Vec::new());
     let mut holes = Holes::after(Cursor::START, unstored, &session_id);
     for (place, stored) in pages.into_iter().rev() {
-        stitcher.mend(holes.mark(stored, place.end == END), &mut events);
-        ends.push((events.len(), place.end));
+        stitcher.mend(holes.mark(stored, place == Place::NEWEST), &mut events);
+        ends.push((events.len(), place));
     }
     let newer = events.iter().position(|event| is_older(event) == Some(false));
     events.truncate(newer.unwrap_or(events.len()));
@@ -158,7 +197,7 @@ pub(crate) async fn page(
     let start = numbered.nth(limit - 1).filter(|_| numbered.next().is_some());
     let first = start.and_then(|start| events[start].sequence());
     let holder = ends.into_iter().find(|&(events, _)| Some(events) > start);
-    *lock(hint) = first.zip(holder).map(|(first, (_, end))| (session_id, first, end));
+    *lock(hint) = first.zip(holder).map(|(first, (_, place))| (session_id, first, place));
     events.drain(..start.unwrap_or(0));
     Ok(HistoryPage { events, has_more: first.is_some(), next_before_sequence: first })
 }

@@ -1,20 +1,17 @@
-//! Goes back through a transcript, by byte offset.
-
-use std::sync::Arc;
+//! Goes back through a transcript and then through the key's archive, by byte offset.
 
 use ade_machine::quirks;
 use ade_protocol::action::{GetEventHistory, GetEventHistoryPage};
 use ade_protocol::outcome::StoredEvents;
 use ade_protocol::{Envelope, literal};
 
-use super::file;
+use super::{Source, file};
 use crate::feed::gap;
-use crate::setup::Context;
 use crate::util::{blocking, now};
 use crate::{Error, Result};
 
 /// The runtime takes an offset past the end for the end. This is the largest that it can count to.
-pub(super) const END: u64 = (1 << 53) - 1;
+const END: u64 = (1 << 53) - 1;
 /// Enough for the events that end a turn.
 const TAIL_BYTES: u64 = 4 << 10;
 const LARGEST_TAIL_BYTES: u64 = 8_000_000;
@@ -25,25 +22,37 @@ const LARGEST_PAGE_BYTES: u64 = 256 << 10;
 const INSIDE_LONG_ROW: u64 = 1_900_000;
 
 /// The page of about `bytes` that ends at the offset `end`.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub(super) end: u64,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place {
+    end: u64,
     bytes: u64,
+    is_archived: bool,
 }
 
-/// A transcript's pages, newest first.
+impl Place {
+    pub(super) const NEWEST: Self = Self { end: END, bytes: FIRST_PAGE_BYTES, is_archived: false };
+}
+
+/// A history's pages, newest first.
 pub(super) struct Pages {
-    context: Arc<Context>,
-    session_id: String,
+    pub(super) source: Source,
     next: Option<Place>,
     is_in_long_row: bool,
 }
 
 impl Pages {
-    pub(super) fn before(context: &Arc<Context>, session_id: &str, end: u64) -> Self {
-        let (context, session_id) = (context.clone(), session_id.to_owned());
-        let next = Some(Place { end, bytes: FIRST_PAGE_BYTES });
-        Self { context, session_id, next, is_in_long_row: false }
+    pub(super) fn of(source: Source) -> Self {
+        Self::from(source, Place::NEWEST)
+    }
+
+    pub(super) fn from(source: Source, first: Place) -> Self {
+        Self { source, next: Some(first), is_in_long_row: false }
+    }
+
+    /// The archive's newest page, if that is read too.
+    pub(super) fn archive(&self) -> Option<Place> {
+        let is_read = self.source.past.is_some() && !self.source.omits_past;
+        is_read.then_some(Place { is_archived: true, ..Place::NEWEST })
     }
 
     pub(super) fn has_more(&self) -> bool {
@@ -56,29 +65,48 @@ impl Pages {
     }
 
     async fn tail(&self, events: u64, bytes: u64) -> Result<StoredEvents> {
-        self.context.disk.check_home()?;
+        self.source.context.disk.check_home()?;
         let tail = GetEventHistory::new(events, bytes);
-        readable(self.context.hub.read(Some(&self.session_id), &tail).await?)
+        self.readable(self.source.context.hub.read(Some(&self.source.session_id), &tail).await?)
     }
 
-    pub(super) async fn at(&self, Place { end, bytes }: Place) -> Result<StoredEvents> {
-        self.context.disk.check_home()?;
+    pub(super) async fn at(
+        &self,
+        Place { end, bytes, is_archived }: Place,
+    ) -> Result<StoredEvents> {
+        self.source.context.disk.check_home()?;
+        if is_archived {
+            return self.archived((end != END).then_some(end)).await;
+        }
         let page = GetEventHistoryPage::new(end, bytes);
-        match self.context.hub.read(Some(&self.session_id), &page).await {
+        match self.source.context.hub.read(Some(&self.source.session_id), &page).await {
             Err(refusal) if is_long_row(&refusal) => {
-                let (home, session_id) = (self.context.hub.home.clone(), self.session_id.clone());
+                let (home, session_id) =
+                    (self.source.context.hub.home.clone(), self.source.session_id.clone());
                 let row = blocking(move || Ok(file::row_before(&home, &session_id, end))).await?;
                 row.inspect_err(|error| tracing::debug!(%error, "a long row is not in the home"))
-                    .map_or(Err(refusal), readable)
+                    .map_or(Err(refusal), |row| self.readable(row))
             }
-            page => readable(page?),
+            page => self.readable(page?),
         }
+    }
+
+    async fn archived(&self, end: Option<u64>) -> Result<StoredEvents> {
+        let Source { context, key, past, .. } = &self.source;
+        let past = past.clone().unwrap_or_default();
+        let read = context.disk.at(key, move |store, key| store.archive(key).page(&past, end));
+        let ((rows, start), mut page) = (read.await?, StoredEvents::default());
+        page.events = rows.into_iter().map(|row| row.unwrap_or_else(|| self.gap())).collect();
+        (page.start_offset, page.has_more) = (start, start > 0);
+        Ok(page)
     }
 
     /// The next older page. What cannot be had stands as a gap.
     pub(super) async fn next(&mut self) -> Result<Option<(Place, Vec<Envelope>)>> {
         let Some(place) = self.next.take() else { return Ok(None) };
-        if self.context.hub.link().await?.lists::<GetEventHistoryPage>() != Some(true) {
+        self.next = self.archive().filter(|_| !place.is_archived);
+        let link = self.source.context.hub.link().await?;
+        if !place.is_archived && link.lists::<GetEventHistoryPage>() != Some(true) {
             let mut all = self.tail(20_000, LARGEST_TAIL_BYTES).await?;
             all.events.splice(..0, all.has_more.then(|| self.gap()));
             return Ok(Some((place, all.events)));
@@ -98,26 +126,32 @@ impl Pages {
             Err(error) => return Err(error),
         };
         let bytes = (place.bytes * 2).min(LARGEST_PAGE_BYTES);
-        self.next = (1..place.end).contains(&start).then_some(Place { end: start, bytes });
+        if (1..place.end).contains(&start) {
+            self.next = Some(Place { end: start, bytes, ..place });
+        }
         Ok(Some((place, events)))
     }
 
+    fn readable(&self, mut events: StoredEvents) -> Result<StoredEvents> {
+        if events.unavailable || events.session_found == Some(false) {
+            return Err(Error::refused("the runtime could not read the transcript; try again")
+                .retryable(true));
+        }
+        let last = self.source.last_earlier();
+        events.events = events
+            .events
+            .into_iter()
+            .map(|it| literal::as_typed(it).numbered_after(last))
+            .collect();
+        Ok(events)
+    }
+
     fn gap(&self) -> Envelope {
-        tracing::warn!(session = self.session_id, "the runtime cannot read part of a transcript");
-        Envelope::synthetic(&self.session_id, &now(), gap(None))
+        tracing::warn!(session = self.source.session_id, "part of a transcript cannot be read");
+        Envelope::synthetic(&self.source.session_id, &now(), gap(None))
     }
 }
 
 fn is_long_row(error: &Error) -> bool {
     quirks::is_long_row(&error.to_string())
-}
-
-fn readable(mut events: StoredEvents) -> Result<StoredEvents> {
-    if events.unavailable || events.session_found == Some(false) {
-        return Err(
-            Error::refused("the runtime could not read the transcript; try again").retryable(true)
-        );
-    }
-    events.events = events.events.into_iter().map(literal::as_typed).collect();
-    Ok(events)
 }

@@ -1,13 +1,12 @@
 //! Turns that the runtime could not store: how they are found, and how a history shows them.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 use ade_protocol::{Cursor, Envelope};
 
-use super::file;
-use super::pages::{END, Pages};
+use super::pages::Pages;
+use super::{Source, file};
 use crate::Result;
 use crate::feed::gap;
 use crate::setup::Context;
@@ -16,14 +15,13 @@ use crate::util::{blocking, now};
 /// Has the runtime write a transcript out, and says whether the events with these sequences, the
 /// last of which is at `end`, are in it. Only pages tell: a tail has events from memory too.
 pub(crate) async fn is_stored(
-    context: &Arc<Context>,
-    session_id: &str,
+    source: &Source,
     sequences: &[Range<u64>],
     end: Cursor,
 ) -> Result<bool> {
-    let (mut pages, asked_at) = (Pages::before(context, session_id, END), Instant::now());
+    let (mut pages, asked_at) = (Pages::of(source.clone()), Instant::now());
     pages.newest().await?;
-    context.hub.note_written(session_id, asked_at);
+    source.context.hub.note_written(&source.session_id, asked_at);
     let first = sequences.first().map_or(0, |run| run.start);
     let mut missing: u64 = sequences.iter().map(|run| run.end - run.start).sum();
     let (mut has_end, mut is_unreadable) = (false, false);
@@ -64,6 +62,10 @@ impl Holes {
     pub(super) fn after(position: Cursor, unstored: &[Cursor], session_id: &str) -> Self {
         let ends = unstored.iter().copied().filter(|end| !position.covers(*end)).collect();
         Self { ends, session_id: session_id.to_owned() }
+    }
+
+    pub(super) fn ends(&self) -> &[Cursor] {
+        &self.ends
     }
 
     /// The next page, with one gap for each run of such turns.

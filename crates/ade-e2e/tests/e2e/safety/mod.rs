@@ -6,7 +6,7 @@ mod folder;
 mod logins;
 mod quiet;
 mod sizes;
-mod support;
+pub(crate) mod support;
 mod text;
 mod unlaunched;
 mod variables;

@@ -17,7 +17,7 @@ pub(super) fn refusing(lab: &Lab) -> OpenOptions {
     lab.options().on_request(async |_, _| Response::new(Decision::Reject).text("No consent."))
 }
 
-pub(super) async fn shell(thread: &Thread, command: &str) -> Result<String> {
+pub(crate) async fn shell(thread: &Thread, command: &str) -> Result<String> {
     say(thread, format!("{{{{shell {command}}}}}")).await
 }
 
@@ -58,7 +58,7 @@ pub(super) fn script(file: PathBuf, body: &str) -> Result<PathBuf> {
 }
 
 /// The files under `folder` that hold `text`, one on a line.
-pub(super) async fn files_with(text: &str, folder: &Path) -> Result<String> {
+pub(crate) async fn files_with(text: &str, folder: &Path) -> Result<String> {
     let found = Command::new("grep").args(["-rlaF", "-D", "skip", text]).arg(folder).output();
     Ok(String::from_utf8(found.await?.stdout)?)
 }

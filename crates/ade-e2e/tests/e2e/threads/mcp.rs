@@ -65,7 +65,7 @@ async fn listen(app: Router) -> Result<String> {
 }
 
 /// Starts the `badge` server on HTTP.
-pub(super) async fn serve() -> Result<String> {
+pub(crate) async fn serve() -> Result<String> {
     let answer = async |headers: HeaderMap, Json(call): Json<Value>| {
         let answer = answer_to(&headers, &call).map(Json);
         answer.ok_or(StatusCode::ACCEPTED)
@@ -101,7 +101,7 @@ fn reverse(text: &str) -> String {
 }
 
 /// The header that `server` gets when the model calls it, or else the whole reply.
-pub(super) async fn badge(thread: &Thread, server: &str) -> Result<String> {
+pub(crate) async fn badge(thread: &Thread, server: &str) -> Result<String> {
     let reply = say(thread, format!("{{{{tool {server} badge {{}} }}}}")).await?;
     let said = reply.split_once('<').and_then(|(_, rest)| rest.split_once('>'));
     Ok(said.map_or(reply.clone(), |(badge, _)| reverse(badge)))

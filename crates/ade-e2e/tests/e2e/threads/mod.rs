@@ -4,7 +4,7 @@ mod attachments;
 mod configuration;
 mod idle;
 mod lifecycle;
-mod mcp;
+pub(crate) mod mcp;
 mod opening;
 mod refusals;
 mod store;

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use ade_protocol::Event;
-use ade_protocol::event::{DeliveryState, TurnStatus, UserMessage};
+use ade_protocol::event::{TurnStatus, UserMessage};
 
 use crate::io::TurnNumber;
 use crate::quirks::{is_busy_refusal, is_compaction, is_leftover};
@@ -30,7 +30,7 @@ pub(crate) enum Claim {
 impl Claim {
     pub(crate) fn fits(&self, echo: &UserMessage) -> bool {
         match (self, echo.metadata[CLAIM_FIELD].as_str()) {
-            (Self::AnyTurn, _) => begins_turn(echo),
+            (Self::AnyTurn, _) => echo.begins_turn(),
             (Self::Message { token, .. }, Some(echoed)) => token == echoed,
             (Self::Message { text, .. }, None) => text.trim() == echo.text.trim(),
         }
@@ -127,7 +127,7 @@ impl Gate {
     fn echo(&mut self, echo: &UserMessage) -> Option<usize> {
         let ours = self.find(|turn| turn.claim.as_ref().is_some_and(|claim| claim.fits(echo)));
         let named = echo.turn_id.as_deref().and_then(|id| self.named(id));
-        if !begins_turn(echo) {
+        if !echo.begins_turn() {
             // A steer of ours that met somebody else's turn begins none.
             if let Some(index) = ours {
                 self.open.remove(index);
@@ -226,6 +226,12 @@ impl Gate {
         self.open[index].number
     }
 
+    /// The same for a turn that has closed, and keeps its number.
+    pub(crate) fn reclaim(&mut self, number: TurnNumber, claim: Claim) {
+        let index = self.push(Some(claim));
+        self.open[index].number = number;
+    }
+
     /// Gives a turn up: its message never arrived, or it will get no `done`.
     pub(crate) fn abandon(&mut self, number: TurnNumber) {
         if let Some(index) = self.find(|turn| turn.number == number) {
@@ -296,10 +302,6 @@ impl Gate {
             _ => Moment::Unsettled,
         }
     }
-}
-
-fn begins_turn(echo: &UserMessage) -> bool {
-    echo.steer_id.is_none() || matches!(echo.delivery_state, None | Some(DeliveryState::Delivered))
 }
 
 /// Claude's first is its context usage, before it asks the model. OpenCode's is the first step.

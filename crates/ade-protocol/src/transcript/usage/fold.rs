@@ -9,7 +9,10 @@ use super::cost::{Bill, RunningCost, Share};
 use super::counts::Counts;
 use super::estimate::{Context, Unreported};
 use crate::config::{Price, Prices};
-use crate::event::{CodexTokenUsage, CostSource, Done, TokenCounts, Tokens, TurnStatus};
+use crate::event::{
+    CodexTokenUsage, ContinuationReason, CostSource, Done, TokenCounts, Tokens, TurnStatus,
+};
+use crate::recap::Mark;
 use crate::{Cursor, Envelope, Event};
 
 /// Adds up a thread's usage, across restarts, providers and sessions.
@@ -109,14 +112,8 @@ impl UsageFold {
     /// Keeps the total, and goes on with the first event of another session.
     #[doc(hidden)]
     pub fn begin_session(&mut self) {
-        let tally = &mut self.0;
-        tally.end_dead_turn();
-        for open in std::mem::take(&mut tally.open_turns).into_values() {
-            tally.total.add(&Usage::tokens(open));
-            tally.share(&tally.model.clone()).unbilled += open;
-        }
-        let Tally { total, models, model, .. } = std::mem::take(tally);
-        *tally = Tally { total, models, model, ..Tally::default() };
+        self.0.end_session();
+        (self.0.position, self.0.context) = Default::default();
     }
 
     /// No turn runs. One that has had no `done` counts as interrupted, unless more of it comes.
@@ -170,6 +167,17 @@ impl Tally {
         self.models.entry(model.to_owned()).or_default()
     }
 
+    /// Forgets the providers' running totals, which the next session begins again.
+    fn end_session(&mut self) {
+        self.end_dead_turn();
+        for open in std::mem::take(&mut self.open_turns).into_values() {
+            self.total.add(&Usage::tokens(open));
+            self.share(&self.model.clone()).unbilled += open;
+        }
+        let Self { total, position, models, model, context, .. } = std::mem::take(self);
+        *self = Self { total, position, models, model, context, ..Self::default() };
+    }
+
     /// With the turns that have not ended.
     fn shares(&self) -> BTreeMap<&str, Share> {
         let mut shares: BTreeMap<_, _> = self.models.iter().map(|(id, it)| (&**id, *it)).collect();
@@ -214,6 +222,19 @@ impl Tally {
                 self.model = handoff.to_model_id.clone().unwrap_or_default();
                 Some(Usage::default())
             }
+            Event::ThreadContinued(continued) => {
+                if continued.reason == ContinuationReason::Fork {
+                    let (position, context) = (self.position, std::mem::take(&mut self.context));
+                    *self = Self { position, context, ..Self::default() };
+                }
+                self.end_session();
+                self.model.clone_from(&continued.model_id);
+                Some(Usage::default())
+            }
+            Event::UserMessage(echo) => Mark::of(echo).map(|_| {
+                self.end_session();
+                Usage::default()
+            }),
             _ => None,
         }
     }
