@@ -120,6 +120,11 @@ pub enum Fault {
          and was not repeated; read the history to see how far it got, and send a message or retry"
     )]
     NotRepeated(ContinuationReason),
+    #[error(
+        "the turn was stopped, since its model was out, but no fallback could take over just then; \
+         send the message again"
+    )]
+    GivenUp,
     #[error("the turn completed, but the runtime dropped its text; send the message again")]
     NoText,
     #[error(

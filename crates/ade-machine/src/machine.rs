@@ -10,7 +10,7 @@ use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use crate::fault::{Cause, Class, Fault};
 use crate::io::{Answer, CallId, Command, Effect, Lapse, Target, Ticket, TurnNumber};
 use crate::line::{Conditions, Line};
-use crate::onward::Onward;
+use crate::onward::{Leave, Onward};
 use crate::profile::{Ledger, Link, Profile};
 use crate::queue::Queue;
 use crate::quirks::Quirks;
@@ -401,8 +401,7 @@ impl Machine {
         if stops.targets().any(|target| !keeps_queue(target)) {
             line.drop_displaced(out);
         }
-        let (has_queue, has_steer_in_the_air) =
-            (!queue.is_empty(), line.has_steer_in_the_air() || line.has_job_in_the_air(turns));
+        let (has_queue, has_steer_in_the_air) = (!queue.is_empty(), line.has_any_in_the_air(turns));
         let quirks = *quirks;
         stops.advance(&Sight { standing, quirks, has_queue, has_steer_in_the_air }, turns, out);
 
@@ -502,12 +501,21 @@ impl Machine {
     }
 
     fn finish(&mut self, turn: TurnNumber, (done, at): (&Done, Option<Cursor>), is_past: bool) {
-        let may_move = done.status != TurnStatus::Completed
-            && !(self.is_draining || self.stops.is_under_way())
-            && self.spend.bar(&self.profile).is_none();
+        let is_aimed_at =
+            |target: &Target| !matches!(target, Target::Turn(other) if *other != turn);
+        let is_free = || {
+            let is_writing = self.line.has_any_in_the_air(&self.turns);
+            !(self.is_draining || is_writing) && self.spend.bar(&self.profile).is_none()
+        };
+        let leave = match done.status {
+            TurnStatus::Completed => Leave::Unwanted,
+            _ if self.stops.targets().any(is_aimed_at) => Leave::Unwanted,
+            _ if is_free() => Leave::Given,
+            _ => Leave::Denied,
+        };
         let Self { turns, queue, onward, out, .. } = self;
         if let Some(closed) = turns.close(turn, (done, at), self.quirks) {
-            onward.finish(closed, (done, may_move), (turns, queue), out);
+            onward.finish(closed, (done, leave), (turns, queue), out);
         }
         queue.close_turn();
         if self.quirks.winds_up && done.status == TurnStatus::Interrupted && !is_past {

@@ -29,6 +29,16 @@ const QUEUE_WAIT: Duration = Duration::from_secs(2);
 /// Each halves the recap, and this many leave nothing of the largest.
 const MOST_SHRINKS: u32 = 10;
 
+/// Whether a thread may move at the end of a turn.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Leave {
+    Given,
+    /// It may begin no turn, or something is on its way to the session.
+    Denied,
+    /// The turn is being stopped.
+    Unwanted,
+}
+
 /// One run of a turn's message.
 #[derive(Debug, Default)]
 struct Attempt {
@@ -38,9 +48,19 @@ struct Attempt {
     has_acted: bool,
     trouble: Option<(Reason, String)>,
     retrying_since: Option<Time>,
+    /// It is to be given up, once nothing else is on its way to the session.
+    is_hopeless: bool,
     /// The client has interrupted it, since the provider kept trying a model that is out.
     is_given_up: bool,
     withheld: Vec<(Envelope, Option<Usage>)>,
+}
+
+impl Attempt {
+    /// The model has answered after all.
+    fn go_ahead(&mut self) {
+        (self.retrying_since, self.is_hopeless) = (None, false);
+        self.trouble.take_if(|_| !self.is_given_up);
+    }
 }
 
 #[derive(Debug)]
@@ -91,7 +111,8 @@ impl Journey {
 #[derive(Debug, Default)]
 pub(crate) struct Onward {
     journeys: Vec<Journey>,
-    interrupts: Vec<CallId>,
+    /// Those of turns that are given up. One with an answer is `None` until its events have been seen.
+    interrupts: Vec<Option<CallId>>,
     /// How many other models the thread has.
     pub(crate) fallbacks: usize,
 }
@@ -122,7 +143,11 @@ impl Onward {
 
     /// The same, or a turn is being ended for that.
     pub(crate) fn is_leaving(&self) -> bool {
-        self.is_moving() || self.journeys.iter().any(|it| it.attempt.is_given_up)
+        !self.interrupts.is_empty()
+            || self
+                .journeys
+                .iter()
+                .any(|it| it.moving.is_some() || it.attempt.is_hopeless || it.attempt.is_given_up)
     }
 
     /// Takes an event of a turn of ours, and says whether its readers are to have it now.
@@ -136,10 +161,10 @@ impl Onward {
         let journey = self.journey(turn);
         let trouble = troubles::of(envelope);
         let is_passable = trouble.as_ref().is_some_and(|it| journey.can_get_past(it, fallbacks));
-        let has_fallback = journey.fallbacks < fallbacks;
+        let has_fallback = journey.fallbacks < fallbacks && journey.attempt.echo.is_some();
         let (attempt, event) = (&mut journey.attempt, envelope.event());
         let is_withheld = match event {
-            Event::UserMessage(echo) if attempt.echo.is_none() => {
+            Event::UserMessage(echo) if attempt.echo.is_none() && echo.begins_turn() => {
                 (attempt.echo, attempt.sequence) = (Some(echo.clone()), envelope.sequence());
                 return !journey.has_repeated;
             }
@@ -153,8 +178,7 @@ impl Onward {
                 if out.after(troubles::retry_wait(activity)) >= since + patience {
                     let detail = activity.detail.clone().unwrap_or_default();
                     attempt.trouble.get_or_insert((Reason::Outage, detail));
-                    attempt.is_given_up = true;
-                    self.interrupts.push(out.call(Call::Interrupt(StopMode::DropQueue)));
+                    attempt.is_hopeless = true;
                 }
                 return true;
             }
@@ -183,12 +207,13 @@ impl Onward {
             }
             Event::Text(said) if troubles::may_be_failure(said) => true,
             Event::Text(_) | Event::Reasoning(_) => {
-                (attempt.trouble, attempt.retrying_since) = (None, None);
+                attempt.go_ahead();
                 journey.show(out);
                 false
             }
             _ if troubles::is_action(event) => {
-                (attempt.trouble, attempt.retrying_since, attempt.has_acted) = (None, None, true);
+                attempt.go_ahead();
+                attempt.has_acted = true;
                 journey.show(out);
                 false
             }
@@ -202,11 +227,11 @@ impl Onward {
         !is_withheld
     }
 
-    /// Ends a turn that has had its `done`, or moves the thread if that helps and it `may_move`.
+    /// Ends a turn that has had its `done`, or moves the thread if that helps.
     pub(crate) fn finish(
         &mut self,
         ending: Closed,
-        (done, may_move): (&Done, bool),
+        (done, leave): (&Done, Leave),
         (turns, queue): (&mut Turns, &mut Queue),
         out: &mut Out,
     ) {
@@ -214,14 +239,16 @@ impl Onward {
         let journey = self.journey(turn);
         let attempt = &journey.attempt;
         let trouble = attempt.trouble.clone().filter(|(reason, _)| {
-            may_move
+            leave == Leave::Given
                 && !ending.has_fault()
                 && has_failed(done, attempt)
                 && journey.can_get_past(reason, fallbacks)
         });
         let Some((reason, detail)) = trouble else {
+            let is_cut_short = done.status == TurnStatus::Interrupted && attempt.is_given_up;
+            let fault = (is_cut_short && leave != Leave::Unwanted).then_some(Fault::GivenUp);
             journey.show(out);
-            return turns.end(ending, None, out);
+            return turns.end(ending, fault, out);
         };
         let echo = attempt.echo.as_ref();
         let echo = echo.filter(|echo| !attempt.has_acted && !is_command(&echo.metadata));
@@ -240,7 +267,7 @@ impl Onward {
     }
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
-        if self.interrupts.extract_if(.., |call| *call == id).count() > 0
+        if self.interrupts.iter_mut().any(|call| call.take_if(|call| *call == id).is_some())
             && let Err(cause) = answer
         {
             out.report("interrupt", cause.clone());
@@ -269,16 +296,24 @@ impl Onward {
         (turns, line, queue): (&mut Turns, &mut Line, &Queue),
         out: &mut Out,
     ) {
+        self.interrupts.retain(|call| call.is_some() || !standing.is_ready());
         self.journeys.retain(|it| turns.gate.is_open(it.turn));
         for journey in &mut self.journeys {
-            let Some(moving) = &mut journey.moving else { continue };
+            let Some(moving) = &mut journey.moving else {
+                let is_clear = standing.is_ready() && !line.has_any_in_the_air(turns);
+                if is_clear && std::mem::take(&mut journey.attempt.is_hopeless) {
+                    journey.attempt.is_given_up = true;
+                    self.interrupts.push(Some(out.call(Call::Interrupt(StopMode::DropQueue))));
+                }
+                continue;
+            };
             match &moving.stage {
                 // The next turn meets the same trouble, and moves the thread then.
                 Stage::Settling(..)
                     if queue.is_delivering() || turns.gate.current_turn() != Some(journey.turn) =>
                 {
                     moving.stage =
-                        Stage::Over(journey.attempt.is_given_up.then_some(Fault::Unfinished));
+                        Stage::Over(journey.attempt.is_given_up.then_some(Fault::GivenUp));
                 }
                 Stage::Settling(until, continuation)
                     if queue.is_empty() || out.has_passed(*until) =>

@@ -80,6 +80,8 @@ pub(crate) enum Fact {
     Read(Ticket, String),
     /// The turn of this message has run a tool, or has been given a steer.
     Acted(Ticket),
+    /// The host has put the message back into the queue.
+    Restored(Ticket),
     /// The message was cancelled, or a turn has ended early that takes it along.
     MayDrop(Ticket),
     /// A message's call was refused for no reason, or its answer never came.

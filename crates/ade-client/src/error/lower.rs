@@ -91,6 +91,7 @@ impl Error {
             | Fault::Switched
             | Fault::Unanswerable(_)
             | Fault::NoText
+            | Fault::GivenUp
             | Fault::NotRepeated(_)
             | Fault::StuckSubagent => (ErrorCode::RpcError, ErrorKind::FailedTurn),
         };

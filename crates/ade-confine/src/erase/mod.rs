@@ -13,6 +13,7 @@ use ade_paths::Home;
 use ade_protocol::config::Provider;
 use ade_protocol::{Event, jsonl};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use self::sweep::sweep;
 use crate::launchers::is_id;
@@ -23,6 +24,8 @@ use crate::{Folders, Site, disk, process};
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.
 const STAGED: &str = ".ade/cache/tmp/agent-chat-attachments";
 const UUID_LENGTH: usize = 36;
+const BARE_STATE: [&str; 7] =
+    ["version", "sessionId", "laneId", "provider", "model", "surface", "updatedAt"];
 
 /// What there is to erase of one thread. It holds ids and paths, and nothing that was said.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -113,9 +116,13 @@ impl Site {
         disk::put(&file, &serde_json::to_string(&erasure)?)?;
         let (state, transcripts) =
             (state_file(&self.home, session_id), self.home.state_dir().join(".ade/transcripts"));
+        // While its row is there, the runtime lists no session unless it finds this much.
+        let whole = disk::read(&state)?.and_then(|text| serde_json::from_str(&text).ok());
+        let mut bare: Map<String, Value> = whole.unwrap_or_default();
+        bare.retain(|name, _| BARE_STATE.contains(&name.as_str()));
+        disk::put(&state, &Value::from(bare).to_string())?;
         let files = [
             state.with_added_extension("lkg"),
-            state,
             transcripts.join(format!("{session_id}.chat.jsonl")),
             transcripts.join(format!("chat/{session_id}.jsonl")),
         ];

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{Erasure, STAGED, pending};
+use crate::launchers::is_id;
+use crate::sessions::state_file;
 use crate::{Site, disk, process};
 
 /// Rewriting a larger database of the user's would hold up both Codex and the client.
@@ -84,6 +86,9 @@ fn compact(site: &Site, runtime: &Path, erasures: &[Erasure]) -> io::Result<()> 
     )?;
     match folder.join("job").exists() {
         true => Err(io::Error::other("this runtime runs no script")),
-        false => Ok(()),
+        false => {
+            let mut orphans = orphans.into_iter().filter(|id| is_id(id));
+            orphans.try_for_each(|id| disk::remove(&state_file(&site.home, id)))
+        }
     }
 }

@@ -160,6 +160,11 @@ impl Line {
         self.job.as_ref().is_some_and(|it| !has_begun(it))
     }
 
+    /// Either of the two.
+    pub(crate) fn has_any_in_the_air(&self, turns: &Turns) -> bool {
+        self.has_steer_in_the_air() || self.has_job_in_the_air(turns)
+    }
+
     pub(crate) fn observe(&mut self, event: &Event, turn: Option<TurnNumber>, turns: &Turns) {
         self.flights.iter_mut().for_each(|flight| flight.observe(event, turn, turns));
     }

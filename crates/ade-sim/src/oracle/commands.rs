@@ -35,6 +35,8 @@ pub(super) struct Case {
     pub(super) is_message: bool,
     pub(super) is_read: bool,
     pub(super) has_acted: bool,
+    pub(super) is_restored: bool,
+    is_sent_again: bool,
     /// A switch of model that may interrupt waits behind it.
     pub(super) is_before_switch: bool,
     /// The rest is of its newest write.
@@ -57,7 +59,11 @@ impl Case {
     }
 
     pub(super) fn read(&mut self, text: &str, world: &mut World) -> Result<()> {
-        ensure!(!self.is_read, "the model gets {text} twice");
+        // A turn was given up for a fallback, the move failed, and the host undid that interrupt.
+        let is_asked_for = self.is_read && self.is_restored && self.is_sent_again;
+        let is_once = !self.is_read
+            || world.meets("limit: the host restores what was sent again", is_asked_for);
+        ensure!(is_once, "the model gets {text} twice");
         ensure!(!self.is_unsent, "the model gets {text}, which was called unsent");
         let is_current =
             text == self.text || world.meets("limit: a crash hides an edit", self.has_lost_edit);
@@ -121,10 +127,12 @@ impl Oracle {
         );
         if let Message::Repeat(_) = it {
             (case.is_taken, case.is_echoed, case.is_read) = (false, false, false);
+            // Its caller has had a reply, so only its turn can say that it has failed.
+            (case.is_in_doubt, case.is_reported, case.is_message) = (true, false, true);
             self.is_continuing = false;
             return Ok(());
         }
-        world.meets("machine: sends a queued message again", case.is_taken);
+        case.is_sent_again |= world.meets("machine: sends a queued message again", case.is_taken);
         (case.is_taken, case.is_echoed) = (false, false);
         let is_doomed = case.is_before_switch;
         (case.may_stop, case.may_drop, case.is_reported) = (is_doomed, is_doomed, false);

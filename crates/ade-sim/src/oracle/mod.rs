@@ -41,6 +41,7 @@ impl Oracle {
             }
             Fact::Read(ticket, text) => self.case(ticket).read(&text, world)?,
             Fact::Acted(ticket) => self.case(ticket).has_acted = true,
+            Fact::Restored(ticket) => self.case(ticket).is_restored = true,
             Fact::CallFailed(ticket) if self.case(ticket).is_taken => {}
             Fact::CallFailed(ticket) | Fact::MayDrop(ticket) => self.case(ticket).may_drop = true,
             Fact::Collided(ticket) => ensure!(

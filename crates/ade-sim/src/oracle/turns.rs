@@ -121,7 +121,7 @@ impl Oracle {
         let is_stored = rt.has_stored(turn);
         match fault {
             // A turn that was given up for another model has no end of its own if the move fails.
-            Fault::Given(_) | Fault::Unfinished | Fault::Offline
+            Fault::Given(_) | Fault::GivenUp | Fault::Offline
                 if turn.was_retried || turn.status == Some("failed") =>
             {
                 true

@@ -71,6 +71,7 @@ impl Runtime {
     pub(super) fn restore(&mut self, world: &mut World) -> Result<Answer, &'static str> {
         if let Some((inputs, _)) = self.memory.restorable.take_if(|(_, until)| world.now < *until) {
             world.meets("host: restores the queue", true);
+            world.facts.extend(inputs.iter().map(|it| Fact::Restored(it.ticket)));
             let steers = inputs.iter().map(|it| json!({"steerId": it.steer_id, "text": it.text}));
             let fields = json!({"state": "restored", "restoredSteers": Value::from_iter(steers)});
             self.emit("queue_recovery", None, fields, world);

@@ -7,9 +7,9 @@ use ade_mock::Answer;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{export, lose_providers_sessions, messages, recall, sessions};
+use super::{export, messages, new_user_home, recall, sessions};
 use crate::cli::program::start_send;
-use crate::support::{REAL, at_once, say};
+use crate::support::{REAL, at_once, restarted, say};
 use crate::threads::support::stored;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -45,7 +45,7 @@ async fn a_kill_at_each_step_leaves_a_key_that_works(lab: Lab) -> Result<()> {
         },
     ];
     for state in steps {
-        lose_providers_sessions(&lab)?;
+        new_user_home(&lab, &lab.user_home()).await?;
         let (unchanged, mut sending) = (state(), start_send(&lab, "a", "Cut", &[])?);
         drop(sending.child.stdin.take());
         while [&unchanged, ""].contains(&state().as_str()) {
@@ -72,14 +72,9 @@ async fn a_retry_that_is_cut_short_takes_nothing_back(lab: Lab) -> Result<()> {
         say(&thread, action).await?;
         said.push(action);
         lab.control().await?.answer(action, Answer::exit(1, "killed").times(1)).await?;
-        match thread.edit_last("Edited").await {
-            // Nothing was sent, so the message has waited for the next runtime.
-            Ok((turn, _)) => {
-                turn.finish().await?;
-                *said.last_mut().unwrap() = "Edited";
-            }
-            Err(_) => assert_eq!(action, "send"),
-        }
+        let mut events = ade.events();
+        thread.edit_last("Edited").await.expect_err(action);
+        restarted(&mut events).await?;
         assert_eq!(messages(&export(&ade, "a").await?), said);
     }
     assert_eq!(recall(&thread).await?, said);

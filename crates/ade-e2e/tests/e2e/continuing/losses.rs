@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::{WHOAMI, export, lose_providers_sessions, messages, reasons, recall, sessions, whoami};
+use super::{WHOAMI, export, messages, new_user_home, reasons, recall, sessions, whoami};
 use crate::safety::support::{files_with, shell};
 use crate::support::{REAL, say, times_seen};
 use crate::threads::mcp::{badge, serve};
@@ -39,7 +39,7 @@ async fn our_home_is_enough(lab: Lab) -> Result<()> {
     }
     let (before, spent) = (export(&ade, "a").await?, thread.usage().total_tokens);
     ade.dispose().await?;
-    lose_providers_sessions(&lab)?;
+    new_user_home(&lab, &lab.user_home()).await?;
 
     let ade = lab.builder().start().await?;
     let (thread, mut lifecycle) = (ade.threads().open("a", options()).await?, ade.events());

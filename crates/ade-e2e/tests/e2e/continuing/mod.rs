@@ -7,12 +7,16 @@ mod losses;
 mod moves;
 mod retries;
 
+use std::fs;
+use std::path::Path;
+
 use ade_e2e::{Lab, Scenario};
 use ade_sdk::event::ContinuationReason;
 use ade_sdk::{Ade, Envelope, Event, Thread, Tool, ToolContext};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::TryStreamExt;
 use serde_json::Value;
+use tokio::process::Command;
 
 use crate::support::say;
 
@@ -82,11 +86,18 @@ async fn sessions(lab: &Lab) -> Result<Vec<Value>> {
     Ok(all.as_array().unwrap().iter().map(|session| session["sessionId"].clone()).collect())
 }
 
-/// What a new container lacks.
-fn lose_providers_sessions(lab: &Lab) -> Result<()> {
-    for folder in [".codex/sessions", ".claude/projects"] {
-        let folder = lab.user_home().join(folder);
-        folder.exists().then(|| std::fs::remove_dir_all(folder)).transpose()?;
-    }
+/// Gives `user` what a new container has: Codex's settings, and no provider's sessions.
+async fn new_user_home(lab: &Lab, user: &Path) -> Result<()> {
+    let (codex, claude) = (user.join(".codex"), user.join(".claude"));
+    let settings = fs::read(lab.user_home().join(".codex/config.toml"))?;
+    [&codex, &claude].into_iter().filter(|it| it.exists()).try_for_each(fs::remove_dir_all)?;
+    fs::create_dir_all(user)?;
+    // On a folder that was never used, two of Codex's processes can race.
+    copy(&lab.site().home().join("warm-codex"), &codex).await?;
+    Ok(fs::write(codex.join("config.toml"), settings)?)
+}
+
+async fn copy(from: &Path, to: &Path) -> Result<()> {
+    ensure!(Command::new("cp").arg("-a").args([from, to]).status().await?.success(), "no copy");
     Ok(())
 }

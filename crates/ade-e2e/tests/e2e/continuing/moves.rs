@@ -7,9 +7,8 @@ use ade_e2e::{Lab, Scenario};
 use ade_sdk::event::ContinuationReason::Moved;
 use ade_sdk::{Ade, Decision};
 use anyhow::Result;
-use tokio::process::Command;
 
-use super::{WHOAMI, export, messages, reasons, recall, whoami};
+use super::{WHOAMI, export, messages, new_user_home, reasons, recall, whoami};
 use crate::safety::support::{files_with, shell};
 use crate::support::{REAL, say};
 use crate::threads::support::folder;
@@ -21,8 +20,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
 /// A client of the home, for a user who has only Codex's settings.
 async fn start_at(lab: &Lab, home: &Path) -> Result<Ade> {
     let user = lab.dir().join("other-user");
-    fs::create_dir_all(user.join(".codex"))?;
-    fs::copy(lab.user_home().join(".codex/config.toml"), user.join(".codex/config.toml"))?;
+    new_user_home(lab, &user).await?;
     let builder = Ade::builder(home).runtime(lab.runtime()).env_clear().envs(lab.env());
     Ok(builder.env("HOME", user).start().await?)
 }
@@ -39,7 +37,7 @@ async fn a_copy_works_beside_its_original(lab: Lab) -> Result<()> {
     ade.dispose().await?;
     let (elsewhere, original_note) = (folder(&lab, "elsewhere")?, thread.cwd().join("note"));
     let copy = elsewhere.join("home");
-    assert!(Command::new("cp").arg("-a").args([&lab.home(), &copy]).status().await?.success());
+    super::copy(&lab.home(), &copy).await?;
 
     let ade = start_at(&lab, &copy).await?;
     assert_eq!(export(&ade, "a").await?, before);
