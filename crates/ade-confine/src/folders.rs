@@ -129,6 +129,29 @@ impl Folders {
         self.restore(Some(address))
     }
 
+    /// Makes the working directory again if it is gone, and says whether it was.
+    pub fn restore_cwd(&self, cwd: &Path) -> io::Result<bool> {
+        if cwd.is_dir() {
+            return Ok(false);
+        }
+        if self.is_address(cwd) {
+            return self.restore(Some(cwd)).map(|()| true);
+        }
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o755);
+        builder.recursive(true).create(cwd).map_err(|cause| {
+            let message = format!(
+                "the thread's working directory {} is gone, and cannot be made again: {cause}; \
+                 restore it",
+                cwd.display()
+            );
+            io::Error::new(cause.kind(), message)
+        })?;
+        warn_of_loss(cwd);
+        Ok(true)
+    }
+
     /// Creates whatever is missing.
     pub(crate) fn restore(&self, cwd: Option<&Path>) -> io::Result<()> {
         [self.attachments(), self.scratch()].iter().try_for_each(|one| disk::create_dir(one))?;
@@ -144,7 +167,11 @@ impl Folders {
             if disk::is_real_dir(address) {
                 disk::remove(address)?;
             }
+            let is_lost = address.is_symlink() && !address.exists() && !self.own().exists();
             disk::create_dir(&self.own())?;
+            if is_lost {
+                warn_of_loss(&self.own());
+            }
             // A copy of the home must not work in the original's folder, nor redirect its link.
             match std::os::unix::fs::symlink(real(&self.own()), address) {
                 Err(_) if real(address) == real(&self.own()) => {}
@@ -182,4 +209,8 @@ impl Folders {
         cwd.map(|cwd| self.give_up(cwd)).transpose()?;
         [self.own(), self.files()].iter().try_for_each(|folder| disk::remove(folder))
     }
+}
+
+fn warn_of_loss(folder: &Path) {
+    tracing::warn!(?folder, "a thread's working directory was gone, and begins again empty");
 }

@@ -18,7 +18,8 @@ pub(crate) const KEPT: &str = "ADESDK_KEPT";
 /// The plan of a session that no thread of ours has.
 pub(crate) const DEFAULT_PLAN: &str = "default";
 
-const SCRIPTS: [(&str, &str); 7] = [
+const SCRIPTS: [(&str, &str); 8] = [
+    ("succeed", include_str!("scripts/succeed.sh")),
     ("relay", include_str!("scripts/relay.sh")),
     ("plan", include_str!("scripts/plan.sh")),
     ("codex", include_str!("scripts/codex.sh")),
@@ -87,4 +88,31 @@ impl Launchers {
 
 pub(crate) fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn a_codex_that_will_not_end_is_killed_only_if_it_is_this_sessions() {
+        let plan = tempfile::tempdir().unwrap();
+        let shell = |script: &str, [session, home]: [&str; 2]| {
+            let mut shell = process::command("/bin/sh".as_ref());
+            shell.args(["-c", script]).env("ADE_CHAT_SESSION_ID", session).env(FOLDER, home);
+            shell
+        };
+        let ours = ["session", "/a home"];
+        for whose in [["other", "/a home"], ["session", "/a home copy"], ours] {
+            let mut last = shell("read -r _", whose);
+            let mut last = last.stdin(std::process::Stdio::piped()).spawn().unwrap();
+            disk::put(&plan.path().join("ran"), &format!("{}\n", last.id())).unwrap();
+            let mut next = shell(include_str!("scripts/succeed.sh"), ours);
+            process::run(next.env("plan", plan.path())).unwrap();
+            // This closes its input, at which it ends by itself.
+            assert_eq!(last.wait().unwrap().signal(), (whose == ours).then_some(9), "{whose:?}");
+        }
+    }
 }

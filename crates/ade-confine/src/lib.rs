@@ -27,6 +27,7 @@ mod programs;
 mod providers;
 mod reach;
 mod rules;
+mod servers;
 mod sessions;
 mod setup;
 mod shortfall;

@@ -32,6 +32,8 @@ pub struct Quirks {
     /// The variable that it gives to its commands and to no server. The others run their commands
     /// in the launchers' shell, which marks them.
     pub command_variable: Option<&'static str>,
+    /// The longest message that it takes, in UTF-16 units.
+    pub longest_message: Option<usize>,
 }
 
 impl Quirks {
@@ -46,6 +48,7 @@ impl Quirks {
         shares_process: false,
         estimates_cost: false,
         command_variable: None,
+        longest_message: None,
     };
 
     /// The table.
@@ -62,10 +65,14 @@ impl Quirks {
                 shares_process: false,
                 estimates_cost: true,
                 command_variable: None,
+                longest_message: None,
             },
-            Provider::Codex => {
-                Self { rolls_back: true, command_variable: Some("CODEX_THREAD_ID"), ..Self::NONE }
-            }
+            Provider::Codex => Self {
+                rolls_back: true,
+                command_variable: Some("CODEX_THREAD_ID"),
+                longest_message: Some(1 << 20),
+                ..Self::NONE
+            },
             Provider::OpenCode => Self {
                 stores_queue: false,
                 misses_early_interrupt: true,
@@ -77,6 +84,7 @@ impl Quirks {
                 shares_process: true,
                 estimates_cost: false,
                 command_variable: None,
+                longest_message: None,
             },
             // Cursor, Droid, Pi and later ones have not been observed.
             _ => Self::NONE,

@@ -181,9 +181,13 @@ impl Link {
         self.give_up_as_frozen("the runtime");
     }
 
-    /// Ends the connection, and has the supervisor replace the runtime.
     pub(crate) fn give_up_as_frozen(&self, what: &str) {
-        let message = format!("{what} had frozen, so the connection was given up");
+        self.give_up_for_replacement(&format!("{what} had frozen"));
+    }
+
+    /// Ends the connection, and has the supervisor replace the runtime.
+    pub(crate) fn give_up_for_replacement(&self, why: &str) {
+        let message = format!("{why}, so the connection was given up");
         let error = Error::new(ErrorCode::TransportClosed, message).of_kind(ErrorKind::Frozen);
         if self.loss.set(error.retryable(self.is_mended || self.is_replaceable)).is_ok() {
             self.close();

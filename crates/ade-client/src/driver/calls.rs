@@ -40,7 +40,9 @@ pub(super) async fn perform(
         }
         Call::Continue(failure) => writing::after_failure(on, failure).boxed(),
         Call::Run(_) => run(on, work).boxed(),
-        Call::Interrupt(mode) => async move { interrupt(&wire, mode).await }.boxed(),
+        Call::Interrupt(mode) => {
+            async move { setup::in_folder(thread, interrupt(&wire, mode)).await }.boxed()
+        }
         Call::EndCommands(turns) => setup::end_commands(thread, turns).map(done).boxed(),
         Call::CancelSteer(id) => {
             async move { wire.call(&CancelSteer::new(id)).await.map(|_| Answer::Done) }.boxed()

@@ -25,6 +25,11 @@ pub(super) fn failure(reply: &Reply, is_context_full: bool) -> Error {
         return Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::ContextFull);
     }
     let info = reply.error.as_ref().and_then(|error| error.error_info.as_ref());
+    if info.is_some_and(|info| info.code.as_deref() == Some("disk_full")) {
+        let message = "the runtime begins no turn while the disk of the home has under 1 GiB free; \
+                       make room, and send the message again a minute later";
+        return Error::refused(message).of_kind(ErrorKind::DiskFull).unsent(true);
+    }
     let needs_repair = info.is_some_and(|info| {
         info.agent_cli.is_some()
             || matches!(info.category, ErrorCategory::Auth | ErrorCategory::Budget)
@@ -37,11 +42,7 @@ pub(super) fn failure(reply: &Reply, is_context_full: bool) -> Error {
         None => "fix that, or send the message again".to_owned(),
     };
     let message = format!("the turn failed: {}; {remedy}", cause.trim_end_matches('.'));
-    let error = Error::new(ErrorCode::RpcError, message);
-    match info.is_some_and(|info| info.code.as_deref() == Some("disk_full")) {
-        true => error.of_kind(ErrorKind::DiskFull),
-        false => error.of_kind(ErrorKind::FailedTurn).retryable(!needs_repair),
-    }
+    Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::FailedTurn).retryable(!needs_repair)
 }
 
 /// The first words of a provider's failure.

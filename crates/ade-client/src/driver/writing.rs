@@ -90,6 +90,7 @@ async fn check(on: &Arc<Conversation>, begins_turn: bool) -> Result<()> {
     let thread = &on.thread;
     thread.context.disk.check_home()?;
     if begins_turn {
+        setup::outlast_dead_server(thread).await?;
         setup::claim_turn(thread, on.host(|host| host.handler.is_some())).await?;
     }
     if setup::check_confined(thread, true).await? {

@@ -10,7 +10,7 @@ use ade_store::Record;
 
 use super::guards::{Session, Watch, plan_of};
 use super::stamps::end_if_stale;
-use super::{Binding, Facts};
+use super::{Binding, Facts, folder};
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -155,7 +155,8 @@ pub(crate) async fn claim_turn(thread: &Binding, has_handler: bool) -> Result<()
 /// does so wherever what holds can have changed.
 pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Result<bool> {
     let is_stale = |it: &Confinement| it.can_lapse && (is_for_message || it.shortfall.is_some());
-    let must_look = in_force(&thread.facts()).is_none_or(is_stale);
+    let has_new_folder = is_for_message && folder::restore(thread).await?;
+    let must_look = has_new_folder || in_force(&thread.facts()).is_none_or(is_stale);
     if must_look {
         confine_anew(thread, if is_for_message { Occasion::Message } else { Occasion::Bind })
             .await?;

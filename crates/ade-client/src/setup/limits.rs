@@ -5,7 +5,7 @@ use ade_protocol::action::UpdateSession;
 use crate::{Error, Result};
 
 /// The longest message, in bytes of JSON. The runtime cannot read a longer event back from its
-/// transcript. Codex has a lower limit of its own, 1,048,576 characters.
+/// transcript. Codex has a lower limit of its own, 1,048,576 UTF-16 units.
 pub const MAX_MESSAGE_BYTES: usize = 1_900_000;
 /// The longest key, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;

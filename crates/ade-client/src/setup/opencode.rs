@@ -33,6 +33,10 @@ impl Server {
         self.call("POST", &format!("/session/{}/abort", encoded(session.as_bytes()))).map(drop)
     }
 
+    pub(super) fn has(&self, session: &str) -> bool {
+        self.call("GET", &format!("/session/{}", encoded(session.as_bytes()))).is_ok()
+    }
+
     /// The commands of each session in `folder` that had not ended before `since`. With each comes
     /// whether its session has the call `part`.
     pub(super) fn commands(

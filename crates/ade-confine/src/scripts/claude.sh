@@ -1,6 +1,6 @@
 #!/bin/sh
 # Stands in for Claude Code. Written by ade-sdk at each start of the runtime.
-asks_model= converses=
+asks_model= converses= runs_alone=
 for argument do
     case $argument in
         --permission-mode | --permission-mode=*) asks_model=1 ;;

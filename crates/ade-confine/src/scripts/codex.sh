@@ -1,6 +1,8 @@
 #!/bin/sh
 # Stands in for Codex. Written by ade-sdk at each start of the runtime.
 if [ -n "$ADE_CHAT_SESSION_ID" ]; then
+    runs_alone=
+    if [ "$1" = app-server ]; then runs_alone=1; fi
     . "$ADESDK_LAUNCHERS/plan"
     while IFS= read -r setting; do
         set -- -c "$setting" "$@"

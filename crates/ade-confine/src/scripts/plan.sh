@@ -27,5 +27,7 @@ fi
 } <"$plan/rules" || exit
 export ADESDK_RULES
 
+if [ -n "$runs_alone" ]; then . "$ADESDK_LAUNCHERS/succeed"; fi
+
 # The proof that the provider was confined. It keeps this process id.
 echo "$$" >"$plan/ran"

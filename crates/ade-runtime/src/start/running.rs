@@ -36,6 +36,11 @@ impl Running {
         self.0.pid
     }
 
+    /// When it began, in whole seconds.
+    pub fn started(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(self.0.started)
+    }
+
     /// Whether a signal has stopped it.
     pub fn is_stopped(&self) -> bool {
         self.0.stopped

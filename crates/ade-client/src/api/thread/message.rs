@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ade_confine::Folders;
 use ade_machine::command_metadata;
+use ade_machine::quirks::Quirks;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::event::Patch;
@@ -19,6 +20,8 @@ use crate::{Error, Result};
 
 /// The first runtime that heeds `hydrate`, and takes an absolute path inside the working directory.
 const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
+/// What parts a message's text from its list of files.
+const LIST_GAP: &str = "\n\n";
 
 /// A message: text, attachments, or both. A string converts into one.
 ///
@@ -88,7 +91,23 @@ impl Message {
 
     /// The message as this thread's runtime will take it.
     pub(super) async fn checked(self, conversation: &Arc<Conversation>) -> Result<Self> {
-        self.fitted_to(conversation).await.map_err(|error| error.unsent(true))
+        let fitted = self.fitted_to(conversation).await;
+        let provider = conversation.thread.facts().record.provider.clone();
+        fitted.and_then(|it| it.taken_by(&provider)).map_err(|error| error.unsent(true))
+    }
+
+    /// Codex could not resume a thread whose first message it has refused.
+    fn taken_by(self, provider: &Provider) -> Result<Self> {
+        let Some(limit) = Quirks::of(provider).longest_message else { return Ok(self) };
+        let list = self.file_list.iter().flat_map(|list| [LIST_GAP, list]);
+        let length: usize = list.chain([&*self.text]).map(|it| it.encode_utf16().count()).sum();
+        if length > limit {
+            return Err(Error::invalid(format!(
+                "the message has {length} characters (UTF-16 units) and {provider} takes {limit}; \
+                 attach the text as a file"
+            )));
+        }
+        Ok(self)
     }
 
     async fn fitted_to(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
@@ -143,7 +162,7 @@ impl Message {
     /// The list goes last, since a slash command must come first.
     fn with_file_list(mut self) -> Self {
         match self.file_list.take() {
-            Some(list) => self.with_hidden_suffix(&format!("\n\n{list}")),
+            Some(list) => self.with_hidden_suffix(&format!("{LIST_GAP}{list}")),
             None => self,
         }
     }
@@ -185,7 +204,7 @@ impl Message {
     pub(super) fn into_steer(mut self) -> Steer {
         // The runtime counts a steer as processed only if what Codex read ends with the shown text.
         if let Some(list) = self.file_list.filter(|_| !self.is_command) {
-            self.text = format!("{list}\n\n{}", self.text);
+            self.text = format!("{list}{LIST_GAP}{}", self.text);
         }
         let mut steer = Steer::new(self.text);
         steer.metadata = self.is_command.then(command_metadata).unwrap_or_default();

@@ -42,7 +42,7 @@ pub(super) async fn search(lab: &Lab, thread: &Thread, pattern: &str, at: &Path)
     }
 }
 
-pub(super) fn write(file: impl AsRef<Path>, text: impl ToString) -> Result<()> {
+pub(crate) fn write(file: impl AsRef<Path>, text: impl ToString) -> Result<()> {
     fs::create_dir_all(file.as_ref().parent().unwrap())?;
     Ok(fs::write(file, text.to_string())?)
 }
@@ -51,7 +51,7 @@ pub(super) fn append(file: impl AsRef<Path>, text: &str) -> Result<()> {
     write(&file, fs::read_to_string(&file)? + text)
 }
 
-pub(super) fn script(file: PathBuf, body: &str) -> Result<PathBuf> {
+pub(crate) fn script(file: PathBuf, body: &str) -> Result<PathBuf> {
     write(&file, format!("#!/bin/sh\n{body}\n"))?;
     fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
     Ok(file)

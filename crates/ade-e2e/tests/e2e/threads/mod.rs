@@ -9,6 +9,7 @@ mod opening;
 mod refusals;
 mod store;
 pub(crate) mod support;
+mod surroundings;
 mod switching;
 
 use ade_e2e::Scenario;
@@ -25,6 +26,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         opening::scenarios(),
         refusals::scenarios(),
         store::scenarios(),
+        surroundings::scenarios(),
         switching::scenarios(),
     ];
     topics.into_iter().flatten().collect()
