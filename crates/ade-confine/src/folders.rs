@@ -204,6 +204,14 @@ impl Folders {
         if self.is_address(cwd) && !is_anothers { disk::remove(cwd) } else { Ok(()) }
     }
 
+    /// Removes what was made for a key that no session came of.
+    pub fn remove_unused(&self) -> io::Result<()> {
+        for folder in self.address_folders().iter().filter(|it| disk::is_real_dir(it)) {
+            disk::entries(folder)?.iter().try_for_each(|address| self.give_up(address))?;
+        }
+        self.remove(None)
+    }
+
     /// Removes them all. A `cwd` that the host gave is never touched.
     pub(crate) fn remove(&self, cwd: Option<&Path>) -> io::Result<()> {
         cwd.map(|cwd| self.give_up(cwd)).transpose()?;

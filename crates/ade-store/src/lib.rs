@@ -40,6 +40,7 @@ mod server;
 mod snapshot;
 mod store;
 mod table;
+mod temporary;
 mod time;
 
 pub use access::ToolAccess;
@@ -49,3 +50,4 @@ pub use past::{Archive, Archivist, Past, Sessions};
 pub use record::Record;
 pub use server::StoredServer;
 pub use store::Store;
+pub use temporary::{Marks, Owner};

@@ -9,11 +9,13 @@ use ade_machine::Wait;
 use ade_paths::Home;
 use futures_util::future::join_all;
 
+use super::threads::erase_and_close;
 use super::{AdeBuilder, Models, Providers, Threads};
 use crate::connection::{ClientEvent, Hub};
 use crate::driver::{Client, Keeper};
 use crate::setup::Context;
-use crate::{Error, Result, Subscription};
+use crate::util::lock;
+use crate::{Result, Subscription};
 
 /// A client of one runtime, and the way to its threads. Clones share it.
 ///
@@ -92,7 +94,7 @@ impl Ade {
             if tokio::time::timeout(grace, idle).await.is_err() {
                 tracing::warn!(?grace, "shutting down while turns are still running");
             }
-            client.hub().close(&Error::disposed());
+            erase_and_close(&client);
         });
         self.outcome().await
     }
@@ -100,18 +102,20 @@ impl Ade {
     /// Has the runtime write out its transcripts, then stops it and all that it started. A runtime
     /// that this client only adopted or attached to is left running.
     ///
+    /// [Temporary threads](Threads::temporary) are erased first, for up to 30 seconds.
+    ///
     /// Running turns and later calls fail with `disposed`. It can be called any number of times.
     ///
     /// # Errors
     ///
-    /// If the end of a transcript or the usage figures could not be saved, or a deleted thread's
-    /// last traces not erased. The client has ended all the same.
+    /// If the end of a transcript or the usage figures could not be saved, or a temporary thread or
+    /// a deleted one's last traces not erased. The client has ended all the same.
     ///
     /// # Cancel safety
     ///
     /// Once polled, it runs to its end even if the future is dropped.
     pub async fn dispose(&self) -> Result<()> {
-        self.hub().close(&Error::disposed());
+        erase_and_close(self.client());
         self.outcome().await
     }
 
@@ -119,7 +123,8 @@ impl Ade {
     async fn outcome(&self) -> Result<()> {
         let ade = self.clone();
         self.hub().tokio.spawn(async move { ade.hub().outcome().await });
-        self.hub().outcome().await
+        self.hub().outcome().await?;
+        lock(&self.client().leases.failure).clone().map_or(Ok(()), Err)
     }
 
     pub(super) fn client(&self) -> &Arc<Client> {

@@ -283,6 +283,7 @@ impl AdeBuilder {
         let ade =
             Ade(Keeper::new(on_usage_limit, audit, |sink| Context::new(hub(sink), disk, defaults)));
         connection::start(ade.hub(), ade.client().clone()).await?;
+        super::threads::erase_abandoned(ade.client()).await;
         Ok(ade)
     }
 }

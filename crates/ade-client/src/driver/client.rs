@@ -12,6 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::Semaphore;
 
+use super::leases::Leases;
 use super::registry::{Owner, Registry};
 use super::usage_limits::{UsageLimitPolicy, UsageLimits};
 use super::{Audit, Conversation, open};
@@ -26,6 +27,7 @@ const CATCHING_UP: usize = 8;
 pub(crate) struct Client {
     pub(crate) context: Arc<Context>,
     pub(crate) registry: Registry,
+    pub(crate) leases: Leases,
     pub(super) usage_limits: UsageLimits,
     pub(super) audit: Option<Audit>,
     pub(super) catching_up: Semaphore,
@@ -54,6 +56,7 @@ impl Keeper {
             Self(Arc::new_cyclic(|this: &Weak<Client>| Client {
                 context: Arc::new(context(this.clone())),
                 registry: Registry::default(),
+                leases: Leases::new(),
                 usage_limits: UsageLimits::new(on_usage_limit),
                 audit,
                 catching_up: Semaphore::new(CATCHING_UP),
@@ -220,7 +223,7 @@ impl Sink for Client {
 
     fn release(&self) {
         let unsaved = std::mem::take(&mut *lock(&self.unsaved));
-        drop(unsaved);
+        drop((unsaved, self.leases.give_up()));
         #[cfg(feature = "tools")]
         self.context.tools.stop();
     }

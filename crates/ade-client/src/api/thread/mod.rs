@@ -31,7 +31,7 @@ pub use self::settings::{ModelChange, ModelSelection, Update};
 pub use self::turn::Turn;
 pub use self::view::{ChatView, ViewUpdate};
 use super::Ade;
-use crate::driver::{Conversation, Origin, Replied};
+use crate::driver::{Conversation, Lease, Origin, Replied};
 use crate::setup::{Capabilities, MAX_MESSAGE_BYTES, check_size};
 use crate::util::not_blank;
 use crate::{Error, Result, Subscription};
@@ -64,11 +64,18 @@ pub struct Thread {
     ade: Ade,
     conversation: Arc<Conversation>,
     origin: Origin,
+    /// Keeps a temporary thread from being erased.
+    _lease: Option<Lease>,
 }
 
 impl Thread {
     pub(crate) fn new(ade: Ade, conversation: Arc<Conversation>, origin: Origin) -> Self {
-        Self { ade, conversation, origin }
+        Self { ade, conversation, origin, _lease: None }
+    }
+
+    /// Counts it among the handles of a temporary thread, if it is one.
+    pub(crate) fn leased(self) -> Self {
+        Self { _lease: self.ade.client().leases.share(self.key()), ..self }
     }
 
     /// The key that it was opened by.

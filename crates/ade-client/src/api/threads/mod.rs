@@ -2,6 +2,7 @@
 
 mod options;
 mod summary;
+mod temporary;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 pub use self::options::OpenOptions;
 pub use self::summary::ThreadSummary;
+pub(super) use self::temporary::{erase_abandoned, erase_and_close};
 use super::{Ade, Thread, Transcript};
 use crate::connection::{ClientEvent, ThreadChange};
 use crate::driver::{self, Client, Opening, Origin};
@@ -141,11 +143,16 @@ impl Threads {
         });
         let (opened, ()) = tokio::join!(opened, catalog.load_names(hub));
         let (conversation, origin) = opened?;
-        Ok(Thread::new(self.0.clone(), conversation, origin))
+        Ok(Thread::new(self.0.clone(), conversation, origin).leased())
     }
 
     /// Every thread in this home, archived ones included, most recently active first.
+    /// [Temporary](Self::temporary) ones are left out.
     pub async fn list(&self) -> Result<Vec<ThreadSummary>> {
+        self.without_temporary(self.list_all()).await
+    }
+
+    async fn list_all(&self) -> Result<Vec<ThreadSummary>> {
         let Context { hub, disk, catalog, .. } = &**self.0.context();
         let list = List::new(true);
         let (sessions, ()) = tokio::join!(hub.read(None, &list), catalog.load_names(hub));

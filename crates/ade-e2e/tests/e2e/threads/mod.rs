@@ -11,6 +11,7 @@ mod store;
 pub(crate) mod support;
 mod surroundings;
 mod switching;
+mod temporary;
 
 use ade_e2e::Scenario;
 
@@ -28,6 +29,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         store::scenarios(),
         surroundings::scenarios(),
         switching::scenarios(),
+        temporary::scenarios(),
     ];
     topics.into_iter().flatten().collect()
 }
