@@ -7,6 +7,7 @@ mod lifecycle;
 pub(crate) mod mcp;
 mod opening;
 mod refusals;
+mod released;
 mod store;
 pub(crate) mod support;
 mod surroundings;
@@ -26,6 +27,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         mcp::scenarios(),
         opening::scenarios(),
         refusals::scenarios(),
+        released::scenarios(),
         store::scenarios(),
         surroundings::scenarios(),
         switching::scenarios(),
