@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ade_e2e::model::{INPUT_TOKENS, OUTPUT_TOKENS};
 use ade_e2e::{Lab, Scenario};
 use ade_sdk::{Budget, Envelope, Provider};
 use anyhow::{Result, ensure};
@@ -9,7 +10,7 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::support::REAL;
+use crate::support::{REAL, say};
 
 const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/home-b02e2eb.tar.gz");
 
@@ -51,5 +52,13 @@ async fn a_released_home_opens_whole(lab: Lab) -> Result<()> {
         assert_eq!(thread.title().as_deref(), Some(title));
         assert_eq!((thread.usage().total_tokens, thread.budget()), (tokens, budget), "{key}");
     }
+
+    let thread = ade.threads().resume("support").await?;
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
+    let request = lab.model().wait_for(|request| request.contains("say Back")).await;
+    for earlier in ["Be brief.", "You said: Remember the otter", "Tool said: pebble"] {
+        assert!(request.contains(earlier), "the model was not sent {earlier:?}");
+    }
+    assert_eq!(thread.usage().total_tokens, 330 + INPUT_TOKENS + OUTPUT_TOKENS);
     Ok(ade.dispose().await?)
 }
