@@ -19,8 +19,9 @@ mod setup;
 
 pub use api::{
     Ade, AdeBuilder, ChatView, Message, Model, ModelChange, ModelFilter, ModelSelection, Models,
-    OpenOptions, ProviderStatus, ProviderStatuses, Providers, Queue, StatusSource, Thread,
-    ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor, pick_default_model,
+    OpenOptions, ProviderStatus, ProviderStatuses, Providers, Queue, StatusSource, TextStream,
+    Thread, ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor,
+    pick_default_model,
 };
 pub use connection::{
     AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,

@@ -15,7 +15,7 @@ pub(crate) const CRASH_REASON: &str = "The mock runtime crashed, as it was told 
 /// use serde_json::json;
 ///
 /// let simple = Reply::text("It ships today.");
-/// let with_tool = Reply::text("One moment. ").tool("find_order", json!({"id": 7})).say_output();
+/// let with_tool = Reply::text("One moment.").tool("find_order", json!({"id": 7})).say_output();
 /// let broken = Reply::text("It shi").fail("The model is overloaded.");
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,7 @@ pub struct Reply {
 pub(crate) enum Step {
     Say(String),
     SayOutput,
+    NextMessage,
     Cue(String),
     Think(String),
     Tool { server: Option<String>, name: String, arguments: Value },
@@ -114,6 +115,11 @@ impl Reply {
     /// Streams `Tool said: <output>`, with the output of the last call or question.
     pub fn say_output(self) -> Self {
         self.then(Step::SayOutput)
+    }
+
+    /// Ends the message, so that the next text begins another. A call or a question does so too.
+    pub fn next_message(self) -> Self {
+        self.then(Step::NextMessage)
     }
 
     /// Does what a message with this text would do without rules, such as `{{flood 1000 80}}`.

@@ -1,18 +1,17 @@
 //! Durable, named agent conversations over Claude, Codex and OpenCode, on the ADE runtime.
 //!
 //! ```no_run
-//! use ade_sdk::{Ade, Event, OpenOptions, Provider};
+//! use ade_sdk::{Ade, OpenOptions, Provider};
 //!
 //! # async fn example() -> ade_sdk::Result<()> {
 //! let ade = Ade::builder("./.ade").auto_restart(true).start().await?;
 //! let options = OpenOptions::new().model(Provider::Codex, "openai/gpt-5.5");
 //! let thread = ade.threads().open("support", options).await?;
 //!
-//! let mut turn = thread.send("Where is order 7?").await?;
-//! while let Some(envelope) = turn.next().await {
-//!     if let Event::Text(delta) = envelope.event() {
-//!         print!("{}", delta.text);
-//!     }
+//! let turn = thread.send("Where is order 7?").await?;
+//! let mut text = turn.text();
+//! while let Some(piece) = text.next().await {
+//!     print!("{piece}");
 //! }
 //! let reply = turn.finish().await?;
 //! println!("\n({} tokens)", reply.usage.total_tokens);
@@ -46,9 +45,9 @@ pub use ade_client::{
     HistoryPage, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES,
     MAX_NAME_BYTES, MAX_TITLE_BYTES, Message, Model, ModelChange, ModelFilter, ModelSelection,
     Models, OpenOptions, Origin, ProviderStatus, ProviderStatuses, Providers, Queue, Result,
-    StatusSource, Subscription, Thread, ThreadChange, ThreadSummary, Threads, ToolDecision,
-    ToolRecord, Transcript, TransportState, Turn, Update, UsageLimitPolicy, ViewUpdate, doctor,
-    pick_default_model, resolve_packaged_runtime,
+    StatusSource, Subscription, TextStream, Thread, ThreadChange, ThreadSummary, Threads,
+    ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update, UsageLimitPolicy,
+    ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
 };
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,

@@ -36,10 +36,11 @@ all!([Clone + Debug + Send + Sync + 'static]:
     Ade, Threads, Thread, Queue, Models, Providers, Control,
     AdeBuilder, OpenOptions, Message, ModelChange, ModelFilter, Update, AutoRestart, Permissions,
     PackagedOptions, PackagedRuntime, Home, McpServer, Script, Error, PathError,
+    Attachment,
 );
 all!([Debug + Send + Sync + 'static]: Turn, Subscription<Envelope>, Mock);
 all!([Stream + Debug + Send + Unpin + 'static]:
-    Turn, Transcript, ChatView, Subscription<Envelope>, Subscription<ClientEvent>,
+    Turn, TextStream, Transcript, ChatView, Subscription<Envelope>, Subscription<ClientEvent>,
     Subscription<Vec<Model>>, Subscription<ProviderStatuses>,
 );
 all!([std::error::Error + Send + Sync + 'static]:
@@ -125,9 +126,15 @@ fn thread(thread: Thread, text: String) {
     }
 }
 
+/// `ask` gives a real future, which is `Send` whatever the answer's type.
+fn asks<T: DeserializeOwned + schemars::JsonSchema>(thread: &Thread) -> impl Future + Send {
+    thread.ask::<T>("")
+}
+
 fn streams(mut turn: Turn, mut view: ChatView) {
     tokio::spawn(turn.interrupt());
     spawn! {
+        turn.text().next();
         turn.next();
         turn.finish();
         view.next();

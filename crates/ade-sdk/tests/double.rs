@@ -4,7 +4,8 @@
 use ade_mock::{Mock, Reply, Script};
 use ade_sdk::schemars::{self, JsonSchema};
 use ade_sdk::{
-    Ade, Budget, Decision, ErrorCode, ErrorKind, OpenOptions, Provider, Response, Thread,
+    Ade, Budget, Decision, ErrorCode, ErrorKind, MAX_BACKLOG_EVENTS, OpenOptions, Provider,
+    Response, Thread,
 };
 use serde::Deserialize;
 
@@ -64,6 +65,35 @@ async fn a_typed_answer_spends_the_budget() -> Outcome {
     assert_eq!(thread.ask::<Order>("Which order?").await?, Order { id: 7 });
     assert_eq!(thread.send("And now?").await.unwrap_err().kind(), ErrorKind::Budget);
     assert_eq!(mock.control().messages().await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reader_of_the_text_that_falls_behind_gets_the_same_breaks() -> Outcome {
+    let flood = format!("{{{{flood {MAX_BACKLOG_EVENTS} 1}}}}");
+    let reply = Reply::text("a").hold().next_message().say("b").next_message().cue(flood);
+    let (mock, thread) = start(reply, OpenOptions::new()).await?;
+    let turn = thread.send("Go on").await?;
+    let mut text = turn.text();
+    let mut read = text.next().await.unwrap();
+    assert_eq!(read, "a");
+    mock.control().wait_for_hold().await?;
+    mock.control().release().await?;
+    let reply = turn.finish().await?;
+    while let Some(piece) = text.next().await {
+        read += &piece;
+    }
+    assert!(read == reply.text && read == format!("a\n\nb\n\n{}", " ".repeat(MAX_BACKLOG_EVENTS)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_text_ends_when_the_last_handle_goes() -> Outcome {
+    let (_mock, thread) = start(Reply::text("a").hold(), OpenOptions::new()).await?;
+    let mut text = thread.send("Go on").await?.text();
+    assert_eq!(text.next().await.as_deref(), Some("a"));
+    drop(thread);
+    assert_eq!(text.next().await, None);
     Ok(())
 }
 

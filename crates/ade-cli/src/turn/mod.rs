@@ -81,7 +81,7 @@ impl Follower {
         is_joined: bool,
         signals: &mut Signals,
     ) -> Outcome<Ending> {
-        self.screen.begin_turn();
+        self.screen.begin_turn(&turn);
         match signals.race(self.watch(thread, &mut turn, is_joined)).await {
             Ok(()) => Ok(Ending { reply: turn.finish().await, by_ctrl_c: false }),
             Err(reason) if is_joined && !matches!(reason, Failure::Signal(Signal::Interrupt)) => {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use ade_sdk::event::ItemStatus;
 use ade_sdk::transcript::{RequestState, Row, RowBody, RowChange, RowFold, ToolRow};
-use ade_sdk::{Envelope, Event, TurnStatus};
+use ade_sdk::{Envelope, Event, TextStream, Turn, TurnStatus};
 use anstyle::Style;
+use futures_util::FutureExt;
 
 use crate::describe::{self, clip};
 use crate::failure::Outcome;
@@ -18,7 +19,7 @@ const LINE_CHARS: usize = 200;
 pub(crate) enum Layout {
     /// Nothing.
     Silent,
-    /// The reply. In a pipe it is exactly the model's text.
+    /// The reply. In a pipe it is exactly `Reply::text`.
     Reply,
     /// One reply after another, each ending its line.
     Chat,
@@ -35,6 +36,8 @@ pub(crate) struct Screen {
     layout: Layout,
     fold: RowFold,
     tools: HashMap<String, Shown>,
+    /// What a piped reply is read from, since the events do not always show its breaks.
+    piped: Option<TextStream>,
     has_text: bool,
     is_line_open: bool,
 }
@@ -42,11 +45,12 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) fn new(layout: Layout) -> Self {
         let (fold, tools) = Default::default();
-        Self { layout, fold, tools, has_text: false, is_line_open: false }
+        Self { layout, fold, tools, piped: None, has_text: false, is_line_open: false }
     }
 
-    pub(super) fn begin_turn(&mut self) {
-        *self = Self::new(self.layout);
+    pub(super) fn begin_turn(&mut self, turn: &Turn) {
+        let is_piped = self.layout == Layout::Reply && !STDOUT.is_terminal;
+        *self = Self { piped: is_piped.then(|| turn.text()), ..Self::new(self.layout) };
     }
 
     pub(super) async fn push(&mut self, envelope: &Envelope) -> Outcome {
@@ -118,6 +122,9 @@ impl Screen {
     }
 
     async fn text(&mut self, text: &str) -> Outcome {
+        if let Some(piped) = &mut self.piped {
+            return show(piped.next().now_or_never().flatten().unwrap_or_default()).await;
+        }
         if !text.is_empty() {
             (self.has_text, self.is_line_open) = (true, !text.ends_with('\n'));
         }

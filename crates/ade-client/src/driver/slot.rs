@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use ade_machine::{TurnNumber, troubles};
 use ade_protocol::event::{ContinuationReason, Text, TurnStatus};
-use ade_protocol::transcript::{Reply, ReplyFold, Usage};
+use ade_protocol::transcript::{Reply, ReplyFold, TextCursor, Usage};
 use ade_protocol::{Envelope, Event};
 use tokio_util::sync::CancellationToken;
 
@@ -103,6 +103,14 @@ impl Slot {
         let mut delta = Text::default();
         delta.text = lock(&self.progress).fold.streamed().get(range).unwrap_or_default().into();
         Event::Text(delta)
+    }
+
+    pub(crate) fn text_after(&self, cursor: &mut TextCursor) -> String {
+        lock(&self.progress).fold.text_after(cursor)
+    }
+
+    pub(crate) fn text_events(&self) -> Subscription<Placed> {
+        lock(&self.progress).feed.subscribe(|it| matches!(it.envelope.event(), Event::Text(_)))
     }
 
     pub(crate) fn turn_id(&self) -> Option<String> {

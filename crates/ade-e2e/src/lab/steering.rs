@@ -60,6 +60,16 @@ impl Lab {
         Ok(messages.into_iter().map(|message| message.text).collect())
     }
 
+    /// Answers a message that contains `text` with `before`, a tool call, and then `after`.
+    pub async fn reply_around_call(&self, text: &str, before: &str, after: &str) -> Result<()> {
+        if self.backend().is_real() {
+            self.model().reply_around_call(text, before, after);
+            return Ok(());
+        }
+        self.script(|script| script.on(text, Reply::text(before).shell("pwd", "/").say(after)))
+            .await
+    }
+
     /// Changes the mock's script, for the mock that runs and for those started later.
     pub async fn script(&self, change: impl FnOnce(Script) -> Script) -> Result<()> {
         ensure!(!self.backend().is_real(), "only a mock has a script");

@@ -56,6 +56,7 @@ struct Book {
     endless: Vec<String>,
     context_bytes: Option<usize>,
     outages: Vec<(Agent, u16)>,
+    narrations: Vec<Narration>,
     /// Dropping one releases its reply.
     holds: Vec<oneshot::Sender<()>>,
 }
@@ -64,6 +65,14 @@ struct Book {
 struct Rule {
     text: String,
     replies: VecDeque<String>,
+}
+
+/// What is said before and after a tool call, for a message that contains `text`.
+#[derive(Debug)]
+struct Narration {
+    text: String,
+    before: String,
+    after: String,
 }
 
 impl Model {
@@ -155,6 +164,12 @@ impl Model {
         self.book.send_modify(|book| book.rules.push(rule));
     }
 
+    /// Answers a message that contains `text` with `before`, a shell call, and then `after`.
+    pub fn reply_around_call(&self, text: &str, before: &str, after: &str) {
+        let narration = Narration { text: text.into(), before: before.into(), after: after.into() };
+        self.book.send_modify(|book| book.narrations.push(narration));
+    }
+
     /// Answers each tool's output with the same call again, if the message contains `text`.
     pub fn call_forever(&self, text: &str) {
         self.book.send_modify(|book| book.endless.push(text.into()));
@@ -186,6 +201,13 @@ impl Book {
         // The last cue is played first, so this holds a turn after its tool call.
         if tool_output.is_some() && message.starts_with("{{hold}} {{") {
             return Reply::to_cue(Cue::Hold, request);
+        }
+        if let Some(narration) = self.narrations.iter().find(|it| message.contains(&it.text)) {
+            if tool_output.is_some() {
+                return Reply::say(&narration.after);
+            }
+            let call = Reply::to_cue(Cue::Shell("pwd".into()), request);
+            return Reply::Preceded(narration.before.clone(), Box::new(call));
         }
         let goes_on = self.endless.iter().any(|text| message.contains(text));
         if let Some(output) = tool_output.filter(|_| !goes_on) {

@@ -14,6 +14,8 @@ pub(super) enum Reply {
     /// Waits for a release after the first delta.
     Hold(Deltas),
     Call(Call),
+    /// A message, and then the other reply in the same response.
+    Preceded(String, Box<Reply>),
     Fail(u16),
 }
 
@@ -24,8 +26,16 @@ pub(super) struct Call {
 }
 
 impl Reply {
-    fn say(text: &str) -> Self {
+    pub(super) fn say(text: &str) -> Self {
         Self::Text(Box::new(std::iter::once(Delta::new(text))))
+    }
+
+    /// The message that comes first, if there is one, and the rest.
+    pub(super) fn split(self) -> (Option<Self>, Self) {
+        match self {
+            Self::Preceded(first, rest) => (Some(Self::say(&first)), *rest),
+            only => (None, only),
+        }
     }
 
     fn call(request: &Request, name: &str, arguments: Value) -> Self {

@@ -36,9 +36,22 @@ impl Stream {
 
     async fn responses(&mut self, reply: Reply) -> Result<(), Gone> {
         let id = fresh_id("resp");
+        self.send(json!({"type": "response.created", "response": {"id": id}})).await?;
+        let (first, rest) = reply.split();
+        for reply in first.into_iter().chain([rest]) {
+            self.output_items(reply).await?;
+        }
+        let usage = json!({
+            "input_tokens": INPUT_TOKENS, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
+            "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        });
+        self.send(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}))
+            .await
+    }
+
+    async fn output_items(&mut self, reply: Reply) -> Result<(), Gone> {
         let added = |item: &Value| json!({"type": "response.output_item.added", "item": item});
         let done = |item: Value| json!({"type": "response.output_item.done", "item": item});
-        self.send(json!({"type": "response.created", "response": {"id": id}})).await?;
         if let Reply::Think = reply {
             let mut item = json!({"type": "reasoning", "id": fresh_id("rs"), "summary": []});
             self.send(added(&item)).await?;
@@ -66,12 +79,7 @@ impl Stream {
             item["content"] = json!([{"type": "output_text", "text": TEXT}]);
             self.send_text(&done(item), &whole).await?;
         }
-        let usage = json!({
-            "input_tokens": INPUT_TOKENS, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
-            "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-        });
-        self.send(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}))
-            .await
+        Ok(())
     }
 
     async fn messages(&mut self, reply: Reply) -> Result<(), Gone> {
@@ -87,7 +95,13 @@ impl Stream {
             "content": [], "usage": usage,
         }}))
         .await?;
-        let mut index = 0;
+        let (mut index, (first, reply)) = (0, reply.split());
+        if let Some(first) = first {
+            self.send(start(0, json!({"type": "text", "text": ""}))).await?;
+            self.speak(first, delta(0, json!({"type": "text_delta", "text": TEXT}))).await?;
+            self.send(stop(0)).await?;
+            index = 1;
+        }
         if let Reply::Think = reply {
             self.send(start(0, json!({"type": "thinking", "thinking": ""}))).await?;
             self.send(delta(0, json!({"type": "thinking_delta", "thinking": Cue::THOUGHT})))
@@ -121,6 +135,10 @@ impl Stream {
         let (id, model) = (fresh_id("chatcmpl"), self.model.clone());
         let chunk = |delta: Value| json!({"id": id, "model": model, "choices": [{"index": 0, "delta": delta}]});
         self.send(chunk(json!({"role": "assistant"}))).await?;
+        let (first, reply) = reply.split();
+        if let Some(first) = first {
+            self.speak(first, chunk(json!({"content": TEXT}))).await?;
+        }
         if let Reply::Think = reply {
             self.send(chunk(json!({"reasoning_content": Cue::THOUGHT}))).await?;
         }

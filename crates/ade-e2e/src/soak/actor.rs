@@ -124,7 +124,9 @@ impl Actor {
         let whole: String = (1..=words).map(|n| format!("{n} ")).collect();
         ensure!(is_steered || whole.starts_with(&text), "{message} said {text:?}");
         let reply = outcome?;
-        ensure!(is_done && reply.text == text, "{message} streamed {text:?}, but gave {reply:?}");
+        // A steer into the turn gets a message of its own.
+        let is_same = reply.text.replace("\n\n", "") == text && (is_steered || reply.text == text);
+        ensure!(is_done && is_same, "{message} streamed {text:?}, but gave {reply:?}");
         match reply.status {
             TurnStatus::Completed => {
                 let is_right = is_steered || text == whole;

@@ -87,6 +87,7 @@ impl Player {
         match step {
             Step::Say(text) => self.say(&Delta::new(&text)),
             Step::SayOutput => self.say(&Delta::new(&format!("{}{}", Cue::TOOL_SAID, self.output.text))),
+            Step::NextMessage => self.next_message(),
             Step::Cue(prompt) => self.follow(Cue::find(&prompt).unwrap_or_else(|| Cue::echo(&prompt))).await?,
             Step::Think(text) => self.emit(json!({"type": "reasoning", "text": text, "itemId": format!("thinking:{}", self.turn_id)})),
             Step::Tool { server, name, arguments } => {
@@ -228,9 +229,13 @@ impl Player {
         self.chat.with_turn(|turn| self.chat.count_request(&mut turn.spend, &self.turn_id));
     }
 
+    fn next_message(&mut self) {
+        self.text_end = format!(r#","messageId":"{}","turnId":"{}"}}"#, new_id(), self.turn_id);
+    }
+
     fn next_request(&mut self) {
         self.requests += 1;
-        self.text_end = format!(r#","messageId":"{}","turnId":"{}"}}"#, new_id(), self.turn_id);
+        self.next_message();
         if self.provider == Provider::OpenCode {
             self.emit(json!({"type": "step_boundary", "stepNumber": self.requests}));
         }

@@ -124,6 +124,36 @@ fn retracted_text_is_left_out_of_the_reply() {
 }
 
 #[test]
+fn messages_are_parted_where_the_provider_begins_one() {
+    let claude = |words, id| with(text(words), json!({ "messageId": id }));
+    let codex = |words, id, item| with(claude(words, id), json!({ "itemId": item }));
+    let call = || json!({ "type": "tool_call", "itemId": "c" });
+    let subagents = with(call(), json!({ "parentItemId": "p" }));
+    let output = json!({ "type": "command", "itemId": "c", "status": "running" });
+    let summary = json!({ "type": "file_change", "itemId": "f", "status": "completed" });
+    let retraction = json!({ "type": "transcript_retraction", "messageIds": ["n"] });
+    for (events, whole, last) in [
+        (vec![text("a"), claude("b", "n")], "a\n\nb", "b"),
+        (vec![text("a"), call(), text("b"), call(), text("c")], "a\n\nbc", "bc"),
+        (vec![text("a"), subagents, text("b"), summary], "ab", "ab"),
+        (vec![codex("a", "m", "1"), codex("b", "n", "2")], "a\n\nb", "b"),
+        (vec![codex("a", "m", "1"), output, codex("b", "n", "1")], "ab", "ab"),
+        (vec![codex("a1", "m", "1"), codex("23", "m", "2")], "a123", "a123"),
+        (
+            vec![text("a\n"), claude("b\r\n", "n"), claude("\n", "n"), text("c")],
+            "a\n\nb\r\n\nc",
+            "c",
+        ),
+        (vec![text("a"), claude("", "n"), text("b"), claude(" ", "o")], "ab\n\n ", "ab"),
+        (vec![text("draft"), call()], "draft", ""),
+        (vec![claude("no", "n"), text("a"), claude("no", "n"), retraction], "a", "a"),
+    ] {
+        let reply = reply(events).reply();
+        assert_eq!((&*reply.text, &*reply.last_message), (whole, last));
+    }
+}
+
+#[test]
 fn a_failed_reply_keeps_its_text_and_the_best_cause() {
     let failed = with(status("t", "failed"), json!({ "message": "vague" }));
     let error = json!({ "type": "error", "message": "exact" });

@@ -1,7 +1,7 @@
 use std::io::BufReader;
 
 use ade_protocol::frame::Frame;
-use ade_protocol::transcript::{QueueFold, ReplyFold, RowBody, UsageFold};
+use ade_protocol::transcript::{QueueFold, ReplyFold, RowBody, TextCursor, UsageFold};
 use ade_protocol::{Envelope, Event, Stitcher, json, jsonl};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -163,8 +163,10 @@ proptest! {
     fn rows_agree_with_their_changes_and_with_the_other_folds(events in vec(any_event(), 0..40)) {
         let chat = Chat::of(&events);
         let (mut reply, mut queue) = (ReplyFold::default(), QueueFold::default());
+        let (mut cursor, mut streamed) = (TextCursor::default(), String::new());
         for envelope in transcript(&events) {
             reply.push(envelope.event(), None);
+            streamed += &reply.text_after(&mut cursor);
             queue.push(envelope.event());
         }
         if events.iter().all(|event| event["type"] != "transcript_retraction") {
@@ -172,7 +174,8 @@ proptest! {
                 RowBody::Text(row) => Some(row.text.as_str()),
                 _ => None,
             });
-            prop_assert_eq!(texts.collect::<String>(), reply.reply().text);
+            prop_assert_eq!(texts.collect::<String>(), reply.reply().text.replace("\n\n", ""));
+            prop_assert_eq!(streamed, reply.reply().text);
         }
         let queued = chat.lines().into_iter().filter(|line| line.ends_with("(queued)"));
         prop_assert_eq!(queued.count(), queue.messages().len());

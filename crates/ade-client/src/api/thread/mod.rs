@@ -8,6 +8,7 @@ mod history;
 mod message;
 mod queue;
 mod settings;
+mod text;
 mod turn;
 mod view;
 
@@ -28,6 +29,7 @@ pub use self::history::Transcript;
 pub use self::message::Message;
 pub use self::queue::Queue;
 pub use self::settings::{ModelChange, ModelSelection, Update};
+pub use self::text::TextStream;
 pub use self::turn::Turn;
 pub use self::view::{ChatView, ViewUpdate};
 use super::Ade;

@@ -13,7 +13,7 @@ use futures_core::Stream;
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 
-use super::Thread;
+use super::{TextStream, Thread};
 use crate::driver::{Begun, Placed, Slot};
 use crate::util::now;
 use crate::{Result, Subscription};
@@ -21,20 +21,19 @@ use crate::{Result, Subscription};
 /// One turn: a stream of its own events, and then its [`Reply`].
 ///
 /// The stream ends with the turn's `done`, or without one if the turn is cut short;
-/// [`finish`](Self::finish) tells which. Its text deltas always add up to the whole text: a reader
-/// that falls far behind gets [`Event::Gap`], and then the text that it missed as one delta.
+/// [`finish`](Self::finish) tells which. No text is lost: a reader that falls far behind gets
+/// [`Event::Gap`], and then the text that it missed as one delta. Deltas have no breaks between
+/// messages, so print [`text`](Self::text) instead.
 ///
 /// Dropping it leaves the turn running, unless [`interrupt_on_drop`](Self::interrupt_on_drop).
 ///
 /// ```no_run
 /// # use ade_client::Thread;
-/// # use ade_protocol::Event;
 /// # async fn example(thread: Thread) -> ade_client::Result<()> {
-/// let mut turn = thread.send("Tell me a story").await?.interrupt_on_drop();
-/// while let Some(envelope) = turn.next().await {
-///     if let Event::Text(delta) = envelope.event() {
-///         print!("{}", delta.text);
-///     }
+/// let turn = thread.send("Tell me a story").await?.interrupt_on_drop();
+/// let mut text = turn.text();
+/// while let Some(piece) = text.next().await {
+///     print!("{piece}");
 /// }
 /// let reply = turn.finish().await?;
 /// # Ok(())
@@ -61,6 +60,11 @@ impl Turn {
     }
 
     inherent_next!(Envelope);
+
+    /// The turn's text from its beginning, as it comes. Reading it takes no event from the turn.
+    pub fn text(&self) -> TextStream {
+        TextStream::of(self.slot.clone(), self.thread.conversation.clone())
+    }
 
     /// The runtime's id for the turn, once it has given one.
     pub fn id(&self) -> Option<String> {

@@ -4,6 +4,7 @@ mod ask;
 mod controls;
 mod handler;
 mod opencode;
+mod replies;
 mod requests;
 mod tools;
 mod view;
@@ -19,6 +20,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         controls::scenarios(),
         handler::scenarios(),
         opencode::scenarios(),
+        replies::scenarios(),
         requests::scenarios(),
         tools::scenarios(),
         view::scenarios(),

@@ -174,7 +174,7 @@ async fn piped_text_is_unchanged(lab: Lab) -> Result<()> {
     let reply = Reply::new().think("Hmm").say(odd).fake_tool("look", json!({}), "seen").say("end");
     lab.script(|script| script.on("odd", reply)).await?;
     let run = send(&lab, "k", "odd", &[]).await?;
-    assert_eq!((run.ok(), &*run.stderr), (&*format!("{odd}end"), ""));
+    assert_eq!((run.ok(), &*run.stderr), (&*format!("{odd}\n\nend"), ""));
 
     let reply = send(&lab, "k", "odd", &["--json"]).await?.json();
     assert_eq!((&reply["text"], &reply["status"]), (&json!(run.stdout), &json!("completed")));
