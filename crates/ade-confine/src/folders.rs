@@ -187,15 +187,26 @@ impl Folders {
 
     /// Copies a file to where the agent can read it, and returns the copy.
     pub fn keep_copy(&self, file: &Path, name: &Path) -> io::Result<PathBuf> {
+        self.keep(name, |copy| fs::copy(file, copy).map(drop)).map_err(failed("copy", file))
+    }
+
+    /// Writes a file where the agent can read it, and returns its path.
+    pub fn keep_bytes(&self, content: &[u8], name: &Path) -> io::Result<PathBuf> {
+        self.keep(name, |file| fs::write(file, content)).map_err(failed("write", name))
+    }
+
+    /// Each file has a folder to itself, so that it keeps its name and replaces no other.
+    fn keep(
+        &self,
+        name: &Path,
+        write: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
         let attachments = self.attachments();
         disk::create_dir(&attachments)?;
-        let copy = || {
-            let folder = Builder::new().prefix("").tempdir_in(&attachments)?;
-            let name = name.file_name().unwrap_or("file".as_ref());
-            fs::copy(file, folder.path().join(name))?;
-            Ok(folder.keep().join(name))
-        };
-        copy().map_err(failed("copy", file))
+        let folder = Builder::new().prefix("").tempdir_in(&attachments)?;
+        let name = name.file_name().unwrap_or("file".as_ref());
+        write(&folder.path().join(name))?;
+        Ok(folder.keep().join(name))
     }
 
     /// Removes an address, unless it leads to the folder in another copy of the home.

@@ -4,8 +4,8 @@
 use ade_mock::{Mock, Reply, Script};
 use ade_sdk::schemars::{self, JsonSchema};
 use ade_sdk::{
-    Ade, Budget, Decision, ErrorCode, ErrorKind, MAX_BACKLOG_EVENTS, OpenOptions, Provider,
-    Response, Thread,
+    Ade, Attachment, Budget, Decision, ErrorCode, ErrorKind, MAX_ATTACHMENT_BYTES,
+    MAX_BACKLOG_EVENTS, Message, OpenOptions, Provider, Response, Thread,
 };
 use serde::Deserialize;
 
@@ -94,6 +94,27 @@ async fn the_text_ends_when_the_last_handle_goes() -> Outcome {
     assert_eq!(text.next().await.as_deref(), Some("a"));
     drop(thread);
     assert_eq!(text.next().await, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn bytes_become_a_file_that_goes_with_the_thread() -> Outcome {
+    let mock = Mock::start(Script::new()).await?;
+    let ade = Ade::builder(mock.home()).attach(mock.endpoint()).start().await?;
+    let thread = ade.threads().open("a", OpenOptions::new().model(Provider::Claude, "any")).await?;
+    let upload = |content: Vec<u8>| Attachment::from_bytes("../../../a.txt", content);
+    let large = Message::new("").attach(upload(vec![0; MAX_ATTACHMENT_BYTES + 1]));
+    let refused = thread.send(large).await.unwrap_err();
+    assert!(refused.code() == ErrorCode::InvalidOption && refused.is_unsent());
+
+    let both = Message::new("").attachments([upload(vec![0]), upload(vec![1])]);
+    thread.send(both).await?.finish().await?;
+    let sent = mock.control().messages().await?.remove(0).attachments;
+    let files = [0, 1].map(|at| std::path::Path::new(sent[at]["path"].as_str().unwrap()));
+    assert_eq!(files.map(|file| std::fs::read(file).unwrap()), [[0], [1]]);
+    assert!(files.iter().all(|file| file.ends_with("a.txt")));
+    ade.threads().delete("a").await?;
+    assert!(!files.iter().any(|file| file.exists()));
     Ok(())
 }
 

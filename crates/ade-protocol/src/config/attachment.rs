@@ -1,12 +1,14 @@
 //! Files sent with a message.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const IMAGE_EXTENSIONS: [&str; 12] =
     ["bmp", "gif", "heic", "heif", "ico", "jpeg", "jpg", "png", "svg", "tif", "tiff", "webp"];
 
 records! {
-    /// A file on disk, sent with a message by its path. A path converts into one.
+    /// A file that is sent with a message. A path converts into one.
     pub struct Attachment {
         /// Absolute, or relative to the thread's working directory.
         pub path: PathBuf,
@@ -28,6 +30,21 @@ records! {
         /// The address of an image that the runtime took by URL.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub url: Option<String>,
+        #[serde(skip)]
+        content: Option<Content>,
+    }
+}
+
+/// The bytes of a file that is not on disk yet.
+#[derive(Clone, PartialEq)]
+struct Content {
+    name: String,
+    bytes: Arc<Vec<u8>>,
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {} bytes", self.name, self.bytes.len())
     }
 }
 
@@ -35,6 +52,22 @@ impl Attachment {
     /// The file at `path`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
+    }
+
+    /// A file with this content, which sending writes among the thread's own files. Deleting the
+    /// thread erases it.
+    ///
+    /// `name` can be a stranger's: only its last part names the file. Serializing the attachment
+    /// leaves the content out, and what is read back cannot be sent.
+    pub fn from_bytes(name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        let content = Content { name: name.into(), bytes: Arc::new(content.into()) };
+        Self { bytes: Some(content.bytes.len() as u64), content: Some(content), ..Self::default() }
+    }
+
+    /// Takes out what [`from_bytes`](Self::from_bytes) was given.
+    #[doc(hidden)]
+    pub fn take_content(&mut self) -> Option<(String, Arc<Vec<u8>>)> {
+        self.content.take().map(|content| (content.name, content.bytes))
     }
 
     /// Sets the name to show.

@@ -1,12 +1,24 @@
 //! Puts a message's files where the runtime takes them and the agent can read them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ade_confine::Folders;
 use ade_paths::{Home, relative_to};
 use ade_protocol::config::{Attachment, AttachmentType};
 
+use super::file_names;
+use crate::setup::check_size;
 use crate::{Error, Result};
+
+/// The largest attachment that is [made from bytes](Attachment::from_bytes).
+pub const MAX_ATTACHMENT_BYTES: usize = 50 << 20;
+
+/// What a file of the thread's own is made of.
+enum Source {
+    File(PathBuf),
+    Bytes(Arc<Vec<u8>>),
+}
 
 /// Where a thread's attachments may lie.
 pub(super) struct Places {
@@ -21,15 +33,36 @@ pub(super) struct Places {
 }
 
 impl Places {
-    /// Checks every file before it copies one.
+    /// Checks every file before it writes one.
     pub(super) fn prepare(&self, mut files: Vec<Attachment>) -> Result<Vec<Attachment>> {
-        let sources = files.iter_mut().map(|file| self.check(file)).collect::<Result<Vec<_>>>()?;
+        let sources = files.iter_mut().map(|file| self.source(file)).collect::<Result<Vec<_>>>()?;
         for (file, source) in files.iter_mut().zip(sources) {
-            if let Some(source) = source {
-                file.path = self.folders.keep_copy(&source, &file.path).map_err(Error::disk)?;
-            }
+            let Some(source) = source else { continue };
+            let name = match needs_another_name(file) {
+                true => file_names::for_runtime(&file.path).into(),
+                false => file.path.clone(),
+            };
+            let kept = match source {
+                Source::File(real) => self.folders.keep_copy(&real, &name),
+                Source::Bytes(content) => self.folders.keep_bytes(&content, &name),
+            };
+            file.path = kept.map_err(Error::disk)?;
         }
         Ok(files)
+    }
+
+    /// `None` if the file stays where it is.
+    fn source(&self, file: &mut Attachment) -> Result<Option<Source>> {
+        let Some((name, content)) = file.take_content() else {
+            return Ok(self.check(file)?.map(Source::File));
+        };
+        check_size("an attachment", content.len(), MAX_ATTACHMENT_BYTES)?;
+        file.path = file_names::for_disk(&name).into();
+        let kind = AttachmentType::infer(&file.path, file.mime_type.as_deref());
+        if *file.kind.get_or_insert(kind) == AttachmentType::ImageUrl {
+            return Err(Error::invalid("an attachment of bytes has no URL; make it an `Image`"));
+        }
+        Ok(Some(Source::Bytes(content)))
     }
 
     /// Gives the file's real path if it has to be copied. Threads can share a root, so the agent is
@@ -62,7 +95,7 @@ impl Places {
             if self.needs_relative && file.path.is_absolute() {
                 file.path = relative;
             }
-            return Ok(None);
+            return Ok((needs_another_name(file) && real.is_file()).then_some(real));
         }
         if !real.is_file() {
             file.hydrate = Some(false);
@@ -86,4 +119,15 @@ impl Places {
         let mut folders = folders.filter(|folder| !is_private || is_in_home(folder));
         folders.find_map(|folder| relative_to(path, &folder).map(|relative| (folder, relative)))
     }
+}
+
+/// Any other file with such a path is named in the text, but only the runtime can show an image.
+fn needs_another_name(file: &Attachment) -> bool {
+    let is_shown = file.kind == Some(AttachmentType::Image) && file.hydrate != Some(false);
+    is_shown && !file_names::suits_runtime(&file.path)
+}
+
+/// Whether the runtime would garble the file's path, so that the text has to name it instead.
+pub(super) fn is_garbled(file: &Attachment) -> bool {
+    file.kind != Some(AttachmentType::ImageUrl) && !file_names::suits_runtime(&file.path)
 }

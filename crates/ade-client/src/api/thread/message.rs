@@ -1,6 +1,5 @@
 //! What the user says.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use ade_confine::Folders;
@@ -12,7 +11,8 @@ use ade_protocol::event::Patch;
 use ade_protocol::literal;
 use semver::Version;
 
-use super::attachments::Places;
+use super::attachments::{Places, is_garbled};
+use super::file_names::list;
 use crate::driver::Conversation;
 use crate::setup::{MAX_MESSAGE_BYTES, check_name};
 use crate::util::blocking;
@@ -66,7 +66,8 @@ impl Message {
     }
 
     /// Adds a file by its path, which is relative to the thread's working directory, or absolute
-    /// and inside that or an attachment root. An image goes to the model as an image.
+    /// and inside that or an attachment root; or one [from bytes](Attachment::from_bytes). An image
+    /// goes to the model as an image.
     pub fn attach(mut self, file: impl Into<Attachment>) -> Self {
         self.attachments.get_or_insert_default().push(file.into());
         self
@@ -149,8 +150,13 @@ impl Message {
         let is_for_codex = |file: &Attachment| {
             record.provider == Provider::Codex && file.kind == Some(AttachmentType::File)
         };
-        let is_withheld = |file: &Attachment| is_old && file.hydrate == Some(false);
-        self.file_list = list(files.iter().filter(|it| is_for_codex(it) || is_withheld(it)), &cwd);
+        let is_withheld =
+            |file: &Attachment| is_garbled(file) || (is_old && file.hydrate == Some(false));
+        // A shell would run the names.
+        let is_run =
+            self.is_command && ["!", "/shell"].iter().any(|it| self.text.trim().starts_with(it));
+        let named = files.iter().filter(|it| !is_run && (is_for_codex(it) || is_withheld(it)));
+        self.file_list = list(named, &cwd)?;
         files.retain(|file| !is_withheld(file));
         self.attachments = Some(files);
         if self.file_list.is_some() {
@@ -221,11 +227,6 @@ impl Message {
         rerun.attachments = message.attachments;
         rerun
     }
-}
-
-fn list<'a>(files: impl Iterator<Item = &'a Attachment>, cwd: &Path) -> Option<String> {
-    let list: String = files.map(|file| format!("\n- {:?}", cwd.join(&file.path))).collect();
-    (!list.is_empty()).then(|| literal::escape(&format!("Attached context:{list}")))
 }
 
 /// A blank value clears, as none does.

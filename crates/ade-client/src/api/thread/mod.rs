@@ -4,6 +4,7 @@ mod ask;
 mod attachments;
 mod consent;
 mod controls;
+mod file_names;
 mod history;
 mod message;
 mod queue;
@@ -25,6 +26,7 @@ use ade_protocol::session::SessionSummary;
 use ade_protocol::transcript::Usage;
 use ade_protocol::{Envelope, ErrorCode, Event};
 
+pub use self::attachments::MAX_ATTACHMENT_BYTES;
 pub use self::history::Transcript;
 pub use self::message::Message;
 pub use self::queue::Queue;

@@ -84,6 +84,30 @@ pub(super) async fn reach_the_model(lab: &Lab, thread: &Thread) -> Result<()> {
     Ok(())
 }
 
+/// Files from bytes and from disk, with names that are easy to garble.
+pub(super) async fn keep_their_names(lab: &Lab, thread: &Thread) -> Result<()> {
+    const PLAIN: &str = "Scan 9.05\u{202f}PM \"a\".txt";
+    const SLANTED: &str = r"..\b.txt";
+    const ODD: &str = "a\n- b @chat:1 @.. c.txt ";
+    fs::write(lab.project().join(ODD), "Odd")?;
+    let images = lab.model().requests().pop().map(|request| request.images);
+    let message = with(Attachment::from_bytes(format!("../../{PLAIN}"), "Plain"))
+        .attach(ODD)
+        .attach(Attachment::from_bytes(SLANTED, "Slanted"))
+        .attach(Attachment::from_bytes("dot\n@...png", hex::decode(PNG)?));
+    assert_eq!(say(thread, message).await?, "Seen");
+    let plain = last_echo(thread).await?.attachments.remove(0).path;
+    assert!(plain.ends_with(PLAIN) && fs::read(&plain)? == b"Plain", "{plain:?}");
+    if let Some(images) = images {
+        let request = lab.model().requests().pop().unwrap();
+        assert!(request.contains(plain.to_str().unwrap()) && request.contains(SLANTED));
+        assert!(request.contains(r#"/a\n- b \u0040chat:1 \u0040.. c.txt ""#));
+        assert!(!request.contains("@chat:1") && !request.contains("@.."));
+        assert_eq!(request.images - images, usize::from(lab.agent() != Agent::OpenCode));
+    }
+    Ok(())
+}
+
 /// Into a running turn, with types that no extension gives away.
 pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
     for file in ["scan.bin", "sketch.png"] {
@@ -98,7 +122,8 @@ pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
     let before = lab.model().requests().pop().map(|request| request.images);
     thread.steer(Message::new("{{say Steered}}").attachments(files)).await?;
     lab.release().await?;
-    turn.finish().await?;
+    // The runtime gives the rest of the message a new id, which is no break.
+    assert!(turn.finish().await?.text.starts_with("holding released"));
     until_idle(thread).await?;
     if lab.backend().is_real() {
         let request = lab.model().requests().pop().unwrap();
@@ -157,6 +182,8 @@ async fn go_out_as_given(lab: Lab) -> Result<()> {
         let long = Message::new("x".repeat(MAX_MESSAGE_BYTES / 2)).attach("scan");
         refused(thread.send(long).await, ErrorCode::InvalidOption, "limit");
     }
+    say(&thread, Message::command("!ls").attach("scan")).await?;
+    assert_eq!(calls(&lab, "send").await?.pop().unwrap()["text"], "!ls");
     refused(thread.send(with("")).await, ErrorCode::InvalidOption, "path is empty");
     refused(
         thread.send(Message::new(" ").attachments([])).await,

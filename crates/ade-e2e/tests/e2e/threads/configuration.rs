@@ -39,6 +39,7 @@ async fn options_take_effect(lab: Lab) -> Result<()> {
     let ade = lab.builder().instructions(HOUSE_STYLE).start().await?;
     let configured = every_option(&lab, &ade).await?;
     attachments::reach_the_model(&lab, &configured).await?;
+    attachments::keep_their_names(&lab, &configured).await?;
     attachments::go_with_a_steer(&lab, &configured).await?;
     defaults(&lab, &ade).await?;
     assert_eq!(configured.summary().await?.title.as_deref(), Some("Lighthouses"));
