@@ -22,6 +22,7 @@ enum Topic {
 struct Ticket {
     topic: Topic,
     /// From 1, can wait, to 5, needs an answer within the hour.
+    #[schemars(range(min = 1, max = 5))]
     urgency: u8,
     /// The numbers of the orders that the message names.
     orders: Vec<u32>,

@@ -41,13 +41,13 @@
 #[doc(inline)]
 pub use ade_bridge as bridge;
 pub use ade_client::{
-    Ade, AdeBuilder, AutoRestart, Capabilities, ChatView, ClientEvent, Error, ErrorKind,
-    HistoryPage, MAX_ATTACHMENT_BYTES, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES,
-    MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES, Message, Model, ModelChange, ModelFilter,
-    ModelSelection, Models, OpenOptions, Origin, ProviderStatus, ProviderStatuses, Providers,
-    Queue, Result, StatusSource, Subscription, TextStream, Thread, ThreadChange, ThreadSummary,
-    Threads, ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update, UsageLimitPolicy,
-    ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
+    Ade, AdeBuilder, Answered, AskOptions, AutoRestart, Capabilities, ChatView, ClientEvent, Error,
+    ErrorKind, HistoryPage, MAX_ATTACHMENT_BYTES, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS,
+    MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES, Message, Model, ModelChange,
+    ModelFilter, ModelSelection, Models, OpenOptions, Origin, ProviderStatus, ProviderStatuses,
+    Providers, Queue, Result, StatusSource, Subscription, TextStream, Thread, ThreadChange,
+    ThreadSummary, Threads, ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update,
+    UsageLimitPolicy, ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
 };
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,

@@ -36,7 +36,7 @@ all!([Clone + Debug + Send + Sync + 'static]:
     Ade, Threads, Thread, Queue, Models, Providers, Control,
     AdeBuilder, OpenOptions, Message, ModelChange, ModelFilter, Update, AutoRestart, Permissions,
     PackagedOptions, PackagedRuntime, Home, McpServer, Script, Error, PathError,
-    Attachment,
+    AskOptions<u8>, Answered<u8>, Attachment,
 );
 all!([Debug + Send + Sync + 'static]: Turn, Subscription<Envelope>, Mock);
 all!([Stream + Debug + Send + Unpin + 'static]:
@@ -92,6 +92,7 @@ fn thread(thread: Thread, text: String) {
         thread.send(&text);
         thread.steer(text.as_str());
         thread.ask::<Vec<String>>(&text);
+        thread.ask_with(&text, AskOptions::new().check(async |it: u8| Ok::<_, String>(it)));
         thread.interrupt();
         thread.interrupt_with(StopMode::KeepQueue);
         thread.current_turn();

@@ -4,7 +4,7 @@
 use ade_mock::{Mock, Reply, Script};
 use ade_sdk::schemars::{self, JsonSchema};
 use ade_sdk::{
-    Ade, Attachment, Budget, Decision, ErrorCode, ErrorKind, MAX_ATTACHMENT_BYTES,
+    Ade, AskOptions, Attachment, Budget, Decision, ErrorCode, ErrorKind, MAX_ATTACHMENT_BYTES,
     MAX_BACKLOG_EVENTS, Message, OpenOptions, Provider, Response, Thread,
 };
 use serde::Deserialize;
@@ -65,6 +65,29 @@ async fn a_typed_answer_spends_the_budget() -> Outcome {
     assert_eq!(thread.ask::<Order>("Which order?").await?, Order { id: 7 });
     assert_eq!(thread.send("And now?").await.unwrap_err().kind(), ErrorKind::Budget);
     assert_eq!(mock.control().messages().await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hosts_complaint_goes_back_to_the_model() -> Outcome {
+    let draft = Reply::text(r#"{"id": 7}"#).fake_tool("find", serde_json::json!({}), "None");
+    let (mock, thread) = start(draft, OpenOptions::new()).await?;
+    let options = AskOptions::new().check(async |order: Order| match order.id {
+        8 => Ok(order),
+        id => Err(format!("there is no order {id}")),
+    });
+    let none = thread.ask_with("Which?", options.clone().tries(0)).await.unwrap_err();
+    assert!(none.code() == ErrorCode::InvalidOption && none.is_unsent());
+    // What it said before its call is not the answer.
+    let drafted = thread.ask_with::<Order>("Which?", AskOptions::new().tries(1)).await.unwrap_err();
+    assert_eq!(drafted.kind(), ErrorKind::InvalidAnswer);
+
+    let right = Reply::text("Sorry.").next_message().say(r#"{"id": 8}"#);
+    let script = Script::new().on("no order 9", right).on("Which?", Reply::text(r#"{"id": 9}"#));
+    mock.control().set_script(script).await?;
+    let answered = thread.ask_with("Which?", options).await?;
+    assert_eq!((answered.value.id, &*answered.reply.text), (8, "Sorry.\n\n{\"id\": 8}"));
+    assert_eq!(mock.control().messages().await?.len(), 3);
     Ok(())
 }
 

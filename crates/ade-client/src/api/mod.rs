@@ -14,7 +14,7 @@ pub use self::catalog::{
     pick_default_model,
 };
 pub use self::thread::{
-    ChatView, MAX_ATTACHMENT_BYTES, Message, ModelChange, ModelSelection, Queue, TextStream,
-    Thread, Transcript, Turn, Update, ViewUpdate,
+    Answered, AskOptions, ChatView, MAX_ATTACHMENT_BYTES, Message, ModelChange, ModelSelection,
+    Queue, TextStream, Thread, Transcript, Turn, Update, ViewUpdate,
 };
 pub use self::threads::{OpenOptions, ThreadSummary, Threads};

@@ -26,6 +26,7 @@ use ade_protocol::session::SessionSummary;
 use ade_protocol::transcript::Usage;
 use ade_protocol::{Envelope, ErrorCode, Event};
 
+pub use self::ask::{Answered, AskOptions};
 pub use self::attachments::MAX_ATTACHMENT_BYTES;
 pub use self::history::Transcript;
 pub use self::message::Message;

@@ -19,20 +19,21 @@ pub(super) fn scenarios() -> Vec<Scenario> {
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 struct Triage {
     /// From 1 to 5.
+    #[schemars(range(min = 1, max = 5))]
     urgency: u8,
 }
 
 pub(super) const CORRECTED: &str = "Sorry:\n```json\n{\"urgency\": 4}\n```";
 
 pub(super) async fn corrects_a_wrong_answer(lab: &Lab, thread: &Thread) -> Result<()> {
-    lab.reply_to("How urgent?", &[r#"It is {"urgency": "high"}."#]).await?;
+    lab.reply_to("How urgent?", &[r#"{"urgency": 99}"#]).await?;
     lab.reply_to("could not be used", &[CORRECTED]).await?;
     assert_eq!(thread.ask::<Triage>("How urgent?").await?, Triage { urgency: 4 });
 
     let seen = lab.messages_seen_by_model().await?;
     let [.., question, correction] = &seen[..] else { panic!("{seen:?}") };
     assert!(question.starts_with("How urgent?") && question.contains("From 1 to 5."), "{question}");
-    assert!(correction.contains("expected u8"), "{correction}");
+    assert!(correction.contains("maximum of 5"), "{correction}");
     let shown = thread.history().await?.into_iter().any(|stored| {
         matches!(stored.event(), Event::UserMessage(m) if m.display_text.as_deref() == Some("How urgent?"))
     });

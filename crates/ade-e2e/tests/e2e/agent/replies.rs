@@ -19,5 +19,8 @@ async fn a_tool_call_parts_two_messages(lab: Lab) -> Result<()> {
     let reply = turn.finish().await?;
     assert_eq!(reply.text, "I will look that up.\n\n## Result");
     assert_eq!((streamed, &*reply.last_message), (reply.text, "## Result"));
+
+    lab.reply_around_call("How many", "1", "2").await?;
+    assert_eq!(thread.ask::<u32>("How many?").await?, 2);
     Ok(ade.dispose().await?)
 }
