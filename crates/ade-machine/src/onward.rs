@@ -16,6 +16,7 @@ use crate::fault::{Cause, Fault};
 use crate::io::{Answer, Call, CallId, Continuation, Effect, TurnNumber};
 use crate::line::Line;
 use crate::queue::{Queue, is_command, send_again};
+use crate::stops::WIND_UP;
 use crate::sync::Standing;
 use crate::timers::{Out, PATIENCE, Time};
 use crate::troubles;
@@ -73,6 +74,15 @@ enum Stage {
     Over(Option<Fault>),
 }
 
+/// That of a turn that is given up. Until it is over, a message could be lost to it.
+#[derive(Debug)]
+enum Interrupt {
+    Asking(CallId),
+    /// Its events, and after a cut its lost answer, have yet to come.
+    Answered(Duration),
+    Settling(Time),
+}
+
 #[derive(Debug)]
 struct Move {
     stage: Stage,
@@ -111,8 +121,7 @@ impl Journey {
 #[derive(Debug, Default)]
 pub(crate) struct Onward {
     journeys: Vec<Journey>,
-    /// Those of turns that are given up. One with an answer is `None` until its events have been seen.
-    interrupts: Vec<Option<CallId>>,
+    interrupts: Vec<Interrupt>,
     /// How many other models the thread has.
     pub(crate) fallbacks: usize,
 }
@@ -267,10 +276,10 @@ impl Onward {
     }
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Result<Answer, Cause>, out: &mut Out) {
-        if self.interrupts.iter_mut().any(|call| call.take_if(|call| *call == id).is_some())
-            && let Err(cause) = answer
-        {
-            out.report("interrupt", cause.clone());
+        let is_its = |it: &&mut Interrupt| matches!(it, Interrupt::Asking(call) if *call == id);
+        if let Some(interrupt) = self.interrupts.iter_mut().find(is_its) {
+            answer.as_ref().err().inspect(|cause| out.report("interrupt", (*cause).clone()));
+            *interrupt = Interrupt::Answered(if answer.is_ok() { Duration::ZERO } else { WIND_UP });
         }
         for Journey { moving, attempt, .. } in &mut self.journeys {
             let is_its = |it: &&mut Move| matches!(it.stage, Stage::Continuing(call) if call == id);
@@ -296,14 +305,20 @@ impl Onward {
         (turns, line, queue): (&mut Turns, &mut Line, &Queue),
         out: &mut Out,
     ) {
-        self.interrupts.retain(|call| call.is_some() || !standing.is_ready());
+        self.interrupts.retain_mut(|interrupt| {
+            if let (Interrupt::Answered(wait), true) = (&interrupt, standing.is_ready()) {
+                *interrupt = Interrupt::Settling(out.after(*wait));
+            }
+            !matches!(interrupt, Interrupt::Settling(until) if out.has_passed(*until))
+        });
         self.journeys.retain(|it| turns.gate.is_open(it.turn));
         for journey in &mut self.journeys {
             let Some(moving) = &mut journey.moving else {
                 let is_clear = standing.is_ready() && !line.has_any_in_the_air(turns);
                 if is_clear && std::mem::take(&mut journey.attempt.is_hopeless) {
                     journey.attempt.is_given_up = true;
-                    self.interrupts.push(Some(out.call(Call::Interrupt(StopMode::DropQueue))));
+                    self.interrupts
+                        .push(Interrupt::Asking(out.call(Call::Interrupt(StopMode::DropQueue))));
                 }
                 continue;
             };

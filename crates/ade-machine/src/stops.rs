@@ -17,7 +17,7 @@ const START_WAIT: Duration = Duration::from_secs(20);
 const END_WAIT: Duration = Duration::from_secs(5);
 const TRIES: u32 = 8;
 /// Twice what Claude's wind-up, or the lost answer to an interrupt, has been seen to take.
-const WIND_UP: Duration = Duration::from_secs(2);
+pub(crate) const WIND_UP: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 enum Stage {

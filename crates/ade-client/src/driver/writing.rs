@@ -6,6 +6,7 @@ use ade_machine::quirks::Quirks;
 use ade_machine::{Answer, Cause, Class, Continuation, Machine, Message, send_again, troubles};
 use ade_protocol::Event;
 use ade_protocol::action::{RerunLastTurn, SendMessage};
+use ade_protocol::config::Provider;
 use ade_protocol::event::ContinuationReason;
 use ade_protocol::outcome::{ConversationRollback, Rollback, SteerReceipt};
 use ade_protocol::recap::Mark;
@@ -101,7 +102,7 @@ async fn check(on: &Arc<Conversation>, begins_turn: bool) -> Result<()> {
 
 /// Readies the session for a message that begins a turn. Returns that with a recap, if it needs one.
 async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<SendMessage>> {
-    let send = match message {
+    let mut send = match message {
         Message::Send(send) | Message::Repeat(send) => send.clone(),
         Message::Steer(steer) => SendMessage::from(steer.clone()),
         Message::Rerun(_) => return Ok(None),
@@ -112,10 +113,13 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
         setup::end_torn_row(&thread.context, &thread.session_id()).await;
     }
     setup::name_after(thread, send.display_text.as_ref().unwrap_or(&send.text)).await;
-    match need {
-        Need::Recap => onward::with_recap(thread, send, replaces).await.map(Some),
-        _ => Ok(None),
+    if need != Need::Recap {
+        return Ok(None);
     }
+    if thread.record().provider == Provider::Codex {
+        setup::file_names::name_for_codex(&mut send, &thread.cwd())?;
+    }
+    onward::with_recap(thread, send, replaces).await.map(Some)
 }
 
 /// Goes on until the session has the conversation or is new, and says which.

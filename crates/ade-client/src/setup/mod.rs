@@ -12,6 +12,7 @@ mod create;
 mod dead_server;
 mod disk;
 mod draft;
+pub(crate) mod file_names;
 mod folder;
 mod guards;
 mod history;

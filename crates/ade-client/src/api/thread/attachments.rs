@@ -7,8 +7,8 @@ use ade_confine::Folders;
 use ade_paths::{Home, relative_to};
 use ade_protocol::config::{Attachment, AttachmentType};
 
-use super::file_names;
 use crate::setup::check_size;
+use crate::setup::file_names;
 use crate::{Error, Result};
 
 /// The largest attachment that is [made from bytes](Attachment::from_bytes).

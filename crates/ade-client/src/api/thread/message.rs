@@ -12,16 +12,14 @@ use ade_protocol::literal;
 use semver::Version;
 
 use super::attachments::{Places, is_garbled};
-use super::file_names::list;
 use crate::driver::Conversation;
+use crate::setup::file_names::{LIST_GAP, list};
 use crate::setup::{MAX_MESSAGE_BYTES, check_name};
 use crate::util::blocking;
 use crate::{Error, Result};
 
 /// The first runtime that heeds `hydrate`, and takes an absolute path inside the working directory.
 const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
-/// What parts a message's text from its list of files.
-const LIST_GAP: &str = "\n\n";
 
 /// A message: text, attachments, or both. A string converts into one.
 ///

@@ -4,7 +4,6 @@ mod ask;
 mod attachments;
 mod consent;
 mod controls;
-mod file_names;
 mod history;
 mod message;
 mod queue;

@@ -93,7 +93,7 @@ async fn new_user_home(lab: &Lab, user: &Path) -> Result<()> {
     [&codex, &claude].into_iter().filter(|it| it.exists()).try_for_each(fs::remove_dir_all)?;
     fs::create_dir_all(user)?;
     // On a folder that was never used, two of Codex's processes can race.
-    copy(&lab.site().home().join("warm-codex"), &codex).await?;
+    copy(&lab.dir().with_file_name("warm-codex"), &codex).await?;
     Ok(fs::write(codex.join("config.toml"), settings)?)
 }
 

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use ade_protocol::config::Attachment;
+use ade_protocol::action::SendMessage;
+use ade_protocol::config::{Attachment, AttachmentType};
 use ade_protocol::literal;
 
 use crate::{Error, Result};
 
+/// What parts a message's text from its list of files.
+pub(crate) const LIST_GAP: &str = "\n\n";
 /// The runtime's copy for Codex has 41 bytes more in its name, and a name can have 255.
 const LONGEST_FOR_RUNTIME: usize = 214;
 const LONGEST_ON_DISK: usize = 255;
@@ -14,7 +17,7 @@ const LONGEST_EXTENSION: usize = 16;
 
 /// Whether the runtime can be given `path`. It trims it, puts it into the prompt unguarded, and
 /// takes a backslash for a separator on any system, so that `..\a` is another folder's file.
-pub(super) fn suits_runtime(path: &Path) -> bool {
+pub(crate) fn suits_runtime(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     let path = path.to_string_lossy();
     name.len() <= LONGEST_FOR_RUNTIME && is_plain(&path) && (cfg!(windows) || !path.contains('\\'))
@@ -35,7 +38,7 @@ fn breaks_line(letter: char) -> bool {
 }
 
 /// The text that names `files` to the model. Nothing in it is read as a command or a mention.
-pub(super) fn list<'a>(
+pub(crate) fn list<'a>(
     files: impl Iterator<Item = &'a Attachment>,
     cwd: &Path,
 ) -> Result<Option<String>> {
@@ -48,6 +51,18 @@ pub(super) fn list<'a>(
     Ok((!lines.is_empty()).then(|| format!("Attached context:{lines}")))
 }
 
+/// Codex learns of a file only from the text, and this may have been worded for another provider.
+pub(crate) fn name_for_codex(message: &mut SendMessage, cwd: &Path) -> Result<()> {
+    let files = message.attachments.iter().filter(|it| it.kind == Some(AttachmentType::File));
+    let is_new =
+        |list: &String| !literal::is_command(&message.text) && !message.text.contains(list);
+    if let Some(list) = list(files, cwd)?.filter(is_new) {
+        message.display_text.get_or_insert_with(|| message.text.clone());
+        message.text = format!("{}{LIST_GAP}{list}", message.text);
+    }
+    Ok(())
+}
+
 /// A JSON string that needs none of the marks of [`literal::escape`], which would alter the path.
 fn quoted(path: &str) -> String {
     let spell = |letter: char| match breaks_line(letter) || matches!(letter, '@' | '\u{2060}') {
@@ -58,7 +73,7 @@ fn quoted(path: &str) -> String {
 }
 
 /// The nearest to a stranger's `name` that names one file inside a folder.
-pub(super) fn for_disk(name: &str) -> String {
+pub(crate) fn for_disk(name: &str) -> String {
     let last = name.rsplit(std::path::is_separator).next().unwrap_or_default();
     let mut name = last.replace('\0', "_");
     if cfg!(windows) {
@@ -81,7 +96,7 @@ fn for_windows(name: &str) -> String {
 }
 
 /// A name like that of `path`, which [suits the runtime](suits_runtime).
-pub(super) fn for_runtime(path: &Path) -> String {
+pub(crate) fn for_runtime(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_kept = |letter: char| letter.is_alphanumeric() || ".-".contains(letter);
     shortened(&name.replace(|letter| !is_kept(letter), "_"), LONGEST_FOR_RUNTIME)
