@@ -4,7 +4,7 @@ use std::fs;
 
 use ade_e2e::model::{INPUT_TOKENS, OUTPUT_TOKENS};
 use ade_e2e::{Lab, Scenario};
-use ade_sdk::{Budget, Envelope, Provider};
+use ade_sdk::{Budget, Envelope, Event, Provider};
 use anyhow::{Result, ensure};
 use futures_util::TryStreamExt;
 use serde_json::Value;
@@ -48,7 +48,10 @@ async fn a_released_home_opens_whole(lab: Lab) -> Result<()> {
         assert_eq!(values(&exported)?, then, "{key}");
 
         let thread = ade.threads().resume(key).await?;
-        assert_eq!(values(&thread.history().await?)?, then, "{key}");
+        let mut history = thread.history().await?;
+        let mark = history.pop().unwrap();
+        assert!(matches!(mark.event(), Event::ThreadContinued(_)), "{key}: {mark:?}");
+        assert_eq!(values(&history)?, then, "{key}");
         assert_eq!(thread.title().as_deref(), Some(title));
         assert_eq!((thread.usage().total_tokens, thread.budget()), (tokens, budget), "{key}");
     }
