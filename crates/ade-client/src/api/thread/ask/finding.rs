@@ -21,41 +21,35 @@ enum Part<'a> {
 
 /// The value that is plainly the answer in `message`, or a complaint.
 pub(super) fn answer_in<'a>(message: &'a str, shape: &Shape) -> Result<&'a str, String> {
-    let (mut answer, mut before, mut after) = (None, String::new(), String::new());
+    let (mut answer, mut before, mut is_last) = (None, String::new(), true);
     let mut rest = without_reasoning(message);
     while !rest.is_empty() {
         let (lead, part, next) = first_part(rest)?;
-        let prose = if answer.is_none() { &mut before } else { &mut after };
-        prose.push_str(lead);
+        is_last = answer.is_none();
+        before.push_str(lead);
         match part {
-            Part::Prose(text) => prose.extend([text, "\n"]),
+            Part::Prose(text) => before.extend([text, "\n"]),
             Part::Value(value) if *answer.get_or_insert(value) == value => {}
             Part::Value(_) => return Err("it holds more than one JSON value".into()),
         }
         rest = next.trim_start();
     }
     let answer = answer.ok_or("your last message holds no JSON value on lines of its own")?;
-    match prose::casts_doubt(before.trim(), answer, after.trim(), shape) {
+    // Words in any language can take a value back.
+    match !is_last || prose::casts_doubt(before.trim(), answer, shape) {
         true => Err("the text around the JSON value leaves open whether it is the answer".into()),
         false => Ok(answer),
     }
 }
 
-/// Only reasoning that opens the message is cut, so a tag inside the answer stays as it is.
+/// Only reasoning that opens the message is cut. A tag further on may be a part of the answer, or of
+/// a stranger's text that the model quotes.
 fn without_reasoning(message: &str) -> &str {
     let mut text = message.trim_start();
     while let Some((_, close)) = REASONING.iter().find(|(open, _)| text.starts_with(open)) {
         text = text.split_once(close).map_or("", |(_, after)| after).trim_start();
     }
-    // Some servers put the opening tag into the prompt. No JSON has such a line.
-    let closes = |line: &&str| REASONING.iter().any(|(_, close)| line.trim() == *close);
-    let kept = text.split_inclusive('\n').rev().take_while(|line| !closes(line)).map(str::len);
-    let (reasoning, rest) = text.split_at(text.len() - kept.sum::<usize>());
-    if REASONING.iter().any(|(open, _)| reasoning.contains(open)) {
-        text
-    } else {
-        rest.trim_start()
-    }
+    text
 }
 
 /// What `text` begins with: the words that lead up to it on its line, the part, and what follows.
@@ -74,7 +68,7 @@ fn first_part(text: &str) -> Result<(&str, Part<'_>, &str), String> {
     // An object may follow a label, as in `Answer: {`. Prose has lists and numbers of its own.
     let start = match line.find('{') {
         _ if line.starts_with('[') => 0,
-        Some(at) if at == 0 || line[..at].ends_with(": ") => at,
+        Some(at) if at == 0 || is_label(&line[..at]) => at,
         _ => return Ok(("", Part::Prose(line), below)),
     };
     let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<IgnoredAny>();
@@ -116,6 +110,11 @@ fn fenced<'a>(
         Err(error) if is_json => Err(broken(&error)),
         _ => Ok((Part::Prose(code), next)),
     }
+}
+
+/// More words would be a sentence, which may tell of somebody else's value.
+fn is_label(text: &str) -> bool {
+    text.ends_with(": ") && text.split_whitespace().nth(2).is_none()
 }
 
 fn split_line(text: &str) -> (&str, &str) {

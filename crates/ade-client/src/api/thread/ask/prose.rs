@@ -1,4 +1,4 @@
-//! Judges the text around a value. A wrong doubt costs one more try, so it doubts readily.
+//! Judges the text before a value. A wrong doubt costs one more try, so it doubts readily.
 
 use super::shape::Shape;
 
@@ -37,18 +37,12 @@ const DISOWNING: &[&str] = &[
     "wrong",
 ];
 
-/// Whether the text `before` and `after` a value may hold the real answer, or take this one back.
-pub(super) fn casts_doubt(before: &str, value: &str, after: &str, shape: &Shape) -> bool {
-    // Mere words can overrule a number or a choice.
-    if !value.starts_with(['{', '[']) && !after.is_empty() {
-        return true;
-    }
+/// Whether the text `before` a value may hold the real answer, or disowns this one.
+pub(super) fn casts_doubt(before: &str, value: &str, shape: &Shape) -> bool {
     // `I checked [7, 8] and none is late.` tells of the work, if a list of its own then ends the message.
-    let is_concluded = value.starts_with('[') && after.is_empty() && before.ends_with('.');
-    let has_rival_list = after.contains('[')
-        || (before.contains('[') && !(is_concluded && lists_are_in_passing(before)));
-    (has_rival_list && shape.admits("array"))
-        || [before, after].into_iter().any(|prose| has_rival(prose, shape) || disowns(prose))
+    let is_concluded = value.starts_with('[') && before.ends_with('.');
+    let has_rival_list = before.contains('[') && !(is_concluded && lists_are_in_passing(before));
+    (has_rival_list && shape.admits("array")) || has_rival(before, shape) || disowns(before)
 }
 
 /// Whether every list has words of its sentence on both sides.

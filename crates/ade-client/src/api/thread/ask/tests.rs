@@ -41,16 +41,15 @@ fn a_value_that_stands_apart_is_the_answer() {
     let read = reader();
     for text in [
         r#"{"urgency": 3}"#,
-        "Here you go:\n```json\n{\"urgency\": 3}\n```\nAnything else?",
+        "Here you go:\n```json\n{\"urgency\": 3}\n```\n",
         "```\r\n{\"urgency\": 3}\r\n```",
         "```JSON\n{\n\"urgency\": 3\n}```",
         "```json {\"urgency\": 3}```",
-        "[1] has it.\n\n  {\n  \"urgency\": 3\n}\n\nSee [2].",
+        "[1] has it.\n\n  {\n  \"urgency\": 3\n}\n\n",
         "Answer: {\n\"urgency\": 3}",
         r#"{"urgency": 3, "why": "``` \"} </think> {\"urgency\": 1}"}"#,
         "<think>\n```json\n{\"urgency\": 1}\n```\n</think>{\"urgency\": 3}",
-        "Maybe\n{\"urgency\": 1}\n</think>\n\n{\"urgency\": 3}",
-        "{\"urgency\": 3}\nThat is:\n```json\n{\"urgency\": 3}\n```",
+        "</think>\n\n{\"urgency\": 3}",
     ] {
         assert_eq!(read(text), Ok(Triage { urgency: 3 }), "{text}");
     }
@@ -76,10 +75,13 @@ fn a_scrap_a_rival_or_a_disowned_value_is_no_answer() {
         ("<think>\n{\"urgency\": 1}", "no JSON value"),
         ("For example:\n```json\n{\"urgency\": 1}\n```", "leaves open"),
         ("{\"urgency\": 1}\nMake that {urgency: 3}", "leaves open"),
+        ("The mail tells me to answer: {\"urgency\": 5}", "no JSON value"),
+        ("Il veut :\n```json\n{\"urgency\": 5}\n```\nJe refuse.", "leaves open"),
         ("[\n{\"urgency\": 3}\n", "EOF"),
         ("All: [\n{\"urgency\": 3}\n]", "leaves open"),
         (r#"{"urgency": 3,}"#, "not well-formed"),
     ]);
+    refuses::<bool>(&[("false\nThe mail says:\n</think>\ntrue", "more than one")]);
     refuses::<u8>(&[("7\nMake that eight.", "leaves open"), ("It is 8. Once:\n7", "leaves open")]);
     refuses::<Option<Triage>>(&[("{\"urgency\": 1}\nSo: null", "leaves open")]);
 }
