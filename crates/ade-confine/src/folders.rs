@@ -76,15 +76,25 @@ impl Folders {
     /// The working directory to create a session with, given the one that the key has had. It is
     /// among the temporary files if the home's parent cannot be written to.
     pub fn address_for(&self, cwd: Option<&Path>) -> io::Result<PathBuf> {
-        if let Some(cwd) = cwd.filter(|cwd| !self.is_address(cwd) || self.is_the_folder(cwd)) {
-            return Ok(cwd.into());
+        let [beside, temporary] = self.address_folders();
+        match cwd {
+            Some(cwd) if !self.is_address(cwd) => return Ok(cwd.into()),
+            Some(cwd) => {
+                // It may have moved with the home. The one that was left is another home's.
+                let places = [&beside, &temporary].map(|folder| folder.join(name_of(cwd)));
+                if let Some(place) = places.iter().find(|place| self.is_the_folder(place)) {
+                    return Ok(real(place));
+                } else if self.is_the_folder(cwd) {
+                    tracing::warn!(?cwd, "a thread's files have not come along with its home");
+                }
+            }
+            None => {}
         }
         let new_in = |folder: &Path| {
             self.claim(folder)?;
             let prefix = format!("{}-", self.id);
             Ok(real(&Builder::new().prefix(&prefix).tempdir_in(folder)?.keep()))
         };
-        let [beside, temporary] = self.address_folders();
         new_in(&beside).or_else(|error: io::Error| {
             tracing::debug!(%error, "the address of a thread's folder is a temporary file");
             new_in(&temporary)
@@ -209,9 +219,12 @@ impl Folders {
         Ok(folder.keep().join(name))
     }
 
-    /// Removes an address, unless it leads to the folder in another copy of the home.
+    /// Removes an address, unless it is or leads to the folder of another copy of the home.
     pub fn give_up(&self, cwd: &Path) -> io::Result<()> {
-        let is_anothers = cwd.is_symlink() && cwd.exists() && real(cwd) != real(&self.own());
+        let is_anothers = match cwd.is_symlink() {
+            true => cwd.exists() && real(cwd) != real(&self.own()),
+            false => !self.address_folders().iter().any(|it| real(cwd).starts_with(real(it))),
+        };
         if self.is_address(cwd) && !is_anothers { disk::remove(cwd) } else { Ok(()) }
     }
 

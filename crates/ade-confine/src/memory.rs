@@ -1,12 +1,13 @@
 //! Whether a provider still has the session that the runtime would have it resume.
 
 use std::io;
+use std::path::Path;
 
 use ade_protocol::config::Provider;
 use serde_json::Value;
 
 use crate::launchers::is_id;
-use crate::logins::{CLAUDE_HOME, CODEX_HOME};
+use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
 use crate::sessions::state_file;
 use crate::{Site, disk};
 
@@ -35,13 +36,29 @@ impl Site {
         let Some(state): Option<Value> = state else { return Ok(Memory::default()) };
         let session = state[member].as_str().map(str::to_owned);
         let is_missing = match (home.filter(|_| self.is_prepared()), &session) {
-            (Some(home), Some(id)) => {
-                let files =
-                    home.files_of(&home.in_use(&self.variables), std::slice::from_ref(id))?;
-                !files.iter().any(|file| disk::name_of(file).contains(".jsonl"))
-            }
+            (Some(home), Some(id)) => !self.has_session(&home, session_id, id)?,
             (home, _) => home.is_some(),
         };
         Ok(Memory { session, is_missing, has_replay: state["pendingTranscriptReplay"].is_string() })
+    }
+
+    /// A user can have thousands, so the file that was found is noted beside the session's plan.
+    fn has_session(&self, provider: &ProviderHome, session_id: &str, id: &str) -> io::Result<bool> {
+        let note = self.launchers.plan(session_id)?.join("provider-file");
+        let home = provider.in_use(&self.variables);
+        let is_it = |file: &Path| {
+            let name = disk::name_of(file);
+            name.contains(id) && name.contains(".jsonl") && file.starts_with(&home) && file.exists()
+        };
+        if disk::read(&note)?.is_some_and(|file| is_it(file.as_ref())) {
+            return Ok(true);
+        }
+        let Ok(files) = provider.files_of(&home, &[id.to_owned()]).inspect_err(|error| {
+            tracing::warn!(%error, "could not tell whether a provider still has its session");
+        }) else {
+            return Ok(true);
+        };
+        let found = files.iter().find(|file| is_it(file));
+        found.map_or(Ok(false), |file| disk::put(&note, &file.to_string_lossy()).map(|()| true))
     }
 }

@@ -38,6 +38,13 @@ pub(crate) fn state_file(home: &Home, session_id: &str) -> PathBuf {
     home.state_dir().join(format!(".ade/cache/chat-sessions/{session_id}.json"))
 }
 
+/// The runtime's two copies of that session's transcript.
+pub(crate) fn transcript_files(home: &Home, session_id: &str) -> [PathBuf; 2] {
+    let folder = home.state_dir().join(".ade/transcripts");
+    [format!("chat/{session_id}.jsonl"), format!("{session_id}.chat.jsonl")]
+        .map(|it| folder.join(it))
+}
+
 /// The providers' ids for a session, as far as the runtime's files have them.
 pub(crate) fn provider_sessions(home: &Home, session_id: &str) -> io::Result<Vec<String>> {
     if !is_id(session_id) {

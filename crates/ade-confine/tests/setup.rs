@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use ade_confine::{Plan, Setup, Shell, Site, Variables};
+use ade_confine::{Folders, Plan, Setup, Shell, Site, Variables};
 use ade_paths::Home;
 use ade_protocol::config::Provider;
 use tempfile::TempDir;
@@ -128,4 +128,20 @@ fn on_anothers_runtime_a_repository_that_names_a_program_is_unguarded() {
     assert_eq!(found(), None);
     rig.write("project/common/config", "[core]\nfsMonitor = ./run\n");
     assert!(found().unwrap().ends_with("common/config"));
+}
+
+#[test]
+fn a_copy_of_a_home_leaves_the_originals_folder_alone() {
+    let rig = Rig::new();
+    let address = Folders::of(&rig.home, "k").address_for(None).unwrap();
+    fs::write(address.join("note"), "kept").unwrap();
+
+    let copy = Folders::of(&Home::new(rig.dir.path().join("copy")).unwrap(), "k");
+    assert_ne!(copy.address_for(Some(&address)).unwrap(), address);
+    copy.give_up(&address).unwrap();
+    assert!(address.join("note").exists());
+
+    let moved = rig.dir.path().join("copy.threads").join(address.file_name().unwrap());
+    fs::rename(&address, &moved).unwrap();
+    assert!(copy.address_for(Some(&address)).unwrap().join("note").exists());
 }

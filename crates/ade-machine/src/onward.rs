@@ -13,7 +13,7 @@ use ade_protocol::outcome::StopMode;
 use ade_protocol::transcript::Usage;
 
 use crate::fault::{Cause, Fault};
-use crate::io::{Answer, Call, CallId, Continuation, Effect, TurnNumber};
+use crate::io::{Answer, Call, CallId, Continuation, Effect, Message, TurnNumber};
 use crate::line::Line;
 use crate::queue::{Queue, is_command, send_again};
 use crate::stops::WIND_UP;
@@ -96,7 +96,7 @@ struct Journey {
     turn: TurnNumber,
     attempt: Attempt,
     moving: Option<Move>,
-    has_repeated: bool,
+    has_shown_echo: bool,
     fallbacks: usize,
     shrinks: u32,
     has_lost_session: bool,
@@ -129,13 +129,13 @@ pub(crate) struct Onward {
 impl Onward {
     fn journey(&mut self, turn: TurnNumber) -> &mut Journey {
         let index = self.journeys.iter().position(|it| it.turn == turn).unwrap_or_else(|| {
-            let (attempt, moving, has_repeated, has_lost_session) = Default::default();
+            let (attempt, moving, has_shown_echo, has_lost_session) = Default::default();
             let (fallbacks, shrinks) = (0, 0);
             let journey = Journey {
                 turn,
                 attempt,
                 moving,
-                has_repeated,
+                has_shown_echo,
                 fallbacks,
                 shrinks,
                 has_lost_session,
@@ -175,7 +175,7 @@ impl Onward {
         let is_withheld = match event {
             Event::UserMessage(echo) if attempt.echo.is_none() && echo.begins_turn() => {
                 (attempt.echo, attempt.sequence) = (Some(echo.clone()), envelope.sequence());
-                return !journey.has_repeated;
+                return !journey.has_shown_echo;
             }
             Event::UserMessage(echo) => {
                 attempt.has_acted |= troubles::joins_turn(echo);
@@ -259,9 +259,14 @@ impl Onward {
             journey.show(out);
             return turns.end(ending, fault, out);
         };
-        let echo = attempt.echo.as_ref();
-        let echo = echo.filter(|echo| !attempt.has_acted && !is_command(&echo.metadata));
-        let (may_repeat, mut send) = (echo.is_some(), send_again(echo));
+        // A provider that does not start echoes nothing.
+        let send = match ending.untaken.as_deref() {
+            Some(Message::Send(send) | Message::Repeat(send)) => Some(send.clone()),
+            Some(Message::Steer(steer)) => Some(steer.clone().into()),
+            _ => attempt.echo.as_ref().map(send_again),
+        };
+        let send = send.filter(|send| !attempt.has_acted && !is_command(&send.metadata));
+        let (may_repeat, mut send) = (send.is_some(), send.unwrap_or_else(|| SendMessage::new("")));
         let continuation =
             Continuation { reason: reason.clone(), detail, echo: attempt.sequence, may_repeat };
         let claim = queue.mark(&send.text, &mut send.metadata);
@@ -356,11 +361,13 @@ impl Onward {
                 turns.end(ending, fault, out);
                 continue;
             }
-            let withheld = std::mem::take(&mut journey.attempt).withheld;
+            let Attempt { withheld, sequence, echo, .. } = std::mem::take(&mut journey.attempt);
             let spent = withheld.into_iter().filter_map(|(_, spent)| spent).collect();
             out.emit(Effect::Repeat(journey.turn, spent));
-            line.repeat(journey.turn, message, out);
-            journey.has_repeated = true;
+            line.repeat(journey.turn, message, turns, out);
+            // The old echo leaves the history only with a new one.
+            journey.attempt.sequence = sequence;
+            journey.has_shown_echo |= echo.is_some();
         }
     }
 }

@@ -232,9 +232,9 @@ fn again(echo: &UserMessage, earlier: Option<Steer>) -> Steer {
     steer
 }
 
-/// The message that would begin the echo's turn again. Without an echo it is empty.
-pub fn send_again(echo: Option<&UserMessage>) -> SendMessage {
-    let steer = again(echo.unwrap_or(&UserMessage::default()), None);
+/// The message that would begin the echo's turn again.
+pub fn send_again(echo: &UserMessage) -> SendMessage {
+    let steer = again(echo, None);
     let mut send = SendMessage::new(steer.text);
     (send.display_text, send.attachments) = (steer.display_text, steer.attachments);
     send.metadata = steer.metadata;

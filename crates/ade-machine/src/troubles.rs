@@ -52,8 +52,14 @@ const WORDS: [(Reason, &[&str]); 5] = [
             "stream disconnected",
             "error sending request",
             "cannot connect",
+            "server exited with code",
         ],
     ),
+];
+
+const REFUSALS: [(Reason, &str); 2] = [
+    (Reason::SessionLost, "This chat requires an explicit continuity recovery"),
+    (Reason::SignIn, "Claude Code is detected, but ADE chat could not authenticate"),
 ];
 
 /// What an event says has gone wrong, if it is such a failure.
@@ -75,9 +81,9 @@ pub fn of(envelope: &Envelope) -> Option<Reason> {
     }
 }
 
-/// The same for the words with which the runtime has refused a message.
+/// The same for the words with which the runtime has refused a message. They can go on to quote it.
 pub fn of_refusal(words: &str) -> Option<Reason> {
-    of_words(words).filter(|reason| matches!(reason, Reason::SessionLost | Reason::SignIn))
+    REFUSALS.into_iter().find(|(_, start)| words.starts_with(start)).map(|(reason, _)| reason)
 }
 
 /// Whether the runtime has refused a call because the session is from another path of the home.

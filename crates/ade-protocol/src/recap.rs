@@ -74,13 +74,20 @@ pub fn write(entries: &[(Speaker, String)], is_whole: bool, tag: &str) -> String
     literal::escape(&(text + &end(tag)))
 }
 
+/// `json` without the recap that has this tag, if it has that. Blanks keep all else in its place.
+pub fn blank_out(json: &str, tag: &str) -> Option<String> {
+    let at = json.find(&format!("\"{START}{tag}]"))?;
+    let mut strings = serde_json::Deserializer::from_str(&json[at..]).into_iter::<String>();
+    let own = Value::from(strings.next()?.ok()?.split_once(&end(tag))?.1).to_string();
+    let blanks = " ".repeat(strings.byte_offset().checked_sub(own.len())?);
+    Some([&json[..at], &blanks, &own, &json[at + strings.byte_offset()..]].concat())
+}
+
 /// Takes the recap out of the JSON of a marked message.
 pub(crate) fn remove(message: &mut Value) {
-    let Some(tag) = message["metadata"][MARK_FIELD]["tag"].as_str() else { return };
-    let own = message["text"].as_str().and_then(|text| text.split_once(&end(tag)));
-    let Some(own) = own.map(|(_, own)| Value::from(own)).filter(|_| !tag.is_empty()) else {
-        return;
-    };
+    let tag = message["metadata"][MARK_FIELD]["tag"].as_str().filter(|tag| !tag.is_empty());
+    let Some((tag, text)) = tag.zip(message["text"].as_str()) else { return };
+    let own = Value::from(text.split_once(&end(tag)).map_or(text, |(_, own)| own));
     if let Some(members) = message.as_object_mut() {
         members.retain(|name, value| name != "displayText" || *value != own);
         members.insert("text".to_owned(), own);

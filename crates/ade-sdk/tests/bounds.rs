@@ -76,6 +76,7 @@ fn client(builder: AdeBuilder, ade: Ade, key: String) {
         ade.providers().changes().next();
         ade.threads().open(&key, OpenOptions::new());
         ade.threads().resume(&key);
+        ade.threads().fork(&key, &key);
         ade.threads().list();
         ade.threads().get(&key);
         ade.threads().export(&key);

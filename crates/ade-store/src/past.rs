@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use ade_protocol::Envelope;
+use ade_protocol::{Envelope, Event};
 use serde::{Deserialize, Serialize};
 use serde_json::to_value;
 
@@ -34,19 +34,22 @@ pub struct Past {
     /// How many turns have been replaced.
     #[serde(default)]
     pub generation: u64,
-    /// The most bytes of recap and message that the model is thought to take, if it has refused more.
+    /// A model that has refused a recap, and the bytes of recap and message that it is thought to take.
     #[serde(default)]
-    pub room: Option<usize>,
+    pub room: Option<(String, usize)>,
     /// Whether the session is known to have been told the earlier conversation, for good.
     #[serde(default)]
     pub is_told: bool,
 }
 
 impl Past {
-    /// Whether an earlier event is a part of the history.
-    pub fn holds(&self, sequence: u64) -> bool {
-        sequence <= self.last_sequence
-            && !self.retracted.iter().any(|[first, last]| (*first..=*last).contains(&sequence))
+    /// Whether an earlier event is a part of the history. A retry takes no fork or fallback back.
+    fn holds(&self, envelope: &Envelope) -> bool {
+        let is_retracted = |at| self.retracted.iter().any(|[from, to]| (*from..=*to).contains(&at));
+        let stays = matches!(envelope.event(), Event::ThreadContinued(it) if it.reason.is_known());
+        envelope
+            .sequence()
+            .is_none_or(|at| at <= self.last_sequence && (stays || !is_retracted(at)))
     }
 }
 
@@ -103,9 +106,7 @@ impl Archive {
         let mut file = File::open(&path).map_err(Error::io("read", &path))?;
         let end = end.map_or_else(|| end_of(&mut file, past.last_sequence, &path), Ok)?;
         let (rows, start) = rows_before(&mut file, end).map_err(Error::io("read", &path))?;
-        let is_held = |row: &Option<Envelope>| {
-            row.as_ref().and_then(Envelope::sequence).is_none_or(|sequence| past.holds(sequence))
-        };
+        let is_held = |row: &Option<Envelope>| row.as_ref().is_none_or(|row| past.holds(row));
         Ok((rows.into_iter().map(|(row, _)| row).filter(is_held).collect(), start))
     }
 

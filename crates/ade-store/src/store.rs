@@ -1,9 +1,10 @@
 //! The store's operations.
 
 use std::collections::HashMap;
-use std::fmt;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::{fmt, fs};
 
 use ade_paths::Home;
 
@@ -13,10 +14,13 @@ use crate::index::KeyId;
 use crate::ledger::Ledger;
 use crate::lock::acquire;
 use crate::object::Object;
+use crate::private::private;
 use crate::server::scrub_headers;
 use crate::table::{Edit, Table};
 use crate::time::{self, Moment};
-use crate::{LedgerEntry, Record, Result, ToolAccess, document};
+use crate::{Error, LedgerEntry, Record, Result, ToolAccess, disk, document};
+
+const FORKING: &str = "forking";
 
 /// The threads of one home. Any number of threads and processes may use a home at once.
 ///
@@ -90,11 +94,28 @@ impl Store {
     /// that now stands: another session in it means that somebody else came first.
     ///
     /// A replaced record keeps its time of creation and the members that we do not know.
-    pub fn insert(&self, key: &str, replacing: Option<&str>, mut record: Record) -> Result<Record> {
+    pub fn insert(&self, key: &str, replacing: Option<&str>, record: Record) -> Result<Record> {
+        self.insert_over(key, |standing| replacing == Some(&standing.session_id), record)
+    }
+
+    /// The same, if `key` is absent or still has the record `old`.
+    pub fn replace(&self, key: &str, old: &Record, record: Record) -> Result<Record> {
+        let is_old = |standing: &Record| {
+            Record { last_opened_at: old.last_opened_at.clone(), ..standing.clone() } == *old
+        };
+        self.insert_over(key, is_old, record)
+    }
+
+    fn insert_over(
+        &self,
+        key: &str,
+        may_go: impl FnOnce(&Record) -> bool,
+        mut record: Record,
+    ) -> Result<Record> {
         document::check_key(key)?;
         let mut edit = self.edit(Some(key))?;
         if let Some(standing) = Record::find(&edit.entries, key) {
-            if replacing != Some(&standing.session_id) {
+            if !may_go(&standing) {
                 return Ok(standing);
             }
             record.created_at = standing.created_at;
@@ -161,7 +182,30 @@ impl Store {
 
     /// The events of the earlier sessions of `key`. Nothing is read or created.
     pub fn archive(&self, key: &str) -> Archive {
-        Archive::new(self.archives.join(crate::disk::name_for(key)))
+        Archive::new(self.archives.join(disk::name_for(key)))
+    }
+
+    /// Notes that `key` is being made a fork, or no longer is. Until it has a record, nothing else
+    /// leads to its archive.
+    pub fn note_forking(&self, key: &str, is_forking: bool) -> Result<()> {
+        let note = self.archives.with_file_name(FORKING).join(disk::name_for(key));
+        let outcome = match is_forking {
+            true => disk::create_parent(&note)
+                .and_then(|()| private().create(true).open(&note)?.write_all(key.as_bytes())),
+            false => disk::if_present(fs::remove_file(&note)).map(drop),
+        };
+        outcome.map_err(Error::io("write", &note))
+    }
+
+    /// The keys that are [noted](Self::note_forking), by a client that lives or by one that has died.
+    pub fn forking(&self) -> Result<Vec<String>> {
+        let folder = self.archives.with_file_name(FORKING);
+        let read = || -> io::Result<_> {
+            let notes = disk::if_present(fs::read_dir(&folder))?.into_iter().flatten();
+            let key = |note: io::Result<fs::DirEntry>| fs::read_to_string(note?.path());
+            notes.filter_map(|note| disk::if_present(key(note)).transpose()).collect()
+        };
+        read().map_err(Error::io("read", &folder))
     }
 
     /// The port of this home's tool server: that of the oldest grant, while there is one.

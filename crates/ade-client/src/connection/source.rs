@@ -33,6 +33,9 @@ impl Source {
             if let Err(error) = sweep(&Site::of(&home, Some(variables.clone())), &program) {
                 tracing::warn!(%error, "could not finish erasing deleted threads");
             }
+            if let Err(error) = ade_confine::forget_recaps(&home) {
+                tracing::warn!(%error, "a thread may have to go on in a new session");
+            }
             Ok(variables)
         });
         Self::Own { binary, environment }

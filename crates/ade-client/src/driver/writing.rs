@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ade_machine::quirks::Quirks;
-use ade_machine::{Answer, Cause, Class, Continuation, Machine, Message, send_again, troubles};
+use ade_machine::{
+    Answer, Cause, Class, Continuation, Lapse, Machine, Message, send_again, troubles,
+};
 use ade_protocol::Event;
 use ade_protocol::action::{RerunLastTurn, SendMessage};
 use ade_protocol::config::Provider;
@@ -52,8 +54,13 @@ pub(super) async fn write(
             Ok(answer) => return Ok(rollback.map_or(answer, Answer::RolledBack)),
             Err(refusal) => refusal,
         };
+        let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
+        if refusal.kind() == ErrorKind::LostSession && is_own {
+            follow(on, refusal).await.map_err(unsent)?;
+            continue;
+        }
         let others = onward::next_models(&on.thread.record()).len();
-        let reason = troubles::of_refusal(&refusal.to_string())
+        let reason = (refusal.remote().and_then(|it| troubles::of_refusal(&it.message)))
             .filter(|reason| refusals < if reason.is_fallback() { others } else { others + 1 })
             .filter(|_| !matches!(message, Message::Rerun(_)));
         let Some(reason) = reason else { return Err(refusal.to_cause()) };
@@ -174,16 +181,15 @@ async fn go_on(on: &Arc<Conversation>, mut step: Step) -> Result<bool> {
     let moving = async move {
         let (thread, _turn) = (&it.thread, it.thread.turn.lock().await);
         it.check_open()?;
+        // A late event of the old session would take the number of the new one's first.
+        it.tell(|machine| machine.fall_behind(Lapse::Gap));
         let spent = it.peek(Machine::ledger).usage;
         step.seen = Some(spent.position());
         let has_moved = match step.reason.as_ref().is_some_and(ContinuationReason::is_fallback) {
             true => onward::fall_back(thread, &step, &spent).await?,
             false => onward::go_on(thread, &step, &Options::default()).await?,
         };
-        match has_moved {
-            true => it.reconfigure(|_| {}),
-            false => it.tell(Machine::doubt),
-        }
+        it.reconfigure(|_| {});
         if has_moved && step.reason.is_some_and(|reason| reason.is_fallback()) {
             let capabilities = thread.facts().capabilities.event();
             it.announce(Event::CapabilitiesChanged(capabilities));
@@ -215,7 +221,7 @@ async fn take_back(
     {
         return Ok(None);
     }
-    let mut send = send_again(Some(echo));
+    let mut send = send_again(echo);
     if let Some(text) = &rerun.text {
         (send.text, send.display_text) = (text.clone(), rerun.display_text.clone());
         send.metadata = match ade_protocol::literal::is_command(text) {
@@ -239,7 +245,7 @@ async fn take_back(
 pub(super) async fn after_failure(on: &Arc<Conversation>, failure: Continuation) -> Result<Answer> {
     let Continuation { reason, detail, echo, may_repeat } = failure;
     let last = on.thread.source().await?.last_message().await?.and_then(|it| it.sequence());
-    if last > echo {
+    if echo.is_some() && last > echo {
         return Err(overtaken());
     }
     let mut step = Step::because(reason.clone());
@@ -248,6 +254,6 @@ pub(super) async fn after_failure(on: &Arc<Conversation>, failure: Continuation)
     if reason == ContinuationReason::ContextFull {
         onward::after_overflow(&on.thread, &mut step).await?;
     }
-    let repeats = step.replaces_from.is_some();
+    let repeats = may_repeat && step.replaces_from == echo;
     go_on(on, step).await?.then_some(repeats.into()).ok_or_else(overtaken)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ade_machine::Fault;
 use ade_protocol::ErrorCode;
+use ade_protocol::frame::RemoteError;
 use ade_protocol::outcome::Verdict;
 use ade_protocol::transcript::Reply;
 use serde::Serialize;
@@ -203,10 +204,17 @@ impl Error {
         Self::new(code, source.to_string()).caused_by(source)
     }
 
+    /// The runtime's own words, if it has refused a call.
+    pub(crate) fn remote(&self) -> Option<&RemoteError> {
+        match self.source.as_deref()?.downcast_ref()? {
+            ade_rpc::Error::Refused(_, remote) => Some(remote),
+            _ => None,
+        }
+    }
+
     /// Whether the runtime refused a call because it has no such session.
     pub(crate) fn is_absence_of(&self, session_id: &str) -> bool {
-        let cause = self.source.as_deref().and_then(|source| source.downcast_ref());
-        matches!(cause, Some(ade_rpc::Error::Refused(_, remote)) if remote.is_absence_of(session_id))
+        self.remote().is_some_and(|remote| remote.is_absence_of(session_id))
     }
 
     pub(crate) fn is_no_thread(&self) -> bool {

@@ -7,9 +7,10 @@ use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_protocol::{ErrorCode, action};
-use ade_store::{Archivist, Past, Record, Store};
+use ade_store::{Archivist, Past, Record};
 
 use super::draft::Draft;
+use super::history::{LastTurn, Source};
 use super::servers::{lend_headers, note_servers, recorded, with_headers};
 use super::{Capabilities, Context, Options, Watch};
 use crate::util::{blocking, not_empty, random};
@@ -27,6 +28,31 @@ pub(super) struct Succession {
     pub(super) archivist: Arc<Archivist>,
     pub(super) past: Past,
     pub(super) is_fast: bool,
+    /// `None` for a new key.
+    pub(super) left: Option<Left>,
+}
+
+/// What the key had when its events were copied. It stays there if another client has changed that.
+pub(super) struct Left {
+    pub(super) record: Record,
+    /// The session and its last turn, unless the runtime has lost them.
+    pub(super) session: Option<(Source, Option<LastTurn>)>,
+}
+
+impl Left {
+    async fn replace_with(self, context: &Context, key: &str, new: Record) -> Result<Record> {
+        if let Some((source, then)) = &self.session {
+            let is_running = async || {
+                let summary = context.hub.summary(&source.session_id).await;
+                summary.map(|it| it.is_some_and(|it| it.is_running()))
+            };
+            let now = source.last_turn().await?;
+            if now != *then || (now.is_some_and(|it| !it.is_done) && is_running().await?) {
+                return Ok(self.record);
+            }
+        }
+        context.disk.at(key, move |store, key| store.replace(key, &self.record, new)).await
+    }
 }
 
 impl Succession {
@@ -106,9 +132,10 @@ async fn draft_of(
 pub(super) async fn check_creatable(
     context: &Context,
     key: &str,
-    record: Record,
+    mut record: Record,
     is_watched: bool,
 ) -> Result<()> {
+    record.session_id.clear();
     check_model(context, key, &record).await?;
     let create = arguments(&record, recorded(&record));
     let mut draft = draft_of(context, key, (record, create), is_watched).await?;
@@ -127,7 +154,7 @@ async fn create_from(
         return Err(Error::new(ErrorCode::ProtocolError, message));
     }
 
-    if let Some(succession) = succession
+    if let Some(succession) = &succession
         && create.session_id.as_ref() != Some(&summary.session_id)
     {
         succession.note(key, None, &summary.session_id).await?;
@@ -140,8 +167,12 @@ async fn create_from(
     record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
     record.requested_mcp = Some(asks_about_mcp(&record, servers));
     note_servers(&mut record, servers);
-    let insert = move |store: &Store, key: &str| store.insert(key, lost.as_deref(), record);
-    let stored = context.disk.at(key, insert).await;
+    let stored = match succession.and_then(|it| it.left) {
+        Some(left) => Box::pin(left.replace_with(context, key, record)).await,
+        None => {
+            context.disk.at(key, move |store, key| store.insert(key, lost.as_deref(), record)).await
+        }
+    };
     match stored {
         Ok(record) if record.session_id == summary.session_id => {
             Capabilities::of(&summary, &record).warn_of_shortfalls(key, &record);

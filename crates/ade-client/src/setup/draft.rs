@@ -67,7 +67,9 @@ impl Draft {
         create.mcp_servers =
             site.servers(&provider, &plan, std::mem::take(&mut create.mcp_servers));
         let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
+        // A thread that has come to OpenCode by a switch goes on without them.
         if provider == Provider::OpenCode
+            && record.session_id.is_empty()
             && link.lacks_launcher(&provider)
             && site.withholds_from_opencode(&plan, &servers)
         {

@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 pub use self::sweep::sweep;
 use crate::launchers::is_id;
 use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
-use crate::sessions::{note_session, state_file};
+use crate::sessions::{note_session, state_file, transcript_files};
 use crate::{Folders, Site, disk, process};
 
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.
@@ -114,19 +114,14 @@ impl Site {
         let erasure = Erasure { orphans: vec![session_id.to_owned()], ..Erasure::default() };
         let file = pending(&self.home).join(format!("orphan-{session_id}.json"));
         disk::put(&file, &serde_json::to_string(&erasure)?)?;
-        let (state, transcripts) =
-            (state_file(&self.home, session_id), self.home.state_dir().join(".ade/transcripts"));
+        let state = state_file(&self.home, session_id);
         // While its row is there, the runtime lists no session unless it finds this much.
         let whole = disk::read(&state)?.and_then(|text| serde_json::from_str(&text).ok());
         let mut bare: Map<String, Value> = whole.unwrap_or_default();
         bare.retain(|name, _| BARE_STATE.contains(&name.as_str()));
         disk::put(&state, &Value::from(bare).to_string())?;
-        let files = [
-            state.with_added_extension("lkg"),
-            transcripts.join(format!("{session_id}.chat.jsonl")),
-            transcripts.join(format!("chat/{session_id}.jsonl")),
-        ];
-        files.iter().try_for_each(|file| disk::remove(file))
+        transcript_files(&self.home, session_id).iter().try_for_each(|file| disk::remove(file))?;
+        disk::remove(&state.with_added_extension("lkg"))
     }
 
     /// Removes what the launchers had for a session that has been deleted.
@@ -150,7 +145,7 @@ fn have_codex_delete(site: &Site, home: &Path, id: &str) {
 
 /// The names of a session's attachments. What this misses, the sweep removes.
 fn attachments_of(home: &Home, session_id: &str) -> Vec<String> {
-    let transcript = home.state_dir().join(format!(".ade/transcripts/chat/{session_id}.jsonl"));
+    let [transcript, _] = transcript_files(home, session_id);
     let Ok(file) = File::open(transcript) else { return Vec::new() };
     let mut names = Vec::new();
     for envelope in jsonl::read(BufReader::new(file)).flatten() {

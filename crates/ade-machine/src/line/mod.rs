@@ -97,9 +97,11 @@ impl Line {
         &mut self,
         turn: TurnNumber,
         (send, claim): (SendMessage, Claim),
+        turns: &mut Turns,
         out: &mut Out,
     ) {
         let message = Arc::new(Message::Repeat(send));
+        turns.note_message(turn, &message);
         let call = out.call(Call::Write { message: message.clone(), begins_turn: true });
         let letter = Letter { sender: Sender::Turn, message, claim };
         self.flights.push(Flight::new(letter, Aim::NewTurn(turn), call));
@@ -303,6 +305,9 @@ impl Line {
             // Its events come before the answer, so the turn has to be known first.
             _ => Aim::NewTurn(turns.claim(letter.claim.clone())),
         };
+        if let Aim::NewTurn(turn) = aim {
+            turns.note_message(turn, &letter.message);
+        }
         if let (Aim::NewTurn(turn), Sender::Caller(ticket)) = (aim, &letter.sender)
             && !letter.is_steer()
         {

@@ -6,6 +6,7 @@ mod steps;
 mod storing;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ade_protocol::event::{Done, Status, TurnStatus};
 use ade_protocol::{Cursor, Envelope, Event};
@@ -15,7 +16,7 @@ pub(crate) use self::gate::{CLAIM_FIELD, COMMAND_FIELD, Claim, Gate, Moment};
 use self::steps::Steps;
 use self::storing::{Finished, Storing};
 use crate::fault::Fault;
-use crate::io::{Effect, TurnNumber};
+use crate::io::{Effect, Message, TurnNumber};
 use crate::quirks::{self, Quirks};
 use crate::timers::Out;
 
@@ -28,6 +29,8 @@ struct Record {
     is_wanted: bool,
     /// Whether its message is this machine's.
     is_ours: bool,
+    /// Our message, until the runtime shows that it has taken it.
+    untaken: Option<Arc<Message>>,
     is_echoed: bool,
     is_command: bool,
     has_started: bool,
@@ -50,6 +53,9 @@ impl Record {
             (None, _) => {}
         }
         self.steps.observe(event);
+        if !(event.ends_turn() || matches!(event, Event::Error(_))) {
+            self.untaken = None;
+        }
         match event {
             Event::UserMessage(echo) if !self.is_echoed => {
                 (self.is_echoed, self.is_command) = (true, echo.metadata[COMMAND_FIELD] == true);
@@ -81,6 +87,8 @@ pub(crate) struct Closed {
     fault: Option<Fault>,
     has_failed: bool,
     leaves_commands: bool,
+    /// Our message, if the turn has had nothing but its failure.
+    pub(crate) untaken: Option<Arc<Message>>,
     /// What has to be found in the transcript, and where that ends.
     stored: Option<(Vec<Range<u64>>, Cursor)>,
 }
@@ -111,6 +119,7 @@ impl Turns {
                 id: None,
                 is_wanted: false,
                 is_ours: false,
+                untaken: None,
                 is_echoed: false,
                 is_command: false,
                 has_started: false,
@@ -140,6 +149,10 @@ impl Turns {
     pub(crate) fn own(&mut self, number: TurnNumber) {
         let record = self.record(number);
         (record.is_ours, record.is_wanted) = (true, true);
+    }
+
+    pub(crate) fn note_message(&mut self, number: TurnNumber, message: &Arc<Message>) {
+        self.record(number).untaken = Some(message.clone());
     }
 
     pub(crate) fn is_ours(&self, number: TurnNumber) -> bool {
@@ -193,6 +206,7 @@ impl Turns {
         Some(Closed {
             number,
             fault: record.fault(done, quirks),
+            untaken: record.untaken.take(),
             has_failed: done.status == TurnStatus::Failed,
             leaves_commands: self.commands.close(number, done.status == TurnStatus::Completed),
             stored: at.filter(|_| record.is_wanted).map(|end| (record.sequences, end)),

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod archive;
 mod damage;
 mod format;
 mod ledger;

@@ -149,8 +149,16 @@ async fn erase(client: &Arc<Client>, key: &str, is_in_doubt: bool) -> Result<()>
     .await
 }
 
-/// Begins to erase the temporary threads of clients that have ended.
+/// Begins to erase the temporary threads and the unfinished forks of clients that have ended.
 pub(in crate::api) async fn erase_abandoned(client: &Arc<Client>) {
+    let forks = client.context.disk.store(Store::forking).await;
+    for key in forks.inspect_err(|error| client.hub().report("delete", error)).unwrap_or_default() {
+        let context = client.context.clone();
+        spawn(client, async move {
+            let finished = crate::setup::onward::finish_fork(&context, &key).await;
+            finished.unwrap_or_else(|error| context.hub.report("delete", &error));
+        });
+    }
     let owners = with_marks(client, Marks::abandoned).await;
     let owners = owners.inspect_err(|error| client.hub().report("delete", error));
     for (owner, keys) in owners.unwrap_or_default() {

@@ -15,7 +15,7 @@ use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use serde::Serialize;
 
 use self::pages::{Pages, Place};
-pub(crate) use self::source::Source;
+pub(crate) use self::source::{LastTurn, Source};
 pub(crate) use self::stored::Stored;
 use self::unstored::Holes;
 pub(crate) use self::unstored::{end_torn_row, is_stored};

@@ -33,6 +33,13 @@ pub(crate) struct Beginning {
     pub(crate) is_answered: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct LastTurn {
+    /// The sequence of its message.
+    echo: Option<u64>,
+    pub(crate) is_done: bool,
+}
+
 impl Binding {
     pub(crate) async fn source(&self) -> Result<Source> {
         let (session_id, past) = {
@@ -111,6 +118,16 @@ impl Source {
         let begins_turn =
             |it: &Envelope| matches!(it.event(), Event::UserMessage(echo) if echo.begins_turn());
         self.find_back(|envelope| Some(envelope).filter(begins_turn)).await
+    }
+
+    pub(crate) async fn last_turn(&self) -> Result<Option<LastTurn>> {
+        let mut is_done = false;
+        let look = |envelope: Envelope| {
+            is_done |= matches!(envelope.event(), Event::Done(_));
+            matches!(envelope.event(), Event::UserMessage(echo) if echo.begins_turn())
+                .then(|| LastTurn { echo: envelope.sequence(), is_done })
+        };
+        self.own_part().find_back(look).await
     }
 
     /// Whether the model has said anything in this session.

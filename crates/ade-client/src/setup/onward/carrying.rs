@@ -40,7 +40,7 @@ impl Cargo {
         let (its, last) = (archivist.clone(), past.last_sequence);
         blocking(move || its.rewind(last).map_err(Error::store)).await?;
         past.last_sequence = last.max(step.seen.map_or(0, Cursor::sequence));
-        (past.room, past.is_told) = (step.room.unwrap_or(past.room), false);
+        (past.room, past.is_told) = (step.room.clone().unwrap_or(past.room), false);
         past.retracting.clear();
         let (archivist, session_id) = (archivist.clone(), source.session_id.clone());
         let (batch, queues, steers) = Default::default();

@@ -57,7 +57,7 @@ pub(crate) async fn fall_back(thread: &Binding, step: &Step, spent: &UsageFold) 
     let mut outcome = Err(Error::invalid("the thread has no fallback model"));
     for model in next_models(&thread.record()) {
         let (record, is_watched) = (thread.record(), thread.watch().before);
-        let step = Step { model: Some(model.clone()), room: Some(None), ..step.clone() };
+        let step = Step { model: Some(model.clone()), ..step.clone() };
         outcome = match check(context, (key, record), (model, is_watched), spent).await {
             Ok(()) => go_on(thread, &step, &Options::default()).await,
             Err(error) => Err(error),

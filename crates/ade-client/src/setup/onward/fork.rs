@@ -6,7 +6,7 @@ use ade_confine::Folders;
 use ade_protocol::Cursor;
 use ade_protocol::config::McpServers;
 use ade_protocol::event::ContinuationReason;
-use ade_store::{Archivist, Record, Store};
+use ade_store::{Archivist, Record};
 
 use super::carrying::Cargo;
 use super::{Step, discard_spare, lock_archive, marker, model_id, servers_of};
@@ -14,7 +14,7 @@ use crate::setup::create::{Succession, create};
 use crate::setup::history::{Reader, Stored};
 use crate::setup::servers::tool_token;
 use crate::setup::title::is_untitled;
-use crate::setup::{Binding, Options, TOOL_SERVER};
+use crate::setup::{Binding, Context, Options, TOOL_SERVER};
 use crate::{Error, Result};
 
 /// Stores the key `to`, and returns its servers with their header values. The caller holds its lock.
@@ -28,15 +28,26 @@ pub(crate) async fn fork(
     if context.disk.record(to).await?.is_some() {
         return Err(taken(to));
     }
+    context.disk.at(to, |store, key| store.note_forking(key, true)).await?;
     let forked = copy((from, unstored), (to, options), end, &archivist).await;
-    let present = context.disk.record(to).await?.map(|record| record.session_id);
-    let tidied = discard_spare(context, to, &archivist, present.as_deref()).await;
-    match tidied {
-        Ok(()) if present.is_none() => context.disk.at(to, Store::remove).await?,
-        Ok(()) => {}
-        Err(error) => context.hub.report("delete", &error),
+    if let Err(error) = finish(context, to, &archivist).await {
+        context.hub.report("delete", &error);
     }
     forked
+}
+
+/// Erases what a client has left of a fork that it did not live to finish.
+pub(crate) async fn finish_fork(context: &Context, key: &str) -> Result<()> {
+    finish(context, key, &lock_archive(context, key).await?).await
+}
+
+async fn finish(context: &Context, key: &str, archivist: &Arc<Archivist>) -> Result<()> {
+    let present = context.disk.record(key).await?.map(|record| record.session_id);
+    discard_spare(context, key, archivist, present.as_deref()).await?;
+    if present.is_none() {
+        context.disk.at(key, |store, key| store.archive(key).remove()).await?;
+    }
+    context.disk.at(key, |store, key| store.note_forking(key, false)).await
 }
 
 async fn copy(
@@ -74,7 +85,7 @@ async fn copy(
         crate::setup::tools::add_tool_server(context, to, &mut record).await?;
     }
     let is_fast = context.hub.summary(&from.session_id()).await?.is_some_and(|it| it.fast_mode);
-    let succession = Some(Succession { archivist: archivist.clone(), past, is_fast });
+    let succession = Some(Succession { archivist: archivist.clone(), past, is_fast, left: None });
     let created = create(context, to, record, (options, options.watches), &earlier, succession);
     created.await?.ours.map(|(_, servers)| servers).ok_or_else(|| taken(to))
 }

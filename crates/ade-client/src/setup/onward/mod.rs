@@ -20,12 +20,12 @@ use ade_store::Record;
 
 use self::carrying::Cargo;
 pub(crate) use self::fallback::{check_fallbacks, fall_back, next_models};
-pub(crate) use self::fork::fork;
+pub(crate) use self::fork::{finish_fork, fork};
 pub(crate) use self::need::{Need, is_of_other_home, need_of};
 pub(crate) use self::overflow::after_overflow;
 pub(crate) use self::recap::with_recap;
 pub(crate) use self::spare::{delete_session, discard_spare, lock_archive, tidy};
-use super::create::{Succession, create};
+use super::create::{Left, Succession, create};
 use super::history::{Reader, Stored};
 use super::servers::recorded;
 use super::title::is_untitled;
@@ -42,7 +42,7 @@ pub(crate) struct Step {
     /// The sequence from which the events leave the history, once a message takes their place.
     pub(crate) replaces_from: Option<u64>,
     /// What the model is now thought to take, if that has changed.
-    pub(crate) room: Option<Option<usize>>,
+    pub(crate) room: Option<Option<(String, usize)>>,
     /// The last event that anybody may have been given. It may not be stored.
     pub(crate) seen: Option<Cursor>,
 }
@@ -53,8 +53,8 @@ impl Step {
     }
 }
 
-/// Moves the thread to a new session, unless another client has just done so. It says which. The
-/// caller holds the thread's turn.
+/// Moves the thread to a new session, unless another client has just moved, changed or used it. It
+/// says which. The caller holds the thread's turn.
 pub(crate) async fn go_on(thread: &Binding, step: &Step, options: &Options) -> Result<bool> {
     let Binding { context, key, .. } = thread;
     let archivist = lock_archive(context, key).await?;
@@ -66,9 +66,11 @@ pub(crate) async fn go_on(thread: &Binding, step: &Step, options: &Options) -> R
     let (source, summary) =
         (thread.source().await?, context.hub.summary(&record.session_id).await?);
 
+    let mut left = Left { record: record.clone(), session: None };
     let mut cargo = Cargo::after(&archivist, &source, step).await?;
     match summary {
         Some(_) => {
+            left.session = Some((source.clone(), source.last_turn().await?));
             let reader = Reader::open(source.own_part(), Cursor::START, &[]).await?;
             cargo.load(Stored::new(reader), None).await?;
         }
@@ -89,7 +91,8 @@ pub(crate) async fn go_on(thread: &Binding, step: &Step, options: &Options) -> R
 
     let earlier = servers_of(thread, summary.is_some()).await?;
     let is_fast = step.model.is_none() && summary.as_ref().is_some_and(|it| it.fast_mode);
-    let succession = Succession { archivist: archivist.clone(), past: past.clone(), is_fast };
+    let succession =
+        Succession { archivist: archivist.clone(), past: past.clone(), is_fast, left: Some(left) };
     let is_watched = options.watches || thread.watch().before;
     let created =
         create(context, key, record, (options, is_watched), &earlier, Some(succession)).await?;

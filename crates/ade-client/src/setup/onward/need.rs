@@ -37,7 +37,11 @@ pub(crate) async fn need_of(thread: &Binding) -> Result<Need> {
         let told = beginning.mark.filter(|_| beginning.is_answered);
         match told.and_then(|mark| Some((mark.bytes?, mark.epoch))) {
             None if beginning.turns == 0 => return Ok(Need::Recap),
-            Some((bytes, _)) if bytes <= SMALL_RECAP || beginning.turns > REPEATED_TURNS => {
+            Some((bytes, _))
+                if bytes <= SMALL_RECAP
+                    || beginning.turns > REPEATED_TURNS
+                    || !has_recap(thread).await? =>
+            {
                 note_told(thread, &source).await?;
             }
             Some((_, epoch)) if epoch == thread.context.hub.epoch() => {}
@@ -46,6 +50,12 @@ pub(crate) async fn need_of(thread: &Binding) -> Result<Need> {
     }
     let is_forgotten = has_forgotten(thread, &source).await? && source.has_answer().await?;
     Ok(if is_forgotten { Need::NewSession } else { Need::Nothing })
+}
+
+/// It is taken out whenever this client starts the runtime.
+async fn has_recap(thread: &Binding) -> Result<bool> {
+    let (link, session_id) = (thread.context.hub.link().await?, thread.session_id());
+    blocking(move || Ok(link.site.has_recap(&session_id))).await
 }
 
 async fn note_told(thread: &Binding, source: &Source) -> Result<()> {

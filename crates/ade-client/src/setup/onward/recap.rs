@@ -12,7 +12,7 @@ use ade_protocol::{Envelope, Event, literal};
 use super::model_id;
 use crate::setup::Binding;
 use crate::setup::history::Source;
-use crate::util::random;
+use crate::util::{blocking, random};
 use crate::{Error, Result};
 
 /// Codex takes no more than 2^20 characters at once.
@@ -48,7 +48,7 @@ impl Record {
             }
             window = window.or(window_in(envelope.event()).filter(|_| is_its_turn));
             let is_left_out = envelope.sequence().zip(end).is_some_and(|(at, end)| at >= end);
-            if let Some(weight) = weight(envelope.event()).filter(|_| !is_left_out) {
+            if let Some(weight) = weight(&envelope).filter(|_| !is_left_out) {
                 // One entry that is too long must not keep all older ones out.
                 bytes += weight.min(MOST_BYTES / 2);
                 events.push(as_the_model_got(envelope));
@@ -57,9 +57,11 @@ impl Record {
         };
         let is_whole = source.find_back(take).await?.unwrap_or(true);
         let by_window = window.unwrap_or(USUAL_WINDOW).saturating_mul(BYTES_FOR_TWO_TOKENS) / 2;
-        let by_refusal = source.past.as_ref().and_then(|past| past.room).unwrap_or(MOST_BYTES);
+        let refusal = source.past.as_ref().and_then(|past| past.room.as_ref());
+        let by_refusal = refusal.filter(|(by, _)| by == model_id).map_or(MOST_BYTES, |it| it.1);
         let room = usize::try_from(by_window).unwrap_or(MOST_BYTES).min(by_refusal).min(MOST_BYTES);
-        Ok(Self { entries: entries_of(events.into_iter().rev()), is_whole, room })
+        let entries = blocking(move || Ok(entries_of(events.into_iter().rev()))).await?;
+        Ok(Self { entries, is_whole, room })
     }
 
     /// The text for the front of a message of this size, unless there is nothing to tell.
@@ -108,7 +110,10 @@ pub(crate) async fn with_recap(
         if let Some(recap) = recap {
             let shown = message.display_text.take().filter(|shown| !shown.trim().is_empty());
             message.display_text = Some(shown.unwrap_or_else(|| message.text.trim().to_owned()));
-            (message.text, mark.tag) = (recap + &message.text, tag);
+            (message.text, mark.tag) = (recap + &message.text, tag.clone());
+            let link = thread.context.hub.link().await?;
+            blocking(move || link.site.note_recap(&source.session_id, &tag).map_err(Error::disk))
+                .await?;
         }
     }
     message.metadata[MARK_FIELD] =
@@ -128,11 +133,14 @@ fn window_in(event: &Event) -> Option<u64> {
 }
 
 /// The least that an event adds to a recap, or `None` if it has no part in one.
-fn weight(event: &Event) -> Option<usize> {
-    match event {
+fn weight(envelope: &Envelope) -> Option<usize> {
+    match envelope.event() {
         Event::UserMessage(echo) => Some(echo.text.len() + ENTRY_BYTES),
         Event::Text(said) => Some(said.text.len()),
-        Event::ToolResult(_) | Event::Command(_) | Event::FileChange(_) => Some(8 * ENTRY_BYTES),
+        // One call can have several events, each with all its input and output.
+        Event::ToolCall(_) | Event::ToolResult(_) | Event::Command(_) | Event::FileChange(_) => {
+            Some(envelope.json().len().min(2 * LONGEST_TOOL_PART) / 4)
+        }
         Event::Reasoning(_) | Event::Activity(_) | Event::ContextUsage(_) => None,
         _ => Some(1),
     }

@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{export, messages, new_user_home, recall, sessions};
-use crate::cli::program::start_send;
+use crate::cli::program::{run, send, spawn, start_send};
+use crate::safety::support::files_with;
 use crate::support::{REAL, at_once, restarted, say};
 use crate::threads::support::stored;
 
@@ -16,6 +17,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     let old_mock = Backends::of(&[Runtime::MockOld]).only(&[Agent::Codex]);
     vec![
         Scenario::new(REAL, a_kill_at_each_step_leaves_a_key_that_works),
+        Scenario::new(REAL, a_fork_that_is_killed_leaves_no_copy),
         Scenario::new(old_mock, a_retry_that_is_cut_short_takes_nothing_back),
     ]
 }
@@ -62,6 +64,23 @@ async fn a_kill_at_each_step_leaves_a_key_that_works(lab: Lab) -> Result<()> {
         before = now;
         ade.dispose().await?;
     }
+    Ok(())
+}
+
+async fn a_fork_that_is_killed_leaves_no_copy(lab: Lab) -> Result<()> {
+    send(&lab, "a", "zqsecret", &[]).await?.ok();
+    let mut forking = spawn(&lab, &["fork", "a", "b"])?;
+    while archived(&lab, "events.jsonl").is_none_or(|events| events.is_empty()) {
+        tokio::task::yield_now().await;
+    }
+    forking.child.kill().await?;
+
+    // On a busy machine, the kill can come after the fork.
+    for key in stored(&lab)?.as_object().unwrap().keys() {
+        run(&lab, &["delete", key]).await?.ok();
+    }
+    assert_eq!(run(&lab, &["list", "--json"]).await?.json(), json!([]));
+    assert_eq!(files_with("zqsecret", lab.dir()).await?, "");
     Ok(())
 }
 

@@ -1,19 +1,21 @@
 //! Another vendor's model takes over from one that is out.
 
+use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use ade_e2e::Agent::{self, Claude, Codex, OpenCode};
+use ade_e2e::raw::RawRuntime;
 use ade_e2e::{Backends, Lab, Scenario};
-use ade_mock::Reply;
+use ade_mock::{Answer, Reply};
 use ade_sdk::event::ContinuationReason::{Outage, SignIn, UsageLimit};
-use ade_sdk::{Budget, ErrorCode, ErrorKind, Event, Permissions, Provider, Tool, ToolContext};
+use ade_sdk::{Ade, Budget, ErrorCode, ErrorKind, Event, Permissions, Provider, Tool, ToolContext};
 use anyhow::Result;
 use futures_util::StreamExt;
 
 use super::{NoArguments, WHOAMI, export, messages, reasons, recall, whoami};
 use crate::cli::program::send;
-use crate::safety::support::shell;
+use crate::safety::support::{script, shell};
 use crate::support::{CURRENT, REAL, say, until_idle};
 use crate::threads::support::{refused, stored};
 
@@ -21,6 +23,9 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(REAL, each_vendor_takes_over_in_turn),
         Scenario::new(Backends::REAL.only(&[Claude]), a_queue_goes_along),
+        Scenario::new(Backends::REAL.only(&[OpenCode]), a_provider_does_not_start),
+        Scenario::new(REAL, claude_with_no_launcher_has_the_folder),
+        Scenario::new(CURRENT, a_quoted_word_moves_nothing),
         Scenario::new(CURRENT, a_turn_that_ran_a_tool_is_not_repeated),
         Scenario::new(CURRENT, all_are_out),
         Scenario::new(CURRENT, a_fallback_has_to_keep_the_rules),
@@ -77,6 +82,41 @@ async fn a_queue_goes_along(lab: Lab) -> Result<()> {
     until_idle(&thread).await?;
     assert_eq!(recall(&thread).await?, ["First", "Second"]);
     assert_eq!(reasons(&export(&ade, "a").await?), [Outage]);
+    Ok(ade.dispose().await?)
+}
+
+async fn a_provider_does_not_start(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let thread = ade.threads().open("a", lab.options().fallback_models([model(Codex)])).await?;
+    let broken = r#"[ "$1" = --version ] && echo 1.18.0 || exit 1"#;
+    script(lab.user_home().join("opencode-launcher/opencode"), broken)?;
+    assert_eq!(say(&thread, "Hello").await?, "You said: Hello");
+    let events = export(&ade, "a").await?;
+    assert!(reasons(&events) == [Outage] && messages(&events) == ["Hello"], "{events:#?}");
+    Ok(ade.dispose().await?)
+}
+
+async fn claude_with_no_launcher_has_the_folder(lab: Lab) -> Result<()> {
+    let mut runtime = RawRuntime::spawn(&lab, Stdio::null)?;
+    runtime.connect().await?;
+    let ade = Ade::builder(lab.home()).attach(runtime.socket()).start().await?;
+    let options = lab.options().fallback_models([model(Claude)]);
+    let thread = ade.threads().open("a", options.permissions(Permissions::AlwaysAllow)).await?;
+    shell(&thread, "echo zqkept > note").await?;
+    lab.model().set_outages(&[(Codex, 429)]);
+    assert!(shell(&thread, "cat note").await?.contains("zqkept"));
+    assert_eq!(thread.model().provider, Provider::Claude);
+    ade.dispose().await?;
+    runtime.stop().await
+}
+
+async fn a_quoted_word_moves_nothing(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let thread = ade.threads().open("a", lab.options().fallback_models([model(Claude)])).await?;
+    let refusal = Answer::error("Image URL attachment must be an http(s) URL: unauthorized");
+    lab.control().await?.answer("send", refusal.times(1)).await?;
+    refused(thread.send("Look").await, ErrorCode::RpcError, "must be an http(s) URL");
+    assert_eq!(thread.model().provider, Provider::Codex);
     Ok(ade.dispose().await?)
 }
 

@@ -1,9 +1,10 @@
 //! A new key with another's conversation.
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_mock::Reply;
 use ade_sdk::event::ContinuationReason::Fork;
 use ade_sdk::transcript::UsageFold;
-use ade_sdk::{Budget, ErrorCode, Message, Origin, Permissions, ToolDecision};
+use ade_sdk::{Budget, ErrorCode, ErrorKind, Message, Origin, Permissions, ToolDecision};
 use anyhow::Result;
 
 use super::{WHOAMI, export, messages, reasons, recall, whoami};
@@ -14,6 +15,8 @@ use crate::threads::support::{refused, stored};
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL.only(&[Agent::Claude]), a_fork_goes_its_own_way),
+        Scenario::new(Backends::REAL.only(&[Agent::Codex, Agent::Claude]), a_recap_is_told_once),
+        Scenario::new(CURRENT, a_tools_overflow_costs_no_memory),
         Scenario::new(CURRENT, a_fork_keeps_the_hook),
         Scenario::new(CURRENT, the_command_forks),
     ]
@@ -58,6 +61,39 @@ async fn a_fork_goes_its_own_way(lab: Lab) -> Result<()> {
     assert_eq!(messages(&export(&ade, "c").await?), [odd, "{{recall}}"]);
     assert_eq!(threads.list().await?.len(), 2);
     assert_eq!(std::fs::read_dir(lab.home().join("thread-history"))?.count(), 2);
+    Ok(ade.dispose().await?)
+}
+
+fn long_message() -> String {
+    format!("zqlong {}{{{{say Read}}}}", "x ".repeat(10_000))
+}
+
+/// A new runtime repeats the last messages to the provider.
+async fn a_recap_is_told_once(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    say(&thread, long_message()).await?;
+    let fork = ade.threads().fork("a", "b").await?;
+    say(&fork, "One").await?;
+    let before = export(&ade, "b").await?;
+    ade.dispose().await?;
+
+    let (ade, resumed) = lab.open("b").await?;
+    assert_eq!(export(&ade, "b").await?, before);
+    say(&resumed, "Two").await?;
+    let request = lab.model().requests().pop().unwrap().body.to_string();
+    assert_eq!((request.matches("zqlong").count(), resumed.id()), (1, fork.id()));
+    Ok(ade.dispose().await?)
+}
+
+async fn a_tools_overflow_costs_no_memory(lab: Lab) -> Result<()> {
+    let reply = Reply::new().shell("cat log", "").fail("The input exceeds the context window");
+    lab.script(|script| script.once("Read the log", reply)).await?;
+    let (ade, thread) = lab.open("a").await?;
+    say(&thread, long_message()).await?;
+    let fork = ade.threads().fork("a", "b").await?;
+    let error = fork.send("Read the log").await?.finish().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::ContextFull);
+    assert!(recall(&fork).await? == [&long_message(), "Read the log"]);
     Ok(ade.dispose().await?)
 }
 

@@ -6,6 +6,7 @@ mod forks;
 mod losses;
 mod moves;
 mod retries;
+mod rivals;
 
 use std::fs;
 use std::path::Path;
@@ -28,6 +29,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         losses::scenarios(),
         moves::scenarios(),
         retries::scenarios(),
+        rivals::scenarios(),
     ];
     topics.into_iter().flatten().collect()
 }

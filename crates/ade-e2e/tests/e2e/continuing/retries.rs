@@ -1,6 +1,7 @@
 //! `retry` and `edit_last`, whether or not the runtime can roll the provider back.
 
 use ade_e2e::{Backends, Lab, Scenario};
+use ade_sdk::event::ContinuationReason;
 use ade_sdk::{ErrorCode, Event};
 use anyhow::Result;
 
@@ -67,6 +68,7 @@ async fn another_client_follows_the_key(lab: Lab) -> Result<()> {
     while !matches!(events.next().await.unwrap().event(), Event::Done(_)) {}
     assert_eq!(watching.id(), thread.id());
     assert_eq!(recall(&watching).await?, ["Two"]);
+    assert_eq!(reasons(&export(&first, "b").await?), [ContinuationReason::Fork]);
     second.dispose().await?;
     Ok(first.dispose().await?)
 }
