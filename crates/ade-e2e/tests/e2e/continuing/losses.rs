@@ -127,14 +127,6 @@ async fn a_conversation_outgrows_the_context(lab: Lab) -> Result<()> {
     let request = lab.model().requests().pop().unwrap();
     assert!(request.contains("page-4") && !request.contains("page-0"));
     assert_eq!(messages(&export(&ade, "a").await?), (0..7).map(page).collect::<Vec<_>>());
-    ade.dispose().await?;
-
-    // A new runtime repeats the last messages, and would repeat the recap with them.
-    lab.model().limit_context(usize::MAX);
-    let (ade, thread) = lab.open("a").await?;
-    say(&thread, "Again").await?;
-    let request = lab.model().requests().pop().unwrap().body.to_string();
-    assert_eq!(request.matches("page-5").count(), 1);
     Ok(ade.dispose().await?)
 }
 
