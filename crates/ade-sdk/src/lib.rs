@@ -71,7 +71,7 @@ pub use ade_runtime::{
     SUPPORTED_RUNTIME_RANGE, Signature,
 };
 #[cfg(feature = "tools")]
-pub use ade_tools::{Tool, ToolContext};
+pub use ade_tools::{IntoToolOutput, Tool, ToolContext, ToolOutput};
 pub use schemars;
 pub use serde_json;
 

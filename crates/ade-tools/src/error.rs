@@ -40,14 +40,13 @@ pub enum Error {
         /// The second tool's name.
         name: String,
     },
-    /// The tool's argument type is not a JSON object.
-    #[error(
-        "the arguments of the tool {name:?} must be a JSON object: use a struct with named \
-         fields, or `struct NoArgs {{}}` for none"
-    )]
+    /// The tool's argument type has no schema that providers take.
+    #[error("the tool {name:?} needs another type for its arguments, since {reason}")]
     #[non_exhaustive]
-    NotAnObject {
+    UnfitArguments {
         /// The tool's name.
         name: String,
+        /// What is wrong with the type.
+        reason: String,
     },
 }

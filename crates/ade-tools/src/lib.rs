@@ -36,12 +36,15 @@ mod error;
 mod http;
 mod listener;
 mod mcp;
+mod output;
+mod schema;
 mod server;
 mod threads;
 mod tool;
 
 pub use context::ToolContext;
 pub use error::Error;
+pub use output::{IntoToolOutput, ToolOutput};
 pub use schemars;
 pub use server::ToolServer;
 pub use tool::{Tool, check_tools};

@@ -36,7 +36,7 @@ impl ServerHandler for Caller {
     ) -> Result<CallToolResponse, ErrorData> {
         let call = self.call(request.name.into(), request.arguments.unwrap_or_default().into());
         let result = match context.ct.run_until_cancelled(call).await {
-            Some(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Some(Ok(content)) => CallToolResult::success(content.0),
             Some(Err(text)) => CallToolResult::error(vec![ContentBlock::text(text)]),
             None => return Err(ErrorData::internal_error("the caller hung up", None)),
         };

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::MAX_NAME_LEN;
-use crate::{Error, ToolContext};
+use crate::output::Content;
+use crate::schema::{Form, offer};
+use crate::{Error, IntoToolOutput, ToolContext};
 
-/// The text that the model gets, as a result or as an error.
-pub(crate) type Outcome = Result<String, String>;
+/// What the model gets, as a result or as an error.
+pub(crate) type Outcome = Result<Content, String>;
 
 type Run = dyn Fn(Value, ToolContext) -> BoxFuture<'static, Outcome> + Send + Sync;
 
@@ -25,6 +25,8 @@ pub struct Tool {
     name: String,
     pub(crate) description: String,
     pub(crate) schema: Arc<Map<String, Value>>,
+    /// Why no provider can be offered its arguments.
+    flaw: Option<String>,
     pub(crate) run: Arc<Run>,
 }
 
@@ -32,8 +34,9 @@ impl Tool {
     /// Makes a tool of an `async fn`, or of a closure that returns a future.
     ///
     /// The model sees `description` and the schema of `A`, with the doc comments of its fields. A
-    /// result that is a string reaches it as plain text, and any other as JSON. An `Err`, arguments
-    /// that are not an `A`, and a panic reach it as a tool error.
+    /// result that is a string reaches it as plain text, a [`ToolOutput`](crate::ToolOutput) as
+    /// text and images, and any other as JSON. An `Err`, arguments that are not an `A`, and a panic
+    /// reach it as a tool error. An `A` that is no struct is offered as the field `value`.
     ///
     /// To derive `JsonSchema` with no `schemars` dependency of your own, import the module along
     /// with the trait: `use ade_sdk::schemars::{self, JsonSchema};`.
@@ -48,26 +51,32 @@ impl Tool {
     ) -> Self
     where
         A: DeserializeOwned + JsonSchema,
-        R: Serialize,
+        R: IntoToolOutput,
         E: Display,
         F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, E>> + Send + 'static,
     {
+        let ((schema, form), flaw) = match offer::<A>() {
+            Ok(offered) => (offered, None),
+            Err(flaw) => ((Map::new(), Form::Fields), Some(flaw)),
+        };
         let run = move |arguments: Value, context| -> BoxFuture<'static, Outcome> {
-            let call = serde_path_to_error::deserialize(arguments)
+            let call = (form.argument_in(arguments))
+                .and_then(|it| serde_path_to_error::deserialize(it).map_err(|it| it.to_string()))
                 .map(|arguments| function(arguments, context))
                 .map_err(|error| format!("invalid arguments: {error}"));
             Box::pin(async move {
                 let call = call?;
                 // The alternate form has the causes of an `anyhow` error.
-                text_of(&call.await.map_err(|error| format!("{error:#}"))?)
-                    .map_err(|error| format!("the tool ran, but its result is not JSON: {error}"))
+                let result = call.await.map_err(|error| format!("{error:#}"))?;
+                result.into_content().map_err(|flaw| format!("the tool ran, but {flaw}"))
             })
         };
         Self {
             name: name.into(),
             description: description.into(),
-            schema: Arc::new(schema_of::<A>()),
+            schema: Arc::new(schema),
+            flaw,
             run: Arc::new(run),
         }
     }
@@ -88,7 +97,7 @@ impl fmt::Debug for Tool {
 ///
 /// # Errors
 ///
-/// For the first tool with an invalid or repeated name, or whose arguments are not an object.
+/// For the first tool with an invalid or repeated name, or whose arguments cannot be offered.
 pub fn check_tools(tools: &[Tool]) -> Result<(), Error> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
     let mut seen = HashSet::new();
@@ -100,28 +109,9 @@ pub fn check_tools(tools: &[Tool]) -> Result<(), Error> {
         if !seen.insert(name.to_ascii_lowercase()) {
             return Err(Error::RepeatedName { name });
         }
-        if tool.schema.get("type").is_none_or(|kind| kind != "object") {
-            return Err(Error::NotAnObject { name });
+        if let Some(reason) = tool.flaw.clone() {
+            return Err(Error::UnfitArguments { name, reason });
         }
     }
     Ok(())
-}
-
-/// The plainest form of the schema, since providers differ in what more they take.
-fn schema_of<A: JsonSchema>() -> Map<String, Value> {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<A>();
-    let mut schema = std::mem::take(schema.ensure_object());
-    schema.remove("title");
-    schema.entry("properties").or_insert_with(|| Map::new().into());
-    schema
-}
-
-fn text_of(result: &impl Serialize) -> serde_json::Result<String> {
-    // Not through `Value`, which would sort the fields.
-    let json = serde_json::to_string(result)?;
-    if json.starts_with('"') { serde_json::from_str(&json) } else { Ok(json) }
 }

@@ -37,7 +37,10 @@ async fn a_trace_has_the_hosts_lines_but_no_token_argument_or_result() {
     let server = ToolServer::bind(0).await.unwrap();
     server.serve("main", "secret-token", vec![tool.clone()], |_| false);
     let client = Client::new(server.port(), "secret-token");
-    assert_eq!(client.call("look", json!({ "a": "secret" })).await.unwrap(), "secret result");
+    assert_eq!(
+        client.call("look", json!({ "value": { "a": "secret" } })).await.unwrap(),
+        "secret result"
+    );
     assert_eq!(Client::new(server.port(), "secret-guess").status().await, 401);
     tracing::info!(?server, ?tool);
 

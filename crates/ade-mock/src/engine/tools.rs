@@ -140,10 +140,11 @@ impl Player {
         {
             Err(error) => self.close_call(call, None, Output::failure(error.to_string())),
             Ok(result) => {
-                let texts: Vec<_> = items(&result["content"])
-                    .iter()
-                    .filter_map(|part| part["text"].as_str())
-                    .collect();
+                let in_words = |part: &Value| match part["mimeType"].as_str() {
+                    Some(kind) => Some(format!("[{kind}]")),
+                    None => part["text"].as_str().map(str::to_owned),
+                };
+                let texts: Vec<_> = items(&result["content"]).iter().filter_map(in_words).collect();
                 let output =
                     Output { failed: result["isError"] == true, ..Output::of(texts.join("\n")) };
                 let shown = match self.provider {

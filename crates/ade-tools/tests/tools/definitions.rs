@@ -6,9 +6,9 @@ use ade_tools::{Error, Tool, check_tools};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{NoArgs, Words, echo_named, serving};
+use crate::{NoArgs, echo_named, serving};
 
 fn taking<A: DeserializeOwned + JsonSchema>() -> Tool {
     Tool::new("tool", "", |_: A, _| async { Ok::<_, Infallible>(()) })
@@ -24,16 +24,6 @@ fn names_are_those_that_every_provider_takes() {
     for twin in ["find", "FIND"] {
         let error = check_tools(&["find", "other", twin].map(echo_named)).unwrap_err();
         assert!(matches!(&error, Error::RepeatedName { name, .. } if name == twin), "{error}");
-    }
-}
-
-#[test]
-fn arguments_must_be_an_object() {
-    for tool in [taking::<NoArgs>(), taking::<serde_json::Map<String, Value>>()] {
-        check_tools(&[tool]).unwrap();
-    }
-    for tool in [taking::<()>(), taking::<String>(), taking::<Value>(), taking::<Option<Words>>()] {
-        assert!(matches!(check_tools(&[tool]), Err(Error::NotAnObject { .. })));
     }
 }
 

@@ -2,10 +2,12 @@
 #![cfg(test)]
 
 mod admission;
+mod arguments;
 mod calls;
 mod cancellation;
 mod client;
 mod definitions;
+mod images;
 
 use std::convert::Infallible;
 

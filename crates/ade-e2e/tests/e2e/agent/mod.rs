@@ -6,6 +6,7 @@ mod handler;
 mod opencode;
 mod replies;
 mod requests;
+mod tool_types;
 mod tools;
 mod view;
 
@@ -22,6 +23,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         opencode::scenarios(),
         replies::scenarios(),
         requests::scenarios(),
+        tool_types::scenarios(),
         tools::scenarios(),
         view::scenarios(),
     ];

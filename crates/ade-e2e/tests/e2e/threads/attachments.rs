@@ -16,7 +16,7 @@ use super::support::{calls, folder, refused, stored, symlink};
 use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle};
 
 /// One blue pixel.
-const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
+pub(crate) const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
                    0c49444154789c636060f80f00010301000889c2ec0000000049454e44ae426082";
 
 pub(super) fn scenarios() -> Vec<Scenario> {

@@ -16,6 +16,7 @@ mod temporary;
 
 use ade_e2e::Scenario;
 
+pub(crate) use self::attachments::PNG;
 pub(crate) use self::mcp::STDIO_SERVER;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
