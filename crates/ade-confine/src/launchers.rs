@@ -17,6 +17,8 @@ pub(crate) const FOLDER: &str = "ADESDK_LAUNCHERS";
 pub(crate) const KEPT: &str = "ADESDK_KEPT";
 /// The plan of a session that no thread of ours has.
 pub(crate) const DEFAULT_PLAN: &str = "default";
+/// How the name begins of a file with what a stdio server has printed.
+pub(crate) const PRINTED: &str = "printed-";
 
 const SCRIPTS: [(&str, &str); 8] = [
     ("succeed", include_str!("scripts/succeed.sh")),
@@ -61,6 +63,13 @@ impl Launchers {
         Ok(self.0.join("sessions").join(session_id))
     }
 
+    /// The files in which `run` keeps the words of servers with no session, whose id begins so.
+    pub(crate) fn printed_by_opencode(&self, id: &str) -> io::Result<Vec<PathBuf>> {
+        let mut files = disk::entries(&self.plan(DEFAULT_PLAN)?)?;
+        files.retain(|file| disk::name_of(file).starts_with(&format!("{PRINTED}{id}")));
+        Ok(files)
+    }
+
     /// OpenCode's plugin, which needs no shell.
     pub(crate) fn plugin(&self) -> PathBuf {
         self.0.join("opencode.js")
@@ -73,6 +82,7 @@ impl Launchers {
             return Ok(false);
         }
         disk::remove(&self.creating())?;
+        self.printed_by_opencode("")?.iter().try_for_each(|file| disk::remove(file))?;
         for (name, text) in SCRIPTS {
             disk::put(&self.script(name), text)?;
             disk::make_private(&self.script(name))?;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) const CRASH_REASON: &str = "The mock runtime crashed, as it was told to.";
 
@@ -112,7 +112,8 @@ impl Reply {
         self.then(Step::Say(text.into()))
     }
 
-    /// Streams `Tool said: <output>`, with the output of the last call or question.
+    /// Streams `Tool said: <output>`, with the output of the last call or question. An image in it
+    /// is a line such as `[image/png]`.
     pub fn say_output(self) -> Self {
         self.then(Step::SayOutput)
     }
@@ -247,6 +248,13 @@ impl Reply {
     /// The JSON is not checked, so it may hold a lone surrogate.
     pub fn event(self, json: impl Display) -> Self {
         self.events([json], 1)
+    }
+
+    /// Reports that the thread's MCP server of this name could not be started or reached, on any
+    /// provider. The turn goes on.
+    pub fn server_fails(self, server: impl Into<String>, reason: impl Into<String>) -> Self {
+        let failures = json!([{"integration": server.into(), "message": reason.into()}]);
+        self.event(json!({"type": "turn_diagnostics", "turnId": "$TURN", "optionalIntegrationFailures": failures}))
     }
 
     /// Emits these events, as [`Reply::event`] does, `times` times over and at full speed.

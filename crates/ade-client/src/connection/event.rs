@@ -58,6 +58,17 @@ pub enum ClientEvent {
         /// The limit, or `None` once it is over.
         status: Option<Box<UsageLimit>>,
     },
+    /// A thread's provider could not start or reach one of its MCP servers, and goes on without it.
+    #[non_exhaustive]
+    McpServerFailed {
+        /// The thread.
+        key: String,
+        /// The server's name.
+        server: String,
+        /// What the server printed last, or else what the provider says: one line of at most 1,000
+        /// characters, with the server's secrets hidden.
+        reason: String,
+    },
     /// The reader fell too far behind, and events are missing here.
     #[non_exhaustive]
     Gap {

@@ -75,6 +75,8 @@ pub(super) async fn perform(
         Call::Bind(lapse) => bind(on, lapse).boxed(),
         Call::Read(after) => read(on, id, after).map(done).boxed(),
         Call::Flush(sequences, end) => Box::pin(async move {
+            // Here, so that the host knows by the time that the turn ends.
+            setup::tell_of_failed_servers(thread, true).await;
             match async { setup::is_stored(&thread.source().await?, &sequences, end).await }.await {
                 Err(home_is_gone) if home_is_gone.kind() == ErrorKind::Disk => Ok(false.into()),
                 is_stored => is_stored.map(Answer::from),

@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Begun, Conversation, Slot, calls};
 use crate::connection::Link;
 use crate::feed::Feed;
+use crate::setup::tell_of_failed_servers;
 use crate::util::now;
 use crate::{Error, Result};
 
@@ -164,7 +165,7 @@ impl Outlets {
 
     fn publish(
         &mut self,
-        on: &Conversation,
+        on: &Arc<Conversation>,
         envelope: &Envelope,
         turn: Option<TurnNumber>,
         spent: Option<&Usage>,
@@ -177,6 +178,12 @@ impl Outlets {
             }
             Event::Done(done) if done.status == TurnStatus::Completed && turn.is_some() => {
                 on.client.hub().note_completed_turn();
+            }
+            Event::TurnDiagnostics(it) if on.thread.server_failures.hear(it) => {
+                let it = on.clone();
+                on.client
+                    .hub()
+                    .spawn(async move { tell_of_failed_servers(&it.thread, false).await });
             }
             _ => {}
         }

@@ -14,6 +14,7 @@ use ade_store::{Past, Record};
 use super::confinement::{Confinement, confine_or_report};
 use super::create::{Created, create};
 use super::onward::{self, Step};
+use super::server_failures::ServerFailures;
 use super::servers::restore_headers;
 use super::title::is_untitled;
 use super::{Capabilities, Context, Options, Watch};
@@ -79,6 +80,7 @@ pub(crate) struct Binding {
     facts: Mutex<Facts>,
     /// Held from reading or writing the stored record until the facts have it too.
     pub(super) recording: tokio::sync::Mutex<()>,
+    pub(crate) server_failures: ServerFailures,
 }
 
 impl Binding {
@@ -228,7 +230,8 @@ pub(crate) async fn load(
         confinement: None,
     };
     let (context, key, facts) = (context.clone(), key.to_owned(), Mutex::new(facts));
-    let thread = Binding { context, key, facts, turn: <_>::default(), recording: <_>::default() };
+    let (turn, recording, server_failures) = Default::default();
+    let thread = Binding { context, key, facts, turn, recording, server_failures };
     let Some((summary, servers)) = ours else { return Ok((thread, false)) };
     thread.take_new_session(&summary, servers).await;
     Ok((thread, true))

@@ -1,5 +1,6 @@
 //! Calls to OpenCode's server, for what the runtime neither does nor tells.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use ade_protocol::json::repair_surrogates;
 use ade_runtime::Running;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 const HTTP_LIMIT: Duration = Duration::from_secs(5);
@@ -37,6 +39,19 @@ impl Server {
         self.call("GET", &format!("/session/{}", encoded(session.as_bytes()))).is_ok()
     }
 
+    /// The MCP servers that a session lacks, with OpenCode's words for why.
+    pub(super) fn failed_mcp_servers(&self, session: &str) -> io::Result<BTreeMap<String, String>> {
+        let session: Value = self.read(&format!("/session/{}", encoded(session.as_bytes())))?;
+        let directory = encoded(session["directory"].as_str().unwrap_or_default().as_bytes());
+        let servers: BTreeMap<String, Value> = self.read(&format!("/mcp?directory={directory}"))?;
+        let failure = |(name, server): (String, Value)| match server["status"].as_str()? {
+            "connected" | "disabled" => None,
+            "needs_auth" => Some((name, "it requires authentication".to_owned())),
+            status => Some((name, server["error"].as_str().unwrap_or(status).to_owned())),
+        };
+        Ok(servers.into_iter().filter_map(failure).collect())
+    }
+
     /// The commands of each session in `folder` that had not ended before `since`. With each comes
     /// whether its session has the call `part`.
     pub(super) fn commands(
@@ -64,6 +79,10 @@ impl Server {
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<Value>> {
+        self.read(path)
+    }
+
+    fn read<T: DeserializeOwned>(&self, path: &str) -> io::Result<T> {
         Ok(serde_json::from_str(&repair_surrogates(&self.call("GET", path)?))?)
     }
 

@@ -158,6 +158,7 @@ pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServ
     let (plan, mut update) = (plan_of(&thread.key, &record, thread.watch()), UpdateSession::new());
     update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
     let summary = link.call(Some(&thread.session_id()), &update).await?;
+    thread.server_failures.forget().await;
     let mut facts = thread.facts();
     (facts.servers, facts.last_look) = (Some(servers), None);
     if !summary.mcp_servers_pending {

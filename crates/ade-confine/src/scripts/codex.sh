@@ -9,7 +9,8 @@ if [ -n "$ADE_CHAT_SESSION_ID" ]; then
     done <"$plan/codex" || exit
     # Codex gives a stdio server a few fixed variables. This one carries the rest to `run`.
     if [ -e "$plan/has-servers" ]; then
-        LOGNAME=ade-sdk:$("$ADESDK_LAUNCHERS/run" "" /bin/sh -c 'export -p') && export LOGNAME
+        passed=$("$ADESDK_LAUNCHERS/run" "" /bin/sh -c 'export -p') &&
+            export LOGNAME="ade-sdk:ade_sdk_session=$ADE_CHAT_SESSION_ID; $passed"
     fi
     if [ -n "$for_codex" ]; then
         . "$ADESDK_LAUNCHERS/relay"

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod configuration;
+mod failing_servers;
 mod idle;
 mod lifecycle;
 pub(crate) mod mcp;
@@ -23,6 +24,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
         attachments::scenarios(),
         configuration::scenarios(),
+        failing_servers::scenarios(),
         idle::scenarios(),
         lifecycle::scenarios(),
         mcp::scenarios(),
