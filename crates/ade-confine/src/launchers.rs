@@ -8,6 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ade_paths::Home;
+use ade_protocol::config::StdioServer;
+use sha2::{Digest, Sha256};
 
 use crate::{disk, process};
 
@@ -17,6 +19,8 @@ pub(crate) const FOLDER: &str = "ADESDK_LAUNCHERS";
 pub(crate) const KEPT: &str = "ADESDK_KEPT";
 /// The plan of a session that no thread of ours has.
 pub(crate) const DEFAULT_PLAN: &str = "default";
+/// Tells `run` that it starts an MCP server, and has its [id](server_id).
+pub(crate) const SERVER: &str = "ADESDK_SERVER";
 /// How the name begins of a file with what a stdio server has printed.
 pub(crate) const PRINTED: &str = "printed-";
 
@@ -94,6 +98,12 @@ impl Launchers {
         }
         Ok(outcome.is_ok())
     }
+}
+
+/// The same in all threads, since they share an OpenCode only if their servers are the same.
+pub(crate) fn server_id(name: &str, server: &StdioServer) -> String {
+    let all = format!("{:?}", (name, &server.command, &server.args, &server.env));
+    hex::encode(Sha256::digest(all)).chars().take(16).collect()
 }
 
 pub(crate) fn is_id(text: &str) -> bool {

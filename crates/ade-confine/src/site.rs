@@ -14,7 +14,6 @@ use crate::launchers::{self, Launchers};
 use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
 use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
 use crate::providers::{claude, codex, codex_rules, opencode};
-use crate::server_failure::last_words;
 use crate::sessions::provider_sessions;
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
 use crate::{Folders, Plan, Reach, Shell, Variables, process, toolchains};
@@ -226,11 +225,11 @@ impl Site {
         let run = self.launchers.script("run").to_string_lossy().into_owned();
         for (name, server) in &mut servers {
             if let McpServer::Stdio(server) = server {
-                let id = last_words::id_of(name, server);
+                let id = launchers::server_id(name, server);
                 let own = server.env.keys().map(String::as_str).filter(|n| variables::is_plain(n));
                 let own = own.collect::<Vec<_>>().join(" ");
                 server.args.splice(..0, [own, std::mem::replace(&mut server.command, run.clone())]);
-                server.env.insert(last_words::VARIABLE.into(), id);
+                server.env.insert(launchers::SERVER.into(), id);
             }
         }
         if *provider == Provider::OpenCode {

@@ -8,24 +8,15 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use ade_protocol::config::{McpServer, McpServers, StdioServer};
-use sha2::{Digest, Sha256};
+use ade_protocol::config::{McpServer, McpServers};
 
-use crate::launchers::PRINTED;
+use crate::launchers::{PRINTED, server_id};
 use crate::{Site, disk};
 
-/// Tells the launcher that it starts a server, and under which id.
-pub(crate) const VARIABLE: &str = "ADESDK_SERVER";
 /// As many as the launcher keeps.
 const KEPT_BYTES: usize = 8192;
 const LOOKS: usize = 20;
 const LOOK_SPACING: Duration = Duration::from_millis(25);
-
-/// The same in all threads, since they share an OpenCode only if their servers are the same.
-pub(crate) fn id_of(name: &str, server: &StdioServer) -> String {
-    let all = format!("{:?}", (name, &server.command, &server.args, &server.env));
-    hex::encode(Sha256::digest(all)).chars().take(16).collect()
-}
 
 /// A file has the server's folder and a NUL. Once the server has ended, its words and a NUL follow.
 fn words_in(file: &Path, cwd: &Path) -> io::Result<Option<String>> {
@@ -65,7 +56,7 @@ impl Site {
     pub fn forget_last_words(&self, cwd: &Path, servers: &McpServers) -> io::Result<()> {
         for (name, server) in servers {
             let McpServer::Stdio(server) = server else { continue };
-            for file in self.launchers.printed_by_opencode(&id_of(name, server))? {
+            for file in self.launchers.printed_by_opencode(&server_id(name, server))? {
                 if words_in(&file, cwd)?.is_some() {
                     disk::remove(&file)?;
                 }
@@ -80,7 +71,7 @@ mod tests {
     use ade_paths::Home;
 
     use super::*;
-    use crate::launchers::DEFAULT_PLAN;
+    use crate::launchers::{DEFAULT_PLAN, SERVER};
     use crate::process;
 
     #[test]
@@ -91,10 +82,10 @@ mod tests {
         site.launchers.install().unwrap();
         disk::create_dir(&site.launchers.plan(DEFAULT_PLAN).unwrap()).unwrap();
         let server = McpServer::stdio("/bin/sh");
-        let id = id_of("a", &server);
+        let id = server_id("a", &server);
         let mut run = process::command(&site.launchers.script("run"));
         run.args(["", "/bin/sh", "-c", "printf '%099999d the end' 7 >&2"]);
-        process::run(run.env(VARIABLE, &id).env_remove("ADE_CHAT_SESSION_ID").current_dir(cwd))
+        process::run(run.env(SERVER, &id).env_remove("ADE_CHAT_SESSION_ID").current_dir(cwd))
             .unwrap();
 
         let words = |cwd| site.last_words("session", cwd, &id).unwrap();

@@ -2,7 +2,7 @@
 //! itself has printed.
 
 mod claude_log;
-pub(crate) mod last_words;
+mod last_words;
 mod scrub;
 
 use std::io;
@@ -11,6 +11,7 @@ use std::path::Path;
 use ade_protocol::config::McpServer;
 
 use crate::Site;
+use crate::launchers::server_id;
 
 /// What is known of a server that a provider has given up on.
 #[expect(missing_debug_implementations, reason = "the verdict can hold secrets")]
@@ -38,7 +39,7 @@ impl Site {
         }
         let printed = match failed.server {
             McpServer::Stdio(server) => {
-                self.last_words(session_id, cwd, &last_words::id_of(failed.name, server))?
+                self.last_words(session_id, cwd, &server_id(failed.name, server))?
             }
             _ => None,
         };
