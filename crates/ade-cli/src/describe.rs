@@ -47,13 +47,24 @@ pub(crate) fn is_question(tool: &ToolRow) -> bool {
 
 pub(crate) fn output(tool: &ToolRow) -> String {
     let result = &tool.result;
-    let texts = [result, &result["output"], &result["error"], &result["content"][0]["text"]];
-    match texts.into_iter().find_map(Value::as_str) {
+    let texts = [result, &result["output"], &result["error"]];
+    let text = texts.into_iter().find_map(Value::as_str).map(str::to_owned);
+    match text.or_else(|| parts_in_words(result)) {
         _ if matches!(tool.kind, ToolKind::Command | ToolKind::FileChange) => tool.text.clone(),
-        Some(text) => text.to_owned(),
+        Some(text) => text,
         None if result.is_null() => String::new(),
         None => result.to_string(),
     }
+}
+
+/// An MCP tool's result, without the data of its images.
+fn parts_in_words(result: &Value) -> Option<String> {
+    let in_words = |part: &Value| match part["text"].as_str() {
+        Some(text) => Some(text.to_owned()),
+        None => part["type"].as_str().map(|kind| format!("[{kind}]")),
+    };
+    let parts = result.as_array().or(result["content"].as_array())?;
+    Some(parts.iter().map(in_words).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
 /// How the call ended, unless it went well.

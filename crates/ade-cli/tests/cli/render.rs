@@ -124,3 +124,14 @@ fn a_long_reply_is_whole_and_a_closed_pipe_is_quiet() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn a_tools_image_is_named_and_its_data_left_out() {
+    let parts = json!([{"type": "text", "text": "A dot"}, {"type": "image", "data": "R0lGODlh"}]);
+    for result in [json!({"content": parts}), parts] {
+        let end = json!({"type": "tool_result", "itemId": "c", "tool": "mcp__host__draw",
+                         "result": result, "status": "completed"});
+        let shown = User::new().run(&["render"], export([end])).stdout;
+        assert!(shown.contains("A dot\n[image]") && !shown.contains("R0lGODlh"), "{shown}");
+    }
+}

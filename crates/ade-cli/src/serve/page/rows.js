@@ -10,6 +10,7 @@ const list = $("#rows");
 /** Row id → `{body, node}`. */
 let shown = new Map();
 
+const withoutImages = (_, part) => (part?.type === "image" && (part.data || part.source) ? "[image]" : part);
 const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const block = (text) => text && el("pre", { tabIndex: 0 }, text);
 
@@ -38,7 +39,7 @@ const views = {
     // OpenCode's events have no arguments.
     const given = Object.keys(args ?? {}).length ? args : toolUse;
     const input = toolUse?.command ?? pretty(given);
-    const node = el("details.tool", {}, summary, block(input), block(text || (result && pretty(result))));
+    const node = el("details.tool", {}, summary, block(input), block(text || (result && pretty(JSON.parse(JSON.stringify(result), withoutImages)))));
     node.dataset.status = status;
     return node;
   },
