@@ -13,11 +13,13 @@
 
 mod allowances;
 mod clients;
+mod consents;
 mod disk;
 mod erase;
 mod folders;
 mod judge;
 mod launchers;
+mod list_file;
 mod logins;
 mod mark;
 mod memory;
@@ -40,6 +42,7 @@ mod variables;
 
 pub use allowances::Allowances;
 pub use clients::Sender;
+pub use consents::Consents;
 pub use erase::{Erasure, sweep};
 pub use folders::{Folders, Reservation};
 pub use judge::{Case, Judge, Verdict};

@@ -8,7 +8,7 @@ use ade_paths::Home;
 
 use crate::launchers::{self, DEFAULT_PLAN, Launchers};
 use crate::programs::{self, CLAUDE, CODEX, OPENCODE};
-use crate::providers::{codex, opencode};
+use crate::providers::{claude, codex, opencode};
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
 use crate::{Plan, Shell, Site, Variables, logins, mark};
 
@@ -35,6 +35,7 @@ impl Setup {
 
         variables.put(PREPARED, GOVERNING);
         variables.put("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        claude::lift_call_limits(&mut variables);
         if self.side_requests {
             variables.put(SIDE_REQUESTS, "1");
         } else {

@@ -189,9 +189,9 @@ impl Site {
             &[sources, scratch, claude::settings(&self.variables, plan, reach).to_string()],
         )?;
         // After the settings, which a launcher reads after it, so that no stamp is newer than they are.
-        let amendments = plan.is_governed().then(|| codex_rules::amendments(plan, shell));
+        let amendments = codex_rules::amendments(plan, shell);
         let tools = claude::tools(plan).map(|tools| format!("--tools={tools}"));
-        let lines = [plan.stamp(), amendments.unwrap_or_default(), tools.unwrap_or_default()];
+        let lines = [plan.stamp(), amendments, tools.unwrap_or_default()];
         disk::put(&folder.join("rules"), &(lines.join("\n") + "\n" + &claude::amendments(plan)))?;
         // Last, since a launcher that finds this takes the plan for whole.
         reach.map_or(Ok(()), |reach| put("folder", &[reach.cwd.to_string_lossy().into()]))

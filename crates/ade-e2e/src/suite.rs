@@ -8,13 +8,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::Pin;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
 
 use anyhow::{Context, Result, anyhow, bail};
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -24,6 +24,8 @@ use crate::{Agent, Backend, Backends, Lab, Site, site};
 const RUN_ONE: &str = "--run-one";
 const SKIPPED: u8 = 77;
 const LOG_TAIL_LINES: usize = 120;
+const ONLY_WAITS: &str = "From here on, this scenario only waits.";
+const POLL: Duration = Duration::from_millis(10);
 
 type Body = Box<dyn Fn(Lab) -> Pin<Box<dyn Future<Output = Result<()>>>>>;
 
@@ -34,6 +36,7 @@ pub struct Scenario {
     limit: Duration,
     log_filter: &'static str,
     starts_opencode: bool,
+    mostly_waits: bool,
     body: Body,
 }
 
@@ -51,6 +54,7 @@ impl Scenario {
             limit: Duration::from_secs(120),
             log_filter: "info,ade=debug",
             starts_opencode: false,
+            mostly_waits: false,
             body: Box::new(move |lab| Box::pin(function(lab))),
         }
     }
@@ -68,6 +72,12 @@ impl Scenario {
     /// Says that it starts OpenCode whichever agent its backend has.
     pub fn starts_opencode(self) -> Self {
         Self { starts_opencode: true, ..self }
+    }
+
+    /// Has it start before all others. It has the machine to itself until it calls [`only_waits_now`],
+    /// and then goes on beside them, in none of their places.
+    pub fn mostly_waits(self) -> Self {
+        Self { mostly_waits: true, ..self }
     }
 
     /// The runtime gives OpenCode 15 s to start, which two slow cores miss if they are shared.
@@ -109,6 +119,11 @@ impl fmt::Display for Skipped {
 /// What a scenario returns when this machine cannot run it. With `LAB_STRICT=1` that is a failure.
 pub fn skip(reason: &str) -> Result<()> {
     Err(anyhow::Error::msg(Skipped(reason.into())))
+}
+
+/// Lets the other scenarios begin, in one that [mostly waits](Scenario::mostly_waits).
+pub fn only_waits_now() {
+    eprintln!("{ONLY_WAITS}");
 }
 
 static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
@@ -154,18 +169,33 @@ pub fn main(modules: impl IntoIterator<Item = Vec<Scenario>>) -> ExitCode {
     let mut chosen: Vec<_> =
         runs.filter(|(name, ..)| filters.iter().all(|filter| name.contains(filter))).collect();
     // Last, so that the others are waited for only once.
-    chosen.sort_by_key(|&(_, scenario, backend)| scenario.runs_alone(backend));
+    chosen.sort_by_key(|&(_, scenario, backend)| {
+        (scenario.mostly_waits, scenario.runs_alone(backend))
+    });
     let trials = chosen.into_iter().map(|(name, scenario, backend)| {
         static MACHINE: RwLock<()> = RwLock::new(());
         let (limit, show, alone) =
             (scenario.limit, arguments.nocapture, scenario.runs_alone(backend));
+        if scenario.mostly_waits && will_run(&arguments, &name) {
+            let run = Run::start(&name, limit).and_then(Run::until_it_only_waits);
+            return Trial::ignorable_test(name, move || conclude(run, show));
+        }
         Trial::ignorable_test(name.clone(), move || {
             let _whole = alone.then(|| MACHINE.write());
             let _share = (!alone).then(|| MACHINE.read());
-            supervise(&name, limit, show).map_err(|error| format!("{error:#}").into())
+            conclude(Run::start(&name, limit), show)
         })
     });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
+
+fn will_run(arguments: &Arguments, name: &str) -> bool {
+    let trial = Trial::test(name, || Ok(()));
+    !(arguments.list || arguments.is_filtered_out(&trial) || arguments.is_ignored(&trial))
+}
+
+fn conclude(run: Result<Run>, show: bool) -> Result<Completion, Failed> {
+    run.and_then(|run| run.finish(show)).map_err(|error| format!("{error:#}").into())
 }
 
 fn report(outcome: Result<()>) -> ExitCode {
@@ -189,41 +219,71 @@ fn own_frames(backtrace: &Backtrace) -> String {
     frames.join("\n")
 }
 
-fn supervise(name: &str, limit: Duration, show: bool) -> Result<Completion> {
-    let path = Site::current()?.out().join(format!("logs/{}.log", name.replace("::", ".")));
-    path.parent().map(fs::create_dir_all).transpose()?;
-    let file = File::create(&path)?;
-    let mut child = Command::new(own_program()?)
-        .args([RUN_ONE, name])
-        .stdin(Stdio::null())
-        .stdout(file.try_clone()?)
-        .stderr(file)
-        .spawn()?;
-    // The scenario times itself out, unless it blocks its thread.
-    let deadline = Instant::now() + limit + Duration::from_secs(30);
-    let status = loop {
-        match child.try_wait()? {
-            Some(status) => break status,
-            None if Instant::now() > deadline => child.kill()?,
-            None => {}
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    };
+/// The process of one scenario.
+struct Run {
+    name: String,
+    child: Child,
+    log: PathBuf,
+    /// The scenario times itself out sooner, unless it blocks its thread.
+    deadline: Instant,
+}
 
-    let log = fs::read(&path).context("could not read the scenario's log")?;
-    let log = String::from_utf8_lossy(&log);
-    if show {
-        eprintln!("---- {name} ----\n{log}");
+impl Run {
+    fn start(name: &str, limit: Duration) -> Result<Self> {
+        let log = Site::current()?.out().join(format!("logs/{}.log", name.replace("::", ".")));
+        log.parent().map(fs::create_dir_all).transpose()?;
+        let file = File::create(&log)?;
+        let child = Command::new(own_program()?)
+            .args([RUN_ONE, name])
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn()?;
+        let deadline = Instant::now() + limit + Duration::from_secs(30);
+        Ok(Self { name: name.to_owned(), child, log, deadline })
     }
-    let lines: Vec<_> = log.lines().collect();
-    if status.success() {
-        Ok(Completion::Completed)
-    } else if status.code() == Some(SKIPPED.into()) {
-        Ok(Completion::ignored_with(lines.last().unwrap_or(&"SKIPPED")))
-    } else {
-        let tail = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
-        let tail: Vec<_> = tail.iter().map(|line| format!("{line:.1000}")).collect();
-        bail!("{}\n({status}; the whole log is {})", tail.join("\n"), path.display())
+
+    /// Gives it a moment, unless it has ended.
+    fn poll(&mut self) -> io::Result<Option<ExitStatus>> {
+        let status = self.child.try_wait()?;
+        match status {
+            Some(_) => {}
+            None if Instant::now() > self.deadline => self.child.kill()?,
+            None => std::thread::sleep(POLL),
+        }
+        Ok(status)
+    }
+
+    fn read_log(&self) -> Result<String> {
+        let log = fs::read(&self.log).context("could not read the scenario's log")?;
+        Ok(String::from_utf8_lossy(&log).into_owned())
+    }
+
+    fn until_it_only_waits(mut self) -> Result<Self> {
+        while self.poll()?.is_none() && !self.read_log()?.contains(ONLY_WAITS) {}
+        Ok(self)
+    }
+
+    fn finish(mut self, show: bool) -> Result<Completion> {
+        let status = loop {
+            if let Some(status) = self.poll()? {
+                break status;
+            }
+        };
+        let log = self.read_log()?;
+        if show {
+            eprintln!("---- {} ----\n{log}", self.name);
+        }
+        let lines: Vec<_> = log.lines().collect();
+        if status.success() {
+            Ok(Completion::Completed)
+        } else if status.code() == Some(SKIPPED.into()) {
+            Ok(Completion::ignored_with(lines.last().unwrap_or(&"SKIPPED")))
+        } else {
+            let tail = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
+            let tail: Vec<_> = tail.iter().map(|line| format!("{line:.1000}")).collect();
+            bail!("{}\n({status}; the whole log is {})", tail.join("\n"), self.log.display())
+        }
     }
 }
 

@@ -116,6 +116,12 @@ pub enum Fault {
     )]
     TooManyCalls(u32),
     #[error(
+        "the provider stopped waiting for the tool {0:?}, and the model went on without its result; \
+         check what the tool has done, and raise the provider's limit or let this client start the \
+         runtime"
+    )]
+    ToolCutOff(String),
+    #[error(
         "the model was out ({0}), so the thread has moved to its next; the turn had begun to act, \
          and was not repeated; read the history to see how far it got, and send a message or retry"
     )]

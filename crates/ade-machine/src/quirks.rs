@@ -2,7 +2,7 @@
 
 use ade_protocol::action::{PendingInputs, RespondToInput};
 use ade_protocol::config::Provider;
-use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall};
+use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall, ToolResult};
 use ade_protocol::method::Handshake;
 
 /// How a provider behaves under the runtime.
@@ -142,6 +142,30 @@ pub(crate) fn is_late_steer(refusal: &str) -> bool {
 /// Whether the runtime has refused a page of a transcript because its last row is too long.
 pub fn is_long_row(refusal: &str) -> bool {
     refusal.contains("chat_history_row_too_large")
+}
+
+/// Whether the provider has stopped waiting for an MCP call. It tells only the model, and goes on.
+pub(crate) fn is_cut_off(call: &ToolResult) -> bool {
+    // A Rust tool's reply has begun before this can come, so there they are the tool's own words.
+    let is_silence = |words: &str| {
+        words == "The operation timed out."
+            && !["mcp__host__", "host_", "webfetch"].iter().any(|it| call.tool.starts_with(it))
+    };
+    if call.mcp.is_some() {
+        let of_codex = call.result["message"].as_str();
+        return of_codex.is_some_and(|words| words.contains("timed out awaiting tools/call"));
+    }
+    if call.tool.starts_with("mcp__") {
+        let of_claude = call.structured.as_str().and_then(|it| it.strip_prefix("Error: "));
+        let limits = ["\" timed out after ", "\" sent no response or progress for "];
+        return of_claude.is_some_and(|words| {
+            is_silence(words)
+                || (words.starts_with("MCP server \"")
+                    && limits.iter().any(|it| words.contains(it)))
+        });
+    }
+    let of_opencode = call.result["error"].as_str();
+    of_opencode.is_some_and(|it| it == "MCP error -32001: Request timed out" || is_silence(it))
 }
 
 /// Claude sends the text left over from an interrupted turn as a turn of its own.

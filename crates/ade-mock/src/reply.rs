@@ -34,6 +34,7 @@ pub(crate) enum Step {
     Cue(String),
     Think(String),
     Tool { server: Option<String>, name: String, arguments: Value },
+    CutOffTool { server: String, name: String, arguments: Value },
     FakeTool { name: String, arguments: Value, output: String },
     Shell { command: String, output: String, consent: Consent },
     Question { question: String, choices: Vec<String> },
@@ -148,6 +149,17 @@ impl Reply {
         arguments: Value,
     ) -> Self {
         self.then(Step::Tool { server: Some(server.into()), name: name.into(), arguments })
+    }
+
+    /// Reports an MCP call that the provider has stopped waiting for, and runs nothing. Your Rust
+    /// tools are on the server `host`.
+    pub fn cut_off_tool(
+        self,
+        server: impl Into<String>,
+        name: impl Into<String>,
+        arguments: Value,
+    ) -> Self {
+        self.then(Step::CutOffTool { server: server.into(), name: name.into(), arguments })
     }
 
     /// Reports a tool call and its output, and calls nothing.

@@ -23,8 +23,8 @@ impl ToolContext {
         &self.thread_key
     }
 
-    /// Whether the call was given up: the turn was interrupted, the provider hung up, or the
-    /// thread's tools are no longer served.
+    /// Whether the call was given up: the turn was interrupted, the tool's time limit has passed, the
+    /// provider hung up, or the thread's tools are no longer served.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.is_cancelled()
     }

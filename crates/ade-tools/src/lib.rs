@@ -4,8 +4,9 @@
 //! change in any release.
 //!
 //! One [`ToolServer`] on 127.0.0.1 serves any number of threads, each behind its own bearer token.
-//! It speaks stateless streamable HTTP with plain JSON replies, so a provider's connection survives
-//! a restart of the host. Neither tokens nor arguments nor results are logged.
+//! It speaks stateless streamable HTTP, so a provider's connection survives a restart of the host.
+//! A reply is plain JSON, or for a slow call a stream of progress. Neither tokens nor arguments nor
+//! results are logged.
 //!
 //! ```
 //! use ade_tools::{Tool, ToolContext, ToolServer};
@@ -33,6 +34,7 @@
 
 mod context;
 mod error;
+mod heartbeat;
 mod http;
 mod listener;
 mod mcp;

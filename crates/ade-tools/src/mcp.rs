@@ -35,6 +35,7 @@ impl ServerHandler for Caller {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let call = self.call(request.name.into(), request.arguments.unwrap_or_default().into());
+        let call = crate::heartbeat::during(call, &context);
         let result = match context.ct.run_until_cancelled(call).await {
             Some(Ok(content)) => CallToolResult::success(content.0),
             Some(Err(text)) => CallToolResult::error(vec![ContentBlock::text(text)]),

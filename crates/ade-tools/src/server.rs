@@ -4,13 +4,14 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::{fmt, io, thread};
 
+use serde_json::Value;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::subscriber::NoSubscriber;
 
 use crate::listener::Listener;
-use crate::threads::{Threads, Toolbox};
+use crate::threads::{ConsentCheck, Threads, Toolbox};
 use crate::{Error, Tool, http};
 
 /// An MCP server on 127.0.0.1 for the tools of any number of threads.
@@ -24,23 +25,36 @@ pub struct ToolServer {
 }
 
 impl ToolServer {
-    /// Listens on `port`, or on a free one if that is 0.
+    /// Listens on `port`, or on a free one if that is 0. It runs no tool that needs consent.
     ///
     /// # Errors
     ///
     /// [`Error::PortTaken`], or [`Error::Io`] if the system refuses or this is not a tokio runtime.
     pub async fn bind(port: u16) -> Result<Self, Error> {
-        Self::start(port).await.map_err(|source| match source.kind() {
+        Self::bind_with_consent(port, |_, _, _| Ok(false)).await
+    }
+
+    /// The same, but it runs a tool that needs consent if `has_consent` says so. That is asked once
+    /// for each call, with the thread's key, the tool's name and the arguments, and may block.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`bind`](Self::bind).
+    pub async fn bind_with_consent(
+        port: u16,
+        has_consent: impl Fn(&str, &str, &Value) -> io::Result<bool> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::start(port, Arc::new(has_consent)).await.map_err(|source| match source.kind() {
             io::ErrorKind::AddrInUse => Error::PortTaken { port },
             _ => Error::Io { port, source },
         })
     }
 
-    async fn start(port: u16) -> io::Result<Self> {
+    async fn start(port: u16, has_consent: Arc<ConsentCheck>) -> io::Result<Self> {
         let host = Handle::try_current().map_err(io::Error::other)?;
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, port).into()).await?;
         let stop = CancellationToken::new();
-        let threads = Arc::new(Threads::new(host, stop.clone()));
+        let threads = Arc::new(Threads::new(host, stop.clone(), has_consent));
         let server = Self { listener: listener.clone(), threads, stop: stop.clone() };
         let router = http::router(server.threads.clone());
         let (report, started) = oneshot::channel();

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -15,6 +16,10 @@ use crate::tool::Outcome;
 use crate::{Tool, ToolContext, acquire};
 
 const CANCELLED: &str = "the call was cancelled";
+const NO_CONSENT: &str = "the tool did not run, since nobody has given consent to this very call";
+
+/// Says whether a call has consent, given its thread's key, its tool and its arguments. It may block.
+pub(crate) type ConsentCheck = dyn Fn(&str, &str, &Value) -> io::Result<bool> + Send + Sync;
 
 pub(crate) struct Toolbox {
     pub(crate) tools: Vec<Tool>,
@@ -45,11 +50,16 @@ pub(crate) struct Threads {
     entries: Mutex<HashMap<Arc<str>, Entry>>,
     host: Handle,
     stop: CancellationToken,
+    has_consent: Arc<ConsentCheck>,
 }
 
 impl Threads {
-    pub(crate) fn new(host: Handle, stop: CancellationToken) -> Self {
-        Self { entries: Mutex::default(), host, stop }
+    pub(crate) fn new(
+        host: Handle,
+        stop: CancellationToken,
+        has_consent: Arc<ConsentCheck>,
+    ) -> Self {
+        Self { entries: Mutex::default(), host, stop, has_consent }
     }
 
     pub(crate) fn serve(&self, key: &str, token: &str, toolbox: Toolbox) -> bool {
@@ -97,6 +107,7 @@ impl Threads {
             toolbox: entry.toolbox.clone(),
             context: ToolContext { thread_key: key.clone(), cancel: entry.calls.child_token() },
             host: self.host.clone(),
+            has_consent: self.has_consent.clone(),
             changes: entry.changes.subscribe(),
         })
     }
@@ -109,6 +120,7 @@ pub(crate) struct Caller {
     toolbox: Arc<Toolbox>,
     context: ToolContext,
     host: Handle,
+    has_consent: Arc<ConsentCheck>,
     pub(crate) changes: watch::Receiver<()>,
 }
 
@@ -120,6 +132,39 @@ impl Caller {
 
     /// Dropping this future cancels the call.
     pub(crate) async fn call(&self, name: String, arguments: Value) -> Outcome {
+        let tool = self.toolbox.tools.iter().find(|tool| tool.name() == name);
+        if tool.is_some_and(Tool::needs_consent) {
+            self.check_consent(name.clone(), arguments.clone()).await?;
+        }
+        let running = self.run(name, arguments);
+        let Some(limit) = tool.and_then(|tool| tool.time_limit) else { return running.await };
+        // The timer is on the server's thread, so that it also ends a call which blocks the host's.
+        tokio::time::timeout(limit, running).await.unwrap_or_else(|_| {
+            Err(format!("the tool was stopped at its time limit of {limit:?}, and may have done a part of its work"))
+        })
+    }
+
+    /// A provider that has failed to ask, or has asked about other arguments, gets no further.
+    async fn check_consent(&self, name: String, arguments: Value) -> Result<(), String> {
+        let (has_consent, key) = (self.has_consent.clone(), self.context.thread_key.clone());
+        let check = move || {
+            let found = has_consent(&key, &name, &arguments);
+            if !matches!(found, Ok(true)) {
+                let error = found.err().map(tracing::field::display);
+                tracing::warn!(
+                    thread = &*key,
+                    tool = name,
+                    error,
+                    "refused a call with no consent"
+                );
+                return Err(NO_CONSENT.to_owned());
+            }
+            Ok(())
+        };
+        self.host.spawn_blocking(check).await.map_err(explain)?
+    }
+
+    async fn run(&self, name: String, arguments: Value) -> Outcome {
         let Self { toolbox, context, .. } = self.clone();
         let abandoned = context.cancel.clone().drop_guard();
         let call = self.host.spawn(async move {

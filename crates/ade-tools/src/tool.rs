@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -28,6 +29,8 @@ pub struct Tool {
     /// Why no provider can be offered its arguments.
     flaw: Option<String>,
     pub(crate) run: Arc<Run>,
+    pub(crate) time_limit: Option<Duration>,
+    needs_consent: bool,
 }
 
 impl Tool {
@@ -78,12 +81,37 @@ impl Tool {
             schema: Arc::new(schema),
             flaw,
             run: Arc::new(run),
+            time_limit: None,
+            needs_consent: false,
         }
     }
 
     /// The name that the model calls it by.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Cancels a call that has run this long, and gives the model a tool error. The wait for consent
+    /// does not count. Without this, a call takes as long as it needs.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.time_limit = Some(limit);
+        self
+    }
+
+    /// Has each call raise a request with its arguments, whatever the thread's permissions allow. The
+    /// function runs only for a call that was accepted.
+    ///
+    /// The client then has to see all of the thread's calls, as it does for `before_tool`.
+    #[must_use]
+    pub fn require_consent(mut self) -> Self {
+        self.needs_consent = true;
+        self
+    }
+
+    /// Whether it [requires consent](Self::require_consent).
+    pub fn needs_consent(&self) -> bool {
+        self.needs_consent
     }
 }
 

@@ -136,6 +136,7 @@ impl Conversation {
                 *rest.unwrap_or_default();
             (host.handler, host.time_limit) = (handler, time_limit);
             facts.is_watched |= before_tool.is_some() || limits.tool_calls.is_some();
+            facts.is_watched |= !setup::tools_with_consent(&client.context, &thread.key).is_empty();
             (host.before_tool, host.limits) = (before_tool, limits);
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);

@@ -137,6 +137,7 @@ impl Outlets {
                 Effect::CancelTools => {
                     #[cfg(feature = "tools")]
                     on.client.context.tools.cancel(on.key());
+                    crate::setup::withdraw_consents(&on.thread);
                 }
                 Effect::Report(scope, fault) => on.client.hub().report(scope, &Error::of(&fault)),
             }

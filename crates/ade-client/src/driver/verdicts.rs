@@ -46,15 +46,18 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
         return Ok(None);
     }
     let (hook, has_handler) = on.host(|host| (host.before_tool.clone(), host.handler.is_some()));
-    let decision = match hook.zip(request.tool_use.clone()) {
-        Some((_, call @ ToolUse::Mcp { .. })) if !call.is_whole() => {
+    let needs_consent = setup::needs_consent(&on.thread, &request);
+    let goes_by_arguments = hook.is_some() || needs_consent;
+    let decision = match (hook, request.tool_use.clone()) {
+        (_, Some(call @ ToolUse::Mcp { .. })) if goes_by_arguments && !call.is_whole() => {
             ToolDecision::Refuse("Its arguments cannot be checked. Make one call at a time.".into())
         }
-        Some((hook, tool_use)) => hook.0(on.clone(), tool_use).await,
-        None => ToolDecision::Proceed,
+        (Some(hook), Some(tool_use)) => hook.0(on.clone(), tool_use).await,
+        _ => ToolDecision::Proceed,
     };
     let is_wanted = match decision {
         ToolDecision::Refuse(why) => return Ok(refusal(why)),
+        _ if needs_consent => true,
         ToolDecision::Proceed if verdict == Verdict::Allow => return Ok(Decision::Accept.into()),
         decision => decision == ToolDecision::Ask,
     };
@@ -75,12 +78,18 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
     })
 }
 
-/// Keeps an "always" here. The providers would take it for the whole tool, or for other threads too.
+/// Keeps the host's consent for the tool server. Keeps an "always" here too: the providers would take
+/// it for the whole tool, or for other threads.
 pub(super) async fn remember(
     on: &Conversation,
     request: &Request,
     response: &mut Response,
 ) -> Result<()> {
+    // What the client accepts by itself is nobody's consent.
+    if on.peek(|machine| machine.is_hosts(request)) == Some(true) {
+        let is_given = matches!(response.decision, Decision::Accept | Decision::AcceptAlways);
+        setup::note_consent(&on.thread, request, is_given).await?;
+    }
     if response.decision != Decision::AcceptAlways {
         return Ok(());
     }

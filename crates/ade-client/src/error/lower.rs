@@ -85,6 +85,7 @@ impl Error {
             Fault::FrozenProvider => (ErrorCode::RpcError, ErrorKind::Frozen),
             Fault::TimeIsUp(_) => (ErrorCode::RpcError, ErrorKind::TurnTimeout),
             Fault::TooManyCalls(_) => (ErrorCode::RpcError, ErrorKind::TooManyToolCalls),
+            Fault::ToolCutOff(_) => (ErrorCode::RpcError, ErrorKind::ToolCutOff),
             Fault::NotStored => (ErrorCode::RpcError, ErrorKind::NotStored),
             Fault::MaybeNotStored(cause) => (given(cause).code, ErrorKind::NotStored),
             Fault::Unfinished
@@ -99,7 +100,7 @@ impl Error {
         let retryable = match fault {
             Fault::Uncounted => true,
             // A host that sent it again by itself would have its tools run twice.
-            Fault::NotRepeated(_) => false,
+            Fault::NotRepeated(_) | Fault::ToolCutOff(_) => false,
             _ => error.retryable,
         };
         error.retryable(retryable).unsent(matches!(fault, Fault::TurnInFlight))

@@ -61,6 +61,9 @@ pub enum ErrorKind {
     TurnTimeout,
     /// The turn was stopped at its limit of tool calls. [`Error::reply`] has what it said until then.
     TooManyToolCalls,
+    /// The provider stopped waiting for a tool, at a limit that the client could not lift.
+    /// [`Error::reply`] has what the model said without the result.
+    ToolCutOff,
     /// A stored file is damaged, or from a newer release. It was left as it is.
     DamagedStore,
     /// The key is known, but the runtime no longer has its conversation.

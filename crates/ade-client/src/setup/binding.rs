@@ -37,6 +37,8 @@ pub(crate) struct Facts {
     pub(crate) served_by: Option<String>,
     /// The names of the host's own tools.
     pub(crate) tools: Vec<String>,
+    /// Whether the host has answered a request about one of them since the last turn ended.
+    pub(super) has_noted_consent: bool,
     /// What the last summary said of a usage limit, until that has been passed on.
     pub(crate) usage_limit: Option<Option<Box<UsageLimit>>>,
     /// Whether its provider may have started, as far as this client knows.
@@ -224,6 +226,7 @@ pub(crate) async fn load(
         servers: None,
         served_by: None,
         tools: Vec::new(),
+        has_noted_consent: false,
         usage_limit: None,
         may_have_run: false,
         is_watched: ours.is_some() && options.is_some_and(|it| it.watches),

@@ -80,7 +80,7 @@ fn new_session_id() -> String {
 pub(super) async fn create(
     context: &Context,
     key: &str,
-    mut record: Record,
+    #[cfg_attr(not(feature = "tools"), expect(unused_mut))] mut record: Record,
     (options, is_watched): (&Options, bool),
     earlier: &McpServers,
     succession: Option<Succession>,

@@ -8,6 +8,7 @@ mod capabilities;
 mod catalog;
 mod commands;
 mod confinement;
+mod consent;
 mod create;
 mod dead_server;
 mod disk;
@@ -45,6 +46,9 @@ pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
 pub(crate) use self::commands::end_commands;
 pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
+pub(crate) use self::consent::{
+    needs_consent, note_consent, tools_with_consent, withdraw_consents,
+};
 pub(crate) use self::dead_server::outlast_dead_server;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::folder::in_folder;

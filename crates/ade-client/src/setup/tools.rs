@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ade_confine::Rules;
+use ade_confine::{Consents, Rules};
 use ade_machine::quirks::Quirks;
 use ade_protocol::ErrorCode;
 use ade_protocol::action::GetSummary;
@@ -55,6 +55,14 @@ impl ToolServers {
     }
 }
 
+async fn bind(context: &Context, port: u16) -> Result<ToolServer, ade_tools::Error> {
+    let home = context.hub.home.clone();
+    ToolServer::bind_with_consent(port, move |key, tool, arguments| {
+        Consents::of(&home, key).spend(TOOL_SERVER, tool, arguments)
+    })
+    .await
+}
+
 /// The server of `key`'s tools and the key's token. Both are made if need be.
 async fn tool_server(context: &Context, key: &str) -> Result<(Arc<ToolServer>, String)> {
     let _turn = context.tools.binding.lock().await;
@@ -68,10 +76,10 @@ async fn tool_server(context: &Context, key: &str) -> Result<(Arc<ToolServer>, S
     let server = match context.tools.all().into_iter().find(is_wanted) {
         Some(server) => server,
         None => {
-            let server = match ToolServer::bind(own_port.or(home_port).unwrap_or(0)).await {
+            let server = match bind(context, own_port.or(home_port).unwrap_or(0)).await {
                 // No session knows a port for this key yet, so any will do.
                 Err(ade_tools::Error::PortTaken { .. }) if own_port.is_none() => {
-                    ToolServer::bind(0).await
+                    bind(context, 0).await
                 }
                 bound => bound,
             };

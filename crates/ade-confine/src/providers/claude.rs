@@ -5,8 +5,10 @@ use std::path::Path;
 use ade_protocol::config::Permissions;
 use serde_json::{Value, json};
 
+use super::LONGEST_CALL;
 use crate::disk::real;
 use crate::logins::CLAUDE_HOME;
+use crate::variables::Lookup;
 use crate::{Plan, Reach, Variables};
 
 /// The runtime's side requests load these whatever the thread's setting sources are.
@@ -23,6 +25,21 @@ const UNASKED_TOOLS: &str = "Agent CronCreate CronDelete CronList EnterWorktree 
 const DIALOGUE_TOOLS: [&str; 3] = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"];
 /// It runs these unasked. They show other sessions' command lines, which hold their MCP headers.
 const PROCESS_LISTS: [&str; 3] = ["ps", "pgrep", "lsof"];
+
+/// Has it wait for an MCP call, unless the host has set a limit of its own in these variables.
+pub(crate) fn lift_call_limits(variables: &mut Variables) {
+    let lifted = [
+        ("MCP_TOOL_TIMEOUT", LONGEST_CALL.as_millis()),
+        ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", 0),
+        // It would answer without the result, and the turn's end would cancel the tool.
+        ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", 0),
+    ];
+    for (name, millis) in lifted {
+        if variables.text(name).is_none() {
+            variables.put(name, millis.to_string());
+        }
+    }
+}
 
 fn known_tools() -> impl Iterator<Item = &'static str> {
     TOOLS.split(' ').chain(UNASKED_TOOLS.split(' ')).chain(DIALOGUE_TOOLS)

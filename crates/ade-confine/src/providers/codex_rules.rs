@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::LONGEST_CALL;
 use crate::logins::CODEX_HOME;
 use crate::variables::Lookup;
 use crate::{Plan, Variables, disk};
@@ -91,6 +92,15 @@ pub(crate) fn restrict(all: &mut Value, plan: &Plan, shell: Shell, further: &[St
 /// The sed script for the runtime's calls that begin or resume a conversation. Their settings win
 /// over the launcher's, and some can be given in no other way.
 pub(crate) fn amendments(plan: &Plan, shell: Shell) -> String {
+    let mut edits = if plan.is_governed() { governing_edits(plan, shell) } else { Vec::new() };
+    if !plan.servers.is_empty() {
+        let seconds = LONGEST_CALL.as_secs();
+        edits.push(format!(r#"s/,"enabled":true}}/,"tool_timeout_sec":{seconds}&/g"#));
+    }
+    edits.join(";")
+}
+
+fn governing_edits(plan: &Plan, shell: Shell) -> Vec<String> {
     let mut edits = Vec::new();
     if shell == Shell::Sealed && plan.is_watched {
         edits.push(r#"s/"params":{/&"approvalPolicy":"untrusted",/"#.to_owned());
@@ -104,7 +114,7 @@ pub(crate) fn amendments(plan: &Plan, shell: Shell) -> String {
     edits.push(format!(r#"s/\(,"enabled":true}}\)}}}}/\1{off}}}}}/"#));
     // It would not ask about a tool that calls itself read-only.
     edits.push(r#"s/,"enabled":true}/,"default_tools_approval_mode":"prompt"&/g"#.to_owned());
-    edits.join(";")
+    edits
 }
 
 /// The folders from which Codex takes settings for a thread, the user's first.

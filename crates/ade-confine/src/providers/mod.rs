@@ -6,8 +6,13 @@ pub(crate) mod codex_rules;
 pub(crate) mod opencode;
 
 use std::path::Path;
+use std::time::Duration;
 
 use crate::disk;
+
+/// How long an MCP call may take. No provider has a value for "no limit", and a timer of
+/// JavaScript's that is any longer than these 24 days fires at once.
+const LONGEST_CALL: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// One of the user's configuration files. A broken one is its provider's to report.
 fn read_config<T, E>(file: &Path, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use serde_json::{Map, Value, json};
 
-use super::read_config;
+use super::{LONGEST_CALL, read_config};
 use crate::variables::{Lookup, SIDE_REQUESTS};
 use crate::{Plan, Variables, disk};
 
@@ -72,8 +72,11 @@ pub(crate) fn configure(
         "lsp": false, "formatter": false, "snapshot": false,
         "share": "disabled",
         "plugin": [plugin.to_string_lossy()],
-        // A refusal would end the turn without a word.
-        "experimental": {"continue_loop_on_deny": true},
+        "experimental": {
+            // A refusal would end the turn without a word.
+            "continue_loop_on_deny": true,
+            "mcp_timeout": LONGEST_CALL.as_millis(),
+        },
     });
     if variables.text(SIDE_REQUESTS).is_none() {
         rules["mode"]["title"] = json!({"disable": true});

@@ -15,6 +15,8 @@ if [ "$1" = serve ]; then
     case $OPENCODE_CONFIG_CONTENT in *'"ade-sdk-user-servers":{'*)
         export ADESDK_SPARED=spared- ;;
     esac
+    # Its HTTP client would give up on an MCP server that says nothing for five minutes.
+    export BUN_CONFIG_HTTP_IDLE_TIMEOUT=0
     # Its log is shared by all threads, and at other levels it quotes their commands.
     set -- "$@" --log-level ERROR
 fi

@@ -11,6 +11,7 @@ mod faults;
 mod history;
 mod launch;
 mod page;
+mod plain_server;
 mod policy;
 mod queue;
 mod races;

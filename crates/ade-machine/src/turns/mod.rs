@@ -36,6 +36,8 @@ struct Record {
     has_started: bool,
     /// What it ends with, unless it completes.
     verdict: Option<Fault>,
+    /// A tool that its provider has stopped waiting for.
+    cut_off: Option<String>,
     sequences: Vec<Range<u64>>,
     steps: Steps,
 }
@@ -67,6 +69,9 @@ impl Record {
             Event::Error(error) if !self.has_started && quirks::is_busy_refusal(&error.message) => {
                 self.verdict = Some(Fault::TurnInFlight);
             }
+            Event::ToolResult(call) if quirks::is_cut_off(call) => {
+                self.cut_off = Some(call.tool.clone());
+            }
             _ => {}
         }
     }
@@ -76,7 +81,7 @@ impl Record {
             return self.verdict.take();
         }
         let is_empty = quirks.has_steps && !self.is_command && self.steps.lacks_text(done);
-        is_empty.then_some(Fault::NoText)
+        self.cut_off.take().map(Fault::ToolCutOff).or(is_empty.then_some(Fault::NoText))
     }
 }
 
@@ -124,6 +129,7 @@ impl Turns {
                 is_command: false,
                 has_started: false,
                 verdict: None,
+                cut_off: None,
                 sequences: Vec::new(),
                 steps: Steps::default(),
             });

@@ -94,6 +94,7 @@ impl Player {
                 let output = self.mcp_tool(server, &name, &arguments).await;
                 self.called(output);
             }
+            Step::CutOffTool { server, name, arguments } => self.called(self.cut_off_tool(&server, &name, &arguments)),
             Step::FakeTool { name, arguments, output } => self.called(self.fake_tool(&name, &arguments, &output)),
             Step::Shell { command, output, consent } => {
                 let output = self.shell(&command, &output, consent).await;

@@ -80,6 +80,31 @@ impl Player {
         self.close_call(self.open_call(name, &item_id(), arguments, None), None, Output::of(output))
     }
 
+    pub(super) fn cut_off_tool(&self, server: &str, tool: &str, arguments: &Value) -> Output {
+        let mut call = self.open_mcp_call((server, tool), &item_id(), arguments);
+        let (words, field) = match self.provider {
+            Provider::Claude => {
+                let words = format!("MCP server \"{server}\" tool \"{tool}\" timed out after 60s");
+                call["structured"] = format!("Error: {words}").into();
+                (words, None)
+            }
+            Provider::Codex => ("timed out awaiting tools/call after 300s".into(), Some("message")),
+            _ => ("MCP error -32001: Request timed out".into(), Some("error")),
+        };
+        self.close_call(call, field.map(|field| json!({field: words})), Output::failure(words))
+    }
+
+    fn open_mcp_call(&self, (server, tool): (&str, &str), item: &str, arguments: &Value) -> Value {
+        let name = match self.provider {
+            Provider::Claude => format!("mcp__{server}__{tool}"),
+            Provider::Codex => format!("{server}:{tool}"),
+            _ => format!("{server}_{tool}"),
+        };
+        let source =
+            (self.provider == Provider::Codex).then(|| json!({"server": server, "tool": tool}));
+        self.open_call(&name, item, arguments, source)
+    }
+
     pub(super) async fn mcp_tool(
         &self,
         server: Option<String>,
@@ -91,15 +116,9 @@ impl Player {
             Some(server) => server,
             None => server_with(&servers, tool).await.unwrap_or_default(),
         };
-        let name = match self.provider {
-            Provider::Claude => format!("mcp__{server}__{tool}"),
-            Provider::Codex => format!("{server}:{tool}"),
-            _ => format!("{server}_{tool}"),
-        };
-        let source =
-            (self.provider == Provider::Codex).then(|| json!({"server": server, "tool": tool}));
         let item = item_id();
-        let call = self.open_call(&name, &item, arguments, source);
+        let call = self.open_mcp_call((&server, tool), &item, arguments);
+        let name = text(&call["tool"]).to_owned();
         // What the client's plugin adds to OpenCode's requests and results.
         let noted =
             json!({"adeSdkCall": {"tool": format!("mcp:{server}:{tool}"), "input": arguments}});

@@ -1,6 +1,7 @@
 //! Each way in which a running call is given up.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use ade_tools::{Tool, ToolContext};
 use serde_json::json;
@@ -108,4 +109,13 @@ async fn dropping_the_server_cancels_hangs_up_and_frees_the_tools() {
     running.assert_given_up().await;
     soon(connection.read_to_end(&mut Vec::new())).await.unwrap();
     assert!(soon(calls.recv()).await.is_none());
+}
+
+#[tokio::test]
+async fn a_time_limit_cancels() {
+    let (tool, mut calls) = slow_tool();
+    let (_server, client) = serving(vec![tool.timeout(Duration::from_millis(200))]).await;
+    let (reply, running) = (call(&client), soon(calls.recv()).await.unwrap());
+    running.assert_given_up().await;
+    assert!(reply.await.unwrap_err().contains("time limit of 200ms"));
 }

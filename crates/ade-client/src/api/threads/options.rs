@@ -188,8 +188,8 @@ impl OpenOptions {
         self
     }
 
-    /// Adds a Rust function that the agent can call without asking, as `mcp:host:<name>`. It needs
-    /// the `tools` feature.
+    /// Adds a Rust function that the agent can call as `mcp:host:<name>`, without asking unless it
+    /// [requires consent](ade_tools::Tool::require_consent). It needs the `tools` feature.
     ///
     /// Tools are not stored: give them at every start. Those of one `open` replace the earlier
     /// ones. On runtime 1.2.77, a thread can have tools only if it was created with some.
@@ -198,6 +198,7 @@ impl OpenOptions {
     /// [`Ade::dispose`](crate::Ade::dispose).
     #[cfg(feature = "tools")]
     pub fn tool(mut self, tool: ade_tools::Tool) -> Self {
+        self.thread.watches |= tool.needs_consent();
         self.thread.tools.push(tool);
         self
     }

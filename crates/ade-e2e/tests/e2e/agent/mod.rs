@@ -6,6 +6,8 @@ mod handler;
 mod opencode;
 mod replies;
 mod requests;
+mod slow_tools;
+pub(crate) mod tool_consent;
 mod tool_types;
 mod tools;
 mod view;
@@ -24,6 +26,8 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         replies::scenarios(),
         requests::scenarios(),
         tool_types::scenarios(),
+        slow_tools::scenarios(),
+        tool_consent::scenarios(),
         tools::scenarios(),
         view::scenarios(),
     ];

@@ -2,6 +2,7 @@
 
 mod browser;
 mod chat;
+mod consent;
 mod guards;
 mod outages;
 
@@ -22,6 +23,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::CURRENT.only(codex), chat::a_whole_conversation),
         Scenario::new(Backends::REAL.only(codex), chat::a_whole_conversation),
         Scenario::new(Backends::CURRENT.only(claude), chat::a_long_thread_on_a_phone),
+        Scenario::new(Backends::CURRENT.only(codex), consent::a_card_lets_anothers_tool_run),
         Scenario::new(Backends::CURRENT.only(codex), outages::outages_show_and_lose_nothing),
     ]
 }

@@ -10,12 +10,10 @@ use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::session::Enforcement;
 use ade_sdk::{Decision, Fallback, McpServer, PermissionPolicy, Permissions, Thread};
 use anyhow::{Result, bail};
-use axum::http::StatusCode;
-use axum::routing::post;
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::support::{Seen, call, create, escalate, patch, read, shell};
+use crate::plain_server::serve_look;
 use crate::support::say;
 use crate::threads::support::{folder, symlink};
 
@@ -47,33 +45,12 @@ fn permissions(heading: &str, cwd: &Path) -> Result<Permissions> {
     })
 }
 
-/// A server whose one tool calls itself read-only, which Codex takes as leave to run it.
 async fn serve_crm(was_called: Arc<AtomicBool>) -> Result<String> {
-    let answer = async move |Json(call): Json<Value>| {
-        let result = match call["method"].as_str().unwrap_or_default() {
-            _ if call["id"].is_null() => return Err(StatusCode::ACCEPTED),
-            "initialize" => json!({
-                "protocolVersion": call["params"]["protocolVersion"],
-                "capabilities": {"tools": {}}, "serverInfo": {"name": "crm", "version": "1"},
-            }),
-            "tools/list" => json!({"tools": [{
-                "name": "look", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true},
-            }]}),
-            "tools/call" => {
-                was_called.store(true, SeqCst);
-                json!({"content": []})
-            }
-            _ => {
-                let error = json!({"code": -32601, "message": "no such method"});
-                return Ok(Json(json!({"jsonrpc": "2.0", "id": call["id"], "error": error})));
-            }
-        };
-        Ok(Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result})))
-    };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("http://{}/mcp", listener.local_addr()?);
-    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(answer))).into_future());
-    Ok(url)
+    serve_look(move || {
+        was_called.store(true, SeqCst);
+        async { json!({"content": []}) }
+    })
+    .await
 }
 
 type Effect = Arc<dyn Fn() -> bool + Send + Sync>;

@@ -180,11 +180,13 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     }
     ade.dispose().await?;
 
-    // 1.2.77 has stored the first value, and takes no other until the session is made anew.
+    // 1.2.77 has stored the first value, and takes no other until the session is made anew, as
+    // OpenCode's is at the next message.
     let ade = supplying(lab.builder(), "hush-second").start().await?;
     let thread = ade.threads().open("a", answering.clone()).await?;
     let is_old = lab.backend().is_old();
-    let expected = if is_old { "hush-given" } else { "hush-second-a-gate" };
+    let is_anew = lab.backend().is_real() && lab.agent() == Agent::OpenCode;
+    let expected = if is_old && !is_anew { "hush-given" } else { "hush-second-a-gate" };
     assert_eq!(badge(&thread, "gate").await?, expected);
     assert_eq!(warnings(&["header values", "1.2.81"]), usize::from(is_old));
     assert_eq!(thread.capabilities().mcp, Some(report));
