@@ -231,3 +231,36 @@ pub(crate) fn cancellation(steer_id: String, why: &str) -> SystemNotice {
 pub fn end_with_session(steer_id: String) -> SystemNotice {
     cancellation(steer_id, SESSION_ENDED)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_providers_limit_is_told_from_a_tools_own_failure() {
+        let silence = "The operation timed out.";
+        let of_codex = "tool call error: tool call failed for `crm/look`\n\nCaused by:\n    \
+                        timed out awaiting tools/call after 2s";
+        let claude = |tool, words| json!({"tool": tool, "structured": format!("Error: {words}")});
+        let codex = |result| json!({"mcp": {"server": "crm", "tool": "look"}, "result": result});
+        let opencode = |tool, words| json!({"tool": tool, "result": {"error": words}});
+        for (call, is_cut) in [
+            (claude("mcp__crm__look", silence), true),
+            (claude("mcp__crm__look", "The database timed out after 5s"), false),
+            (claude("mcp__host__look", silence), false),
+            (claude("WebFetch", silence), false),
+            (codex(json!({"message": of_codex})), true),
+            (codex(json!({"content": [{"type": "text", "text": of_codex}]})), false),
+            (opencode("crm_look", "MCP error -32001: Request timed out"), true),
+            (opencode("host_look", silence), false),
+        ] {
+            assert_eq!(
+                is_cut_off(&serde_json::from_value(call.clone()).unwrap()),
+                is_cut,
+                "{call}"
+            );
+        }
+    }
+}
