@@ -5,7 +5,7 @@ use std::path::Path;
 use ade_protocol::config::Permissions;
 use serde_json::{Value, json};
 
-use super::LONGEST_CALL;
+use super::{LONGEST_CALL, longest_silence};
 use crate::disk::real;
 use crate::logins::CLAUDE_HOME;
 use crate::variables::Lookup;
@@ -30,7 +30,7 @@ const PROCESS_LISTS: [&str; 3] = ["ps", "pgrep", "lsof"];
 pub(crate) fn lift_call_limits(variables: &mut Variables) {
     let lifted = [
         ("MCP_TOOL_TIMEOUT", LONGEST_CALL.as_millis()),
-        ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", 0),
+        ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", longest_silence(variables)),
         // It would answer without the result, and the turn's end would cancel the tool.
         ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", 0),
     ];

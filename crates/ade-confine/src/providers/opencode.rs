@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use serde_json::{Map, Value, json};
 
-use super::{LONGEST_CALL, read_config};
+use super::{longest_silence, read_config};
 use crate::variables::{Lookup, SIDE_REQUESTS};
 use crate::{Plan, Variables, disk};
 
@@ -75,7 +75,8 @@ pub(crate) fn configure(
         "experimental": {
             // A refusal would end the turn without a word.
             "continue_loop_on_deny": true,
-            "mcp_timeout": LONGEST_CALL.as_millis(),
+            // Progress begins it again.
+            "mcp_timeout": longest_silence(variables),
         },
     });
     if variables.text(SIDE_REQUESTS).is_none() {

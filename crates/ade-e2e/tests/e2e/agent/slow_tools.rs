@@ -29,6 +29,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, six_minutes_on_every_provider).mostly_waits().limit(SIX_MINUTES * 3),
         Scenario::new(Backends::MOCKS, a_limit_ends_a_call_and_a_cut_fails_the_turn),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), the_hosts_variable_is_a_limit),
+        Scenario::new(Backends::REAL, a_server_dies_in_a_call),
     ]
 }
 
@@ -129,5 +130,17 @@ async fn the_hosts_variable_is_a_limit(lab: Lab) -> Result<()> {
     let error = thread.send(CALL).await?.finish().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ToolCutOff, "{error}");
     calls.recv().await.context("it never ran")?.cancelled().await;
+    Ok(ade.dispose().await?)
+}
+
+async fn a_server_dies_in_a_call(lab: Lab) -> Result<()> {
+    let dying = McpServer::http(serve_look(async || serde_json::Value::Null).await?);
+    let options = lab.options().mcp_server("crm", dying).on_request(async |_, _| Decision::Accept);
+    let ade = lab.builder().env("MCP_SILENCE_TIMEOUT", "5000").start().await?;
+    let thread = ade.threads().open("a", options).await?;
+    match thread.send("{{tool crm look {} }}").await?.finish().await {
+        Ok(reply) => assert!(lab.agent() == Agent::Codex && reply.text.starts_with("Tool said")),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::ToolCutOff, "{error}"),
+    }
     Ok(ade.dispose().await?)
 }
