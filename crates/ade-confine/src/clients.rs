@@ -10,13 +10,15 @@ const WATCHED: &str = "watched";
 const SENDER: &str = "sender";
 
 /// What the client has that began the session's last turn.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Sender {
     /// A hook or a limit, past which no other client may let a call.
     pub has_hook: bool,
     /// A handler, from which no other client may take a request.
     pub has_handler: bool,
+    /// The Rust tools that require consent, which no other client may give by itself.
+    pub consent_tools: Vec<String>,
 }
 
 impl Site {
@@ -37,11 +39,11 @@ impl Site {
     }
 
     /// Notes who begins the next turn.
-    pub fn note_sender(&self, session_id: &str, sender: Sender) -> io::Result<()> {
+    pub fn note_sender(&self, session_id: &str, sender: &Sender) -> io::Result<()> {
         let mark = self.launchers.plan(session_id)?.join(SENDER);
-        match sender == Sender::default() {
+        match *sender == Sender::default() {
             true => disk::remove(&mark),
-            false => disk::put(&mark, &serde_json::to_string(&sender)?),
+            false => disk::put(&mark, &serde_json::to_string(sender)?),
         }
     }
 }

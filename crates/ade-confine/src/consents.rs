@@ -14,7 +14,8 @@ use crate::{Allowances, Folders};
 #[derive(Serialize, Deserialize)]
 struct Consent {
     request: String,
-    call: ToolUse,
+    /// `None` once it has run. A second answer to the request then gives no second run.
+    call: Option<ToolUse>,
 }
 
 /// Those of one thread.
@@ -34,9 +35,11 @@ impl Consents {
     /// Notes the answer to a request, in place of an earlier one. `accepted` may run once.
     pub fn answer(&self, request: &str, accepted: Option<ToolUse>) -> io::Result<()> {
         let change = self.unspent.change(|all: &mut Vec<Consent>| {
-            all.retain(|earlier| earlier.request != request);
-            all.extend(accepted.map(|call| Consent { request: request.to_owned(), call }));
-            true
+            let had_one =
+                all.extract_if(.., |it| it.request == request && it.call.is_some()).count();
+            let is_new = accepted.is_some() && all.iter().all(|spent| spent.request != request);
+            all.extend(is_new.then(|| Consent { request: request.to_owned(), call: accepted }));
+            is_new || had_one > 0
         });
         change.map(drop)
     }
@@ -48,7 +51,7 @@ impl Consents {
                 if its_server == server && its_tool == tool && is_same(shown, arguments))
         };
         let had_one = self.unspent.change(|all: &mut Vec<Consent>| {
-            all.iter().position(|it| is_it(&it.call)).map(|index| all.remove(index)).is_some()
+            all.iter_mut().any(|it| it.call.take_if(|call| is_it(call)).is_some())
         })?;
         Ok(had_one || self.standing.list()?.iter().any(is_it))
     }
@@ -109,6 +112,7 @@ mod tests {
         assert!(!spend("charge", &shown));
         assert!(!Consents::of(&home, "b").spend("host", "refund", &shown).unwrap());
         assert!(spend("refund", &json!({"sums": [5.0], "account": shown["account"]})));
+        consents.answer("1", refund(&shown)).unwrap();
         assert!(!spend("refund", &shown));
 
         consents.answer("2", refund(&shown)).unwrap();

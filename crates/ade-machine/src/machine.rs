@@ -436,7 +436,7 @@ impl Machine {
         }
         let displaced =
             queue.observe(event, (self.stops.keeps_queue(), self.onward.is_leaving()), out);
-        let turn = turns.observe(&envelope, !queue.is_empty());
+        let turn = turns.observe(&envelope, !queue.is_empty(), out.now);
         if let Some(displaced) = displaced {
             line.push_displaced(displaced, turns.gate.current_turn(), queue);
         }

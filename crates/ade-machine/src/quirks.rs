@@ -1,5 +1,7 @@
 //! What differs between providers and between runtimes, and what only their wording tells.
 
+use std::time::Duration;
+
 use ade_protocol::action::{PendingInputs, RespondToInput};
 use ade_protocol::config::Provider;
 use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall, ToolResult};
@@ -144,11 +146,15 @@ pub fn is_long_row(refusal: &str) -> bool {
     refusal.contains("chat_history_row_too_large")
 }
 
+/// A little less than any provider waits for a silent server.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(50);
+
 /// Whether the provider has stopped waiting for an MCP call. It tells only the model, and goes on.
-pub(crate) fn is_cut_off(call: &ToolResult) -> bool {
-    // A Rust tool's reply has begun before this can come, so there they are the tool's own words.
+pub(crate) fn is_cut_off(call: &ToolResult, waited: Duration) -> bool {
+    // Any tool can have these words of its own. A Rust tool is never silent for so long.
     let is_silence = |words: &str| {
-        words == "The operation timed out."
+        waited >= SHORTEST_PATIENCE
+            && words == "The operation timed out."
             && !["mcp__host__", "host_", "webfetch"].iter().any(|it| call.tool.starts_with(it))
     };
     if call.mcp.is_some() {
@@ -256,11 +262,16 @@ mod tests {
             (opencode("crm_look", "MCP error -32001: Request timed out"), true),
             (opencode("host_look", silence), false),
         ] {
-            assert_eq!(
-                is_cut_off(&serde_json::from_value(call.clone()).unwrap()),
-                is_cut,
-                "{call}"
-            );
+            let result = serde_json::from_value(call.clone()).unwrap();
+            assert_eq!(is_cut_off(&result, SHORTEST_PATIENCE), is_cut, "{call}");
         }
+    }
+
+    #[test]
+    fn a_tools_own_timeout_is_no_cut() {
+        let mut call = ToolResult::default();
+        call.result = serde_json::json!({"error": "The operation timed out."});
+        let after = |seconds| is_cut_off(&call, Duration::from_secs(seconds));
+        assert_eq!([after(5), after(300)], [false, true]);
     }
 }

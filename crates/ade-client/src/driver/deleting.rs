@@ -6,6 +6,7 @@ use futures_util::future::OptionFuture;
 
 use super::Client;
 use crate::setup::onward::{delete_session, discard_spare, lock_archive};
+use crate::setup::recorded;
 use crate::util::blocking;
 use crate::{ClientEvent, Error, ErrorKind, Result, ThreadChange};
 
@@ -34,7 +35,11 @@ pub(crate) async fn delete(client: &Client, key: String) -> Result<()> {
     client.retire(&key, &record.session_id).await;
     // The key goes last, so that a delete that fails can be repeated.
     let its_key = key.clone();
-    let erase = move || erasure.carry_out(&link.site, &its_key, record.cwd.as_deref());
+    let shared = hub.home.workspaces_dir();
+    let erase = move || {
+        link.site.forget_last_words(record.cwd.as_ref().unwrap_or(&shared), &recorded(&record))?;
+        erasure.carry_out(&link.site, &its_key, record.cwd.as_deref())
+    };
     blocking(move || erase().map_err(Error::disk)).await?;
     context.disk.at(&key, Store::remove).await?;
     hub.emit(ClientEvent::ThreadLifecycle { key, change: ThreadChange::Deleted });

@@ -46,7 +46,7 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
         return Ok(None);
     }
     let (hook, has_handler) = on.host(|host| (host.before_tool.clone(), host.handler.is_some()));
-    let needs_consent = setup::needs_consent(&on.thread, &request);
+    let needs_consent = setup::needs_consent(&on.thread, &request, &sender.consent_tools);
     let goes_by_arguments = hook.is_some() || needs_consent;
     let decision = match (hook, request.tool_use.clone()) {
         (_, Some(call @ ToolUse::Mcp { .. })) if goes_by_arguments && !call.is_whole() => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ade_confine::{Plan, Reach, Sender, Shell};
+use ade_confine::{Consents, Plan, Reach, Sender, Shell};
 use ade_protocol::action::{GetSummary, UpdateSession};
 use ade_protocol::config::{Permissions, Provider};
 use ade_protocol::session::{Enforcement, SessionSummary};
@@ -10,7 +10,7 @@ use ade_store::Record;
 
 use super::guards::{Session, Watch, plan_of};
 use super::stamps::end_if_stale;
-use super::{Binding, Facts, folder};
+use super::{Binding, Facts, folder, tools_with_consent};
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -142,10 +142,13 @@ pub(crate) async fn claim_turn(thread: &Binding, has_handler: bool) -> Result<()
     // With no link the message does not go either.
     let Some(link) = thread.context.hub.link_now() else { return Ok(()) };
     let (session_id, has_hook) = (thread.session_id(), thread.watch().before);
+    let consent_tools = tools_with_consent(&thread.context, &thread.key);
+    let consents = Consents::of(&thread.context.hub.home, &thread.key);
     let claim = move || {
-        link.site
-            .note_sender(&session_id, Sender { has_hook, has_handler })
-            .map_err(Error::disk)?;
+        // The client that was to withdraw them may have ended.
+        consents.withdraw().map_err(Error::disk)?;
+        let sender = Sender { has_hook, has_handler, consent_tools };
+        link.site.note_sender(&session_id, &sender).map_err(Error::disk)?;
         Ok(link.site.is_watched(&session_id))
     };
     blocking(claim).await.map(|is_watched| heed_watch(thread, is_watched))

@@ -27,10 +27,10 @@ fn rust_tool_of(request: &Request) -> Option<&String> {
     }
 }
 
-/// Whether a request is about one of those tools.
-pub(crate) fn needs_consent(thread: &Binding, request: &Request) -> bool {
+/// Whether a request is about one of those tools, or of the `others` that another client serves.
+pub(crate) fn needs_consent(thread: &Binding, request: &Request, others: &[String]) -> bool {
     let all = || tools_with_consent(&thread.context, &thread.key);
-    rust_tool_of(request).is_some_and(|tool| all().contains(tool))
+    rust_tool_of(request).is_some_and(|it| others.contains(it) || all().contains(it))
 }
 
 /// Notes the host's answer about any Rust tool: another client may serve it, and know what it needs.
@@ -46,7 +46,12 @@ pub(crate) async fn note_consent(
     let (id, accepted) = (request.item_id.clone(), request.tool_use.clone().filter(|_| is_given));
     let noted = blocking(move || consents.answer(&id, accepted).map_err(Error::disk)).await;
     thread.facts().has_noted_consent = true;
-    noted
+    // A full disk must not keep a rejection from the provider.
+    match noted {
+        Err(error) if !is_given => thread.context.hub.report("request", &error),
+        noted => noted?,
+    }
+    Ok(())
 }
 
 /// A consent ends with its turn, even if the call never came.

@@ -60,7 +60,7 @@ pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TIT
 pub(crate) use self::limits::{check_name, check_size, check_update};
 pub(crate) use self::options::Options;
 pub(crate) use self::server_failures::tell_of_failed_servers;
-pub(crate) use self::servers::replace_servers;
+pub(crate) use self::servers::{recorded, replace_servers};
 pub(crate) use self::settings::update;
 pub(crate) use self::title::name_after;
 pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};

@@ -27,7 +27,7 @@ pub(super) fn stored_form(servers: &McpServers) -> BTreeMap<String, StoredServer
     servers.iter().map(|(name, server)| (name.clone(), server.into())).collect()
 }
 
-pub(super) fn recorded(record: &Record) -> McpServers {
+pub(crate) fn recorded(record: &Record) -> McpServers {
     record.mcp_servers.iter().map(|(name, server)| (name.clone(), server.to_server())).collect()
 }
 

@@ -7,6 +7,7 @@ use crate::Variables;
 const LONGEST_REASON: usize = 1000;
 /// A value such as `1` is no secret, and to hide it would garble the text.
 const SHORTEST_SECRET: usize = 4;
+const SHORTEST_KEY_IN_PATH: usize = 16;
 const HIDDEN: &str = "[hidden]";
 /// A server can have the host's variables too, by `pass_env`.
 const SECRET_NAMES: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
@@ -19,17 +20,27 @@ pub(super) fn secrets_of(server: &McpServer, variables: &Variables) -> Vec<Strin
             values.extend(remote.headers.values().map(String::as_str));
             let query = remote.url.split_once('?').into_iter().flat_map(|it| it.1.split('&'));
             values.extend(query.map(value_of).chain(login_in(&remote.url)));
+            let path = remote.url.split('?').take(1).flat_map(|it| it.split('/').skip(3));
+            values.extend(path.filter(|part| part.len() >= SHORTEST_KEY_IN_PATH));
         }
         McpServer::Stdio(local) => {
             values.extend(local.env.values().map(String::as_str));
             // A reason is of little use without the names of options and files.
-            let arguments =
-                local.args.iter().map(|it| if it.starts_with('-') { value_of(it) } else { it });
-            values.extend(arguments.filter(|it| !it.starts_with(['-', '/', '.'])));
+            let mut earlier = "";
+            for argument in &local.args {
+                let (option, value) = match argument.split_once('=') {
+                    Some(pair) if argument.starts_with('-') => pair,
+                    _ => (earlier, argument.as_str()),
+                };
+                let is_secret = names_secret(option) || !value.starts_with(['-', '/', '.']);
+                values.extend(is_secret.then_some(value));
+                earlier =
+                    if argument.starts_with('-') && value == argument { argument } else { "" };
+            }
             for (name, value) in variables {
-                let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_str());
-                let is_secret = SECRET_NAMES.iter().any(|word| name.contains(word));
-                values.extend(value.and_then(|it| is_secret.then_some(it).or(login_in(it))));
+                let is_secret = names_secret(&name.to_string_lossy());
+                values
+                    .extend(value.to_str().and_then(|it| is_secret.then_some(it).or(login_in(it))));
             }
         }
         _ => {}
@@ -37,7 +48,7 @@ pub(super) fn secrets_of(server: &McpServer, variables: &Variables) -> Vec<Strin
     let mut secrets = Vec::new();
     for value in values {
         let password = login_in(value).unwrap_or(value).split_once(':').map(|it| it.1);
-        let words = value.split(|it: char| it.is_whitespace() || ";,\"".contains(it));
+        let words = value.split(|it: char| it.is_whitespace() || ";,\"?&".contains(it));
         for part in words.flat_map(|word| [word, value_of(word)]).chain([value]).chain(password) {
             let quoted = serde_json::Value::from(part).to_string();
             let quoted = quoted.get(1..quoted.len() - 1).unwrap_or_default();
@@ -47,6 +58,10 @@ pub(super) fn secrets_of(server: &McpServer, variables: &Variables) -> Vec<Strin
         }
     }
     secrets
+}
+
+fn names_secret(name: &str) -> bool {
+    SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word))
 }
 
 fn value_of(pair: &str) -> &str {
@@ -120,6 +135,16 @@ mod tests {
             shown(remote, "bad t0ken at /mcp?k=in-query"),
             "bad [hidden] at /mcp?k=[hidden]"
         );
+    }
+
+    #[test]
+    fn a_secret_can_look_like_a_path_or_an_option() {
+        let local = McpServer::stdio("db").arg("--api-key=/Ab3x").arg("--token").arg("-x9yz");
+        let local = local.arg("http://crm/?token=t0ken&x=1").arg("--verbose");
+        let text = shown(local, "/Ab3x -x9yz t0ken --token --verbose");
+        assert_eq!(text, "[hidden] [hidden] [hidden] --token --verbose");
+        let url = "http://crm/api/0123456789abcdef/mcp";
+        assert_eq!(shown(McpServer::http(url), url), "http://crm/api/[hidden]/mcp");
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod gate;
 mod steps;
 mod storing;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use self::storing::{Finished, Storing};
 use crate::fault::Fault;
 use crate::io::{Effect, Message, TurnNumber};
 use crate::quirks::{self, Quirks};
-use crate::timers::Out;
+use crate::timers::{Out, Time};
 
 /// What is known of a turn that has not ended, beyond its place at the gate.
 #[derive(Debug)]
@@ -38,12 +39,14 @@ struct Record {
     verdict: Option<Fault>,
     /// A tool that its provider has stopped waiting for.
     cut_off: Option<String>,
+    /// When each open call began, by its id.
+    calls: HashMap<String, Time>,
     sequences: Vec<Range<u64>>,
     steps: Steps,
 }
 
 impl Record {
-    fn observe(&mut self, envelope: &Envelope) {
+    fn observe(&mut self, envelope: &Envelope, now: Time) {
         let event = envelope.event();
         if self.id.is_none() {
             self.id = event.turn_id().map(str::to_owned);
@@ -69,8 +72,12 @@ impl Record {
             Event::Error(error) if !self.has_started && quirks::is_busy_refusal(&error.message) => {
                 self.verdict = Some(Fault::TurnInFlight);
             }
-            Event::ToolResult(call) if quirks::is_cut_off(call) => {
-                self.cut_off = Some(call.tool.clone());
+            Event::ToolCall(call) => drop(self.calls.entry(call.item_id.clone()).or_insert(now)),
+            Event::ToolResult(call) => {
+                let since = self.calls.remove(&call.item_id).unwrap_or(now);
+                if quirks::is_cut_off(call, now.saturating_sub(since)) {
+                    self.cut_off = Some(call.tool.clone());
+                }
             }
             _ => {}
         }
@@ -130,6 +137,7 @@ impl Turns {
                 has_started: false,
                 verdict: None,
                 cut_off: None,
+                calls: HashMap::new(),
                 sequences: Vec::new(),
                 steps: Steps::default(),
             });
@@ -195,10 +203,15 @@ impl Turns {
     }
 
     /// Takes the next event, and returns its turn. `is_queued` says whether messages now wait.
-    pub(crate) fn observe(&mut self, envelope: &Envelope, is_queued: bool) -> Option<TurnNumber> {
+    pub(crate) fn observe(
+        &mut self,
+        envelope: &Envelope,
+        is_queued: bool,
+        now: Time,
+    ) -> Option<TurnNumber> {
         let number = self.gate.observe(envelope.event(), is_queued);
         self.commands.observe(envelope, number);
-        number.inspect(|number| self.record(*number).observe(envelope))
+        number.inspect(|number| self.record(*number).observe(envelope, now))
     }
 
     /// Follows [`observe`](Self::observe) for a `done`, once that has been published.

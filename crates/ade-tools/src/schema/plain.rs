@@ -65,7 +65,13 @@ impl<'a> Rewriter<'a> {
         let can_be = |kind: &str| kinds.iter().any(|it| it == kind);
         if let Some(Value::String(target)) = schema.get("$ref").cloned() {
             if is_flattened {
-                return self.inline(target);
+                // A variant has its tag beside the reference.
+                schema.remove("$ref");
+                let own = self.part(&schema.into(), true)?;
+                return Ok(own.zip(self.inline(target)?).map(|(mut own, inlined)| {
+                    flattened::merge(&mut own, &[inlined]);
+                    own
+                }));
             }
             schema.insert("$ref".into(), self.refer_to(target).into());
         }

@@ -81,6 +81,28 @@ async fn flattened_enums_become_fields_and_words() {
 }
 
 #[tokio::test]
+async fn a_recursive_variant_keeps_its_tag() {
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Tree {
+        below: Vec<Tree>,
+    }
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Shape {
+        Small(Tree),
+        Large(Tree),
+        Empty,
+    }
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Drawing {
+        #[serde(flatten)]
+        shape: Shape,
+    }
+    let good = ["Small", "Large"].map(|kind| json!({ "kind": kind, "below": [{ "below": [] }] }));
+    offered(echoing::<Drawing>(), &good, &[json!({ "kind": "Other" })]).await;
+}
+
+#[tokio::test]
 async fn a_wrapped_type_still_refers_to_itself() {
     #[derive(Serialize, Deserialize, JsonSchema)]
     enum Sum {

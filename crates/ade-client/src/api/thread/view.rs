@@ -150,7 +150,7 @@ impl Window {
 fn push(conversation: &Conversation, fold: &mut RowFold, envelope: &Envelope) -> Vec<RowChange> {
     fold.push_hiding(envelope, &|request| match conversation.peek(|it| it.is_hosts(request)) {
         Some(is_hosts) => !is_hosts,
-        None if crate::setup::needs_consent(&conversation.thread, request) => false,
+        None if crate::setup::needs_consent(&conversation.thread, request, &[]) => false,
         None => {
             Court::of(&conversation.thread.facts()).is_some_and(|it| it.seems_to_settle(request))
         }

@@ -24,6 +24,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL, only_an_accepted_call_runs),
         Scenario::new(Backends::MOCKS, every_permission_asks_and_a_fork_too),
         Scenario::new(CURRENT, the_server_refuses_what_nobody_was_asked),
+        Scenario::new(CURRENT, anothers_hook_gives_no_consent),
     ]
 }
 
@@ -134,9 +135,28 @@ async fn the_server_refuses_what_nobody_was_asked(lab: Lab) -> Result<()> {
     let options = lab.options().permissions(Permissions::AlwaysAllow).tool(tool);
     let (thread, five) = (ade.threads().open("a", options).await?, json!({"amount": 5}));
     answered(&thread, &five, Decision::Accept).await?;
+    // As a client leaves it that dies before the turn's end.
+    let files = std::fs::read_dir(lab.home().join("personal-chats/state/thread-files"))?;
+    let call = json!({"type": "mcp", "server": "host", "tool": "refund", "arguments": five});
+    let left = json!([{"request": "earlier", "call": call}]).to_string();
+    std::fs::write(files.last().unwrap()?.path().join("consents.json"), left)?;
     let other = lab.builder().start().await?;
     let told = say(&other.threads().resume("a").await?, cue(&five)).await?;
     assert!(told.contains("nobody has given consent"), "{told}");
+    assert_eq!(till.take(), [5.0]);
+    other.dispose().await?;
+    Ok(ade.dispose().await?)
+}
+
+async fn anothers_hook_gives_no_consent(lab: Lab) -> Result<()> {
+    let (ade, (tool, mut till)) = (lab.builder().start().await?, refund());
+    let thread = ade.threads().open("a", lab.options().tool(tool)).await?;
+    let other = lab.builder().start().await?;
+    // Its handler is reached only if it has not answered by itself.
+    let options = OpenOptions::new().before_tool(async |_, _| ToolDecision::Proceed);
+    let _watching =
+        other.threads().open("a", options.on_request(async |_, _| Decision::Accept)).await?;
+    say(&thread, cue(&json!({"amount": 5}))).await?;
     assert_eq!(till.take(), [5.0]);
     other.dispose().await?;
     Ok(ade.dispose().await?)
