@@ -206,6 +206,12 @@ pub struct Subscription<T> {
 impl<T> Subscription<T> {
     inherent_next!(T);
 
+    /// Puts an item in front of all that it will get.
+    pub(crate) fn beginning_with(self, first: T) -> Self {
+        lock(&self.backlog).items.push_front((first, 0));
+        self
+    }
+
     /// Keeps what feeds this subscription for as long as it lasts.
     pub(crate) fn holding(self, source: impl Any + Send + Sync) -> Self {
         Self { _source: Some(Box::new(source)), ..self }

@@ -18,10 +18,11 @@ mod feed;
 mod setup;
 
 pub use api::{
-    Ade, AdeBuilder, Answered, AskOptions, ChatView, MAX_ATTACHMENT_BYTES, Message, Model,
-    ModelChange, ModelFilter, ModelSelection, Models, OpenOptions, ProviderStatus,
-    ProviderStatuses, Providers, Queue, StatusSource, TextStream, Thread, ThreadSummary, Threads,
-    Transcript, Turn, Update, ViewUpdate, doctor, pick_default_model,
+    Accounts, Ade, AdeBuilder, Answered, AskOptions, ChatView, Credentials, MAX_ATTACHMENT_BYTES,
+    Message, Model, ModelChange, ModelFilter, ModelSelection, Models, NewCredential, OpenOptions,
+    Presets, ProviderStatus, ProviderStatuses, Providers, Queue, SignIn, StatusSource, TextStream,
+    Thread, ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor,
+    pick_default_model,
 };
 pub use connection::{
     AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,

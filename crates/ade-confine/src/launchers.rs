@@ -17,6 +17,8 @@ use crate::{disk, process};
 pub(crate) const FOLDER: &str = "ADESDK_LAUNCHERS";
 /// The names that commands and stdio servers keep, parted by spaces.
 pub(crate) const KEPT: &str = "ADESDK_KEPT";
+/// The variable that names the folder in which they note each [start](crate::starts).
+pub(crate) const STARTED: &str = "ADESDK_STARTED";
 /// The plan of a session that no thread of ours has.
 pub(crate) const DEFAULT_PLAN: &str = "default";
 /// Tells `run` that it starts an MCP server, and has its [id](server_id).
@@ -59,6 +61,10 @@ impl Launchers {
         self.0.join("creating")
     }
 
+    pub(crate) fn started(&self) -> PathBuf {
+        self.0.join("started")
+    }
+
     /// The folder of a session's plan. The id comes from the runtime, so it is checked.
     pub(crate) fn plan(&self, session_id: &str) -> io::Result<PathBuf> {
         if !is_id(session_id) {
@@ -82,6 +88,8 @@ impl Launchers {
     /// Writes the scripts, while no runtime runs. `false` if they cannot run here.
     pub(crate) fn install(&self) -> io::Result<bool> {
         disk::put(&self.plugin(), include_str!("scripts/opencode.js"))?;
+        disk::remove(&self.started())?;
+        disk::create_dir(&self.started())?;
         if !cfg!(unix) {
             return Ok(false);
         }

@@ -12,6 +12,8 @@ use crate::{Variables, disk};
 
 /// How deep a session's files lie, as in `sessions/2026/01/31/FILE`.
 const DEPTH: usize = 4;
+/// Where in the home the providers' folders are.
+pub(crate) const PROVIDER_HOMES: &str = "provider-homes";
 
 /// A provider's folder.
 pub(crate) struct ProviderHome {
@@ -54,7 +56,7 @@ pub(crate) fn isolate(
     for one in [CODEX_HOME, CLAUDE_HOME, OPENCODE_HOME] {
         variables.remove(OsStr::new(&one.machine_variable()));
         if wants_isolation(variables) && !given.contains(OsStr::new(one.variable)) {
-            let own = home.as_path().join("provider-homes").join(one.provider).join("default");
+            let own = home.as_path().join(PROVIDER_HOMES).join(one.provider).join("default");
             disk::create_dir(&own)?;
             variables.put(&one.machine_variable(), one.in_use(variables));
             variables.put(one.variable, own);
@@ -75,6 +77,21 @@ impl ProviderHome {
     /// The user's own, if it is not the one in use.
     pub(crate) fn set_aside(&self, variables: &Variables) -> Option<PathBuf> {
         variables.path(&self.machine_variable())
+    }
+
+    /// The one in use, and those that newer runtimes make for an account, a key or a preset.
+    pub(crate) fn all_in_use(&self, variables: &Variables) -> Vec<PathBuf> {
+        let inside = |folder: PathBuf| {
+            let warn = |error: &_| tracing::warn!(%error, "did not look for accounts there");
+            disk::entries(&folder).inspect_err(warn).unwrap_or_default()
+        };
+        let mut all = vec![self.in_use(variables)];
+        if let Some(homes) = variables.path("ADE_HOME").map(|home| home.join(PROVIDER_HOMES)) {
+            let kinds = [self.provider, "preset"].map(|kind| homes.join(kind));
+            let kinds = kinds.into_iter().chain(inside(homes.join("credential")));
+            all.extend(kinds.flat_map(inside).filter(|it| *it != self.in_use(variables)));
+        }
+        all
     }
 
     /// The files and folders in `home` that belong to these sessions of the provider's.

@@ -45,20 +45,22 @@ impl Site {
     /// A user can have thousands, so the file that was found is noted beside the session's plan.
     fn has_session(&self, provider: &ProviderHome, session_id: &str, id: &str) -> io::Result<bool> {
         let note = self.launchers.plan(session_id)?.join("provider-file");
-        let home = provider.in_use(&self.variables);
+        let homes = provider.all_in_use(&self.variables);
         let is_it = |file: &Path| {
-            let name = disk::name_of(file);
-            name.contains(id) && name.contains(".jsonl") && file.starts_with(&home) && file.exists()
+            let (name, is_inside) =
+                (disk::name_of(file), homes.iter().any(|it| file.starts_with(it)));
+            name.contains(id) && name.contains(".jsonl") && is_inside && file.exists()
         };
         if disk::read(&note)?.is_some_and(|file| is_it(file.as_ref())) {
             return Ok(true);
         }
-        let Ok(files) = provider.files_of(&home, &[id.to_owned()]).inspect_err(|error| {
+        let files = homes.iter().map(|home| provider.files_of(home, &[id.to_owned()]));
+        let Ok(files) = files.collect::<io::Result<Vec<_>>>().inspect_err(|error| {
             tracing::warn!(%error, "could not tell whether a provider still has its session");
         }) else {
             return Ok(true);
         };
-        let found = files.iter().find(|file| is_it(file));
+        let found = files.iter().flatten().find(|file| is_it(file));
         found.map_or(Ok(false), |file| disk::put(&note, &file.to_string_lossy()).map(|()| true))
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use ade_protocol::config::{PermissionPolicy, Permissions, SettingSources};
 use sha2::{Digest, Sha256};
 
+use crate::providers::claude::WAKING_TOOLS;
 use crate::rules::Rules;
 
 /// What one thread's provider is started with.
@@ -52,6 +53,12 @@ impl Plan {
     /// The rules of its policy or preset, if it has any.
     pub fn rules(&self) -> Option<Rules> {
         Rules::of(&self.permissions, &self.servers)
+    }
+
+    /// Whether the agent may have the runtime begin a turn later.
+    pub fn may_wake(&self) -> bool {
+        let admits_any = |rules: Rules| WAKING_TOOLS.iter().any(|tool| rules.admits(tool));
+        self.allows_all() || self.rules().is_some_and(admits_any)
     }
 
     /// Whether its calls are decided by the client, and not by the provider's own rules.

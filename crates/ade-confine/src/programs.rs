@@ -85,7 +85,8 @@ pub(crate) fn installed(name: &str, variables: &Variables) -> Option<PathBuf> {
     let system = SYSTEM_FOLDERS.split_whitespace().map(PathBuf::from);
     let user = USER_FOLDERS.split_whitespace().map(|folder| variables.user_home().join(folder));
     let folders = variables.search_path().into_iter().chain(system).chain(user);
-    folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && is_executable(file))
+    let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    folders.map(|folder| folder.join(&name)).find(|file| file.is_absolute() && is_executable(file))
 }
 
 fn is_executable(path: &Path) -> bool {

@@ -35,6 +35,10 @@ pub fn forget_recaps(home: &Home) -> io::Result<()> {
     for note in disk::entries(&notes(home))? {
         let (session_id, tag) = (disk::name_of(&note), disk::read(&note)?.unwrap_or_default());
         let [chat, whole] = transcript_files(home, session_id);
+        // Newer runtimes pack a transcript that has long been idle, recap and all.
+        if chat.with_added_extension("gz").exists() {
+            continue;
+        }
         for file in [chat, whole, state_file(home, session_id)] {
             if let Some(json) = disk::read(&file)?.and_then(|json| recap::blank_out(&json, &tag)) {
                 replace(&file, &json).map_err(disk::failed("write", &file))?;

@@ -10,7 +10,7 @@ use crate::launchers::{self, DEFAULT_PLAN, Launchers};
 use crate::programs::{self, CLAUDE, CODEX, OPENCODE};
 use crate::providers::{claude, codex, opencode};
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS, SPAWN_MARKS};
-use crate::{Plan, Shell, Site, Variables, logins, mark};
+use crate::{Plan, Shell, Site, Variables, logins, mark, restarts};
 
 pub(crate) const NO_REPOSITORY: &str = "/dev/null";
 
@@ -30,6 +30,7 @@ impl Setup {
     /// runtime may be running on the home.
     pub fn prepare(&self, home: &Home, mut variables: Variables) -> io::Result<Variables> {
         logins::isolate(home, &mut variables, &self.given)?;
+        restarts::forbid_continuing(home)?;
         self.keep_to_providers(&mut variables);
         let hosts = variables.clone();
 
@@ -44,6 +45,7 @@ impl Setup {
         }
         let launchers = Launchers::of(home);
         let has_launchers = launchers.install()?;
+        variables.put(launchers::STARTED, launchers.started());
         if has_launchers {
             put_launchers_in_place(&launchers, &mut variables);
             // The runtime runs `git status` in a thread's folder, whose configuration can have that
@@ -52,6 +54,8 @@ impl Setup {
             if (variables.text(CODEX.real).is_some() || !may_fetch) && !self.passes("GIT_DIR") {
                 variables.put("GIT_DIR", NO_REPOSITORY);
             }
+        } else {
+            name_programs(&mut variables);
         }
         let shell = has_launchers.then(|| launchers.script("bash"));
         opencode::configure(&mut variables, shell, &launchers.plugin())?;
@@ -114,4 +118,24 @@ fn put_launchers_in_place(launchers: &Launchers, variables: &mut Variables) {
     let shell = programs::installed("bash", variables).unwrap_or_else(|| "/bin/sh".into());
     variables.put("ADESDK_SHELL", shell);
     variables.put("CLAUDE_CODE_SHELL", launchers.script("bash"));
+}
+
+/// Newer runtimes do not look for a provider on `PATH`.
+fn name_programs(variables: &mut Variables) {
+    for program in [CODEX, CLAUDE] {
+        if let (Some(name), Some(found)) = (program.overrides.first(), program.find(variables)) {
+            variables.put(name, found);
+        }
+    }
+}
+
+#[cfg(all(test, unix))]
+#[test]
+fn with_no_launcher_the_runtime_is_given_the_program_on_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let codex = folder.path().join("codex");
+    crate::disk::put(&codex, "").and_then(|()| crate::disk::make_private(&codex)).unwrap();
+    let mut variables = ["PATH", "HOME"].map(|name| (name.into(), folder.path().into())).into();
+    name_programs(&mut variables);
+    assert_eq!(variables.path("CODEX_EXECUTABLE"), Some(codex));
 }

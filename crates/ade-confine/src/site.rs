@@ -15,6 +15,7 @@ use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
 use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
 use crate::providers::{claude, codex, codex_rules, opencode};
 use crate::sessions::provider_sessions;
+use crate::starts::Missing;
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
 use crate::{Folders, Plan, Reach, Shell, Variables, process, toolchains};
 
@@ -34,6 +35,7 @@ pub struct Site {
     pub(crate) home: Home,
     pub(crate) launchers: Launchers,
     pub(crate) variables: Variables,
+    pub(crate) missing: Missing,
     is_prepared: bool,
     has_sandbox: OnceLock<bool>,
     codex_features: OnceLock<Option<Vec<String>>>,
@@ -49,10 +51,11 @@ impl Site {
         let variables = variables.unwrap_or_else(|| env::vars_os().collect());
         let (home, launchers) = (home.clone(), Launchers::of(home));
         let (has_sandbox, codex_features) = (OnceLock::new(), OnceLock::new());
-        Self { home, launchers, variables, is_prepared, has_sandbox, codex_features }
+        let missing = Missing::default();
+        Self { home, launchers, variables, missing, is_prepared, has_sandbox, codex_features }
     }
 
-    fn ours(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn ours(&self, name: &str) -> Option<PathBuf> {
         self.variables.path(name).filter(|_| self.is_prepared)
     }
 

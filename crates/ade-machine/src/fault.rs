@@ -103,6 +103,16 @@ pub enum Fault {
     Switched,
     #[error("the provider's process had frozen, and was replaced; send the message again")]
     FrozenProvider,
+    #[error(
+        "the turn was stopped, since the runtime had begun it with nobody asking; send a message \
+         if its work is wanted"
+    )]
+    Unasked,
+    #[error(
+        "the turn was stopped, since the runtime has started its provider without the launcher \
+         that confines it; use another provider or runtime, or open the thread with `accept_less`"
+    )]
+    Unconfined,
     #[error("the turn was stopped, since the answer to its request could not be given: {0}")]
     Unanswerable(Cause),
     #[error(

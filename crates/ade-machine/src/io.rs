@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
+use ade_protocol::config::Provider;
 use ade_protocol::event::ContinuationReason;
 use ade_protocol::input::{PendingInput, Request, Response};
 use ade_protocol::outcome::{Interruption, Rollback, SteerReceipt, StopMode};
@@ -197,6 +198,8 @@ pub enum Call {
     CancelSteer(String),
     /// Gives [`Answer::Yes`] if the runtime says that a turn runs.
     IsRunning,
+    /// Gives [`Answer::Yes`] if this session's provider, which has started, is not confined.
+    CheckLaunch(String, Provider),
     /// Gives [`Answer::Frozen`] if the system has stopped one of the processes.
     Inspect,
     /// Kills a frozen process, so that another is started.

@@ -13,13 +13,14 @@ use crate::line::{Conditions, Line};
 use crate::onward::{Leave, Onward};
 use crate::profile::{Ledger, Link, Profile};
 use crate::queue::Queue;
-use crate::quirks::Quirks;
+use crate::quirks::{self, Quirks};
 use crate::requests::{Desk, Requests};
 use crate::spend::{Saves, Spend};
 use crate::stops::{Sight, Stops, keeps_queue};
 use crate::sync::{Need, Reading, Setback, Standing, Sync};
 use crate::timers::{Out, Time};
 use crate::turns::{Turns, failed_status};
+use crate::vetting::Vetting;
 use crate::waiters::{View, Waiters};
 use crate::watchdog::{AfterIdle, Finding, Scene, Watchdog};
 
@@ -46,6 +47,7 @@ pub struct Machine {
     requests: Requests,
     spend: Spend,
     saves: Saves,
+    vetting: Vetting,
     watchdog: Watchdog,
     waiters: Waiters,
     out: Out,
@@ -79,6 +81,7 @@ impl Machine {
             requests: Requests::default(),
             spend: Spend::new(ledger.usage),
             saves: Saves::default(),
+            vetting: Vetting::default(),
             watchdog: Watchdog::default(),
             waiters: Waiters::default(),
             out: Out::default(),
@@ -202,6 +205,7 @@ impl Machine {
         self.onward.answer(id, answer, out);
         self.stops.answer(id, answer, out);
         self.requests.answer(id, answer, out);
+        self.vetting.answer(id, answer, out);
         self.spend.answer(id, answer, out);
         self.saves.answer(id, answer, out);
         self.saves.is_due |= self.turns.storing.answer(id, answer, out);
@@ -215,6 +219,9 @@ impl Machine {
     pub fn fall_behind(&mut self, lapse: Lapse) {
         if lapse == Lapse::Restart && !self.is_idle() {
             self.lose_runtime(Fault::Restarted);
+        }
+        if lapse == Lapse::Restart {
+            self.vetting.forget_all();
         }
         self.sync.fall_behind(lapse);
     }
@@ -371,8 +378,12 @@ impl Machine {
         if self.spend.advance(!self.is_idle(), &self.queue, &mut self.out) {
             self.stops.begin(None, Target::Thread(StopMode::DropQueue), &mut self.out);
         }
+        let features = features.filter(|_| standing.is_ready());
+        if let Some((turn, why)) = self.vetting.advance(features, &self.turns, &mut self.out) {
+            self.stop(turn, why);
+        }
         let Profile { provider, attendance, limits, .. } = &self.profile;
-        let runtime = (features.filter(|_| standing.is_ready()), provider);
+        let runtime = (features, provider);
         let desk = Desk { standing, runtime, attendance, limits: *limits, gate: &self.turns.gate };
         if let Some((turn, why)) = self.requests.advance(&desk, &mut self.out) {
             self.stop(turn, why);
@@ -432,8 +443,9 @@ impl Machine {
             && !turns.gate.is_handing_over()
             && !self.quirks.stores_queue
         {
-            queue.clear(out);
+            queue.clear_unless_held(out);
         }
+        queue.note_limit(&envelope);
         let displaced =
             queue.observe(event, (self.stops.keeps_queue(), self.onward.is_leaving()), out);
         let turn = turns.observe(&envelope, !queue.is_empty(), out.now);
@@ -447,6 +459,10 @@ impl Machine {
         }
         line.observe(event, turn, turns);
         self.requests.observe(&envelope, is_past, out);
+        if let Some(turn) = turn {
+            let is_live = !self.sync.is_behind();
+            self.vetting.observe((turn, turns.is_ours(turn)), event, &self.profile, is_live);
+        }
 
         let reader = self.reader_of(&envelope, turn, spent);
         self.out.emit(Effect::Publish { envelope: envelope.clone(), turn: reader, spent });
@@ -463,6 +479,9 @@ impl Machine {
             }
             (Event::SessionMetaUpdated(meta), _) if meta.history_invalidated => {
                 turns.forget_sequences(out);
+            }
+            (Event::SystemNotice(notice), _) if quirks::is_download(notice) => {
+                self.watchdog.await_download();
             }
             (Event::Done(done), Some(turn)) => {
                 self.finish(turn, (done, envelope.cursor()), is_past);
@@ -545,6 +564,7 @@ impl Machine {
         self.line.ground(why, turns, out);
         self.queue.lose(self.quirks, out);
         self.requests.forget_all(out);
+        self.vetting.forget_all();
         self.saves.is_due = true;
     }
 
@@ -558,14 +578,14 @@ impl Machine {
             (Finding::Idle { .. }, _) if self.sync.is_behind() => {}
             (Finding::Idle { next }, _) => {
                 if turns.gate.is_handing_over() {
-                    queue.clear(out);
+                    queue.clear_unless_held(out);
                 }
                 turns.gate.stop_expecting();
                 if next == AfterIdle::GiveUp {
                     turns.gate.abandon_all();
                 }
                 if !turns.gate.is_busy() {
-                    queue.lose(self.quirks, out);
+                    queue.lose_turn(self.quirks, out);
                 } else if next == AfterIdle::ReadTranscript {
                     self.sync.fall_behind(Lapse::Gap);
                 }

@@ -33,6 +33,8 @@ pub struct Profile {
     pub fallbacks: usize,
     /// Whose quirks apply.
     pub provider: Provider,
+    /// Whether the agent may have the runtime begin a turn later.
+    pub may_wake: bool,
     /// The limit on its spend.
     pub budget: Option<Budget>,
     /// What that limit depends on.

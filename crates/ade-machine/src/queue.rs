@@ -8,13 +8,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use ade_protocol::action::{SendMessage, Steer};
-use ade_protocol::event::{DeliveryState, QueueRecoveryState, UserMessage};
+use ade_protocol::event::{ContinuationReason, DeliveryState, QueueRecoveryState, UserMessage};
 use ade_protocol::transcript::{QueueFold, QueuedMessage};
-use ade_protocol::{Event, literal};
+use ade_protocol::{Envelope, Event, literal};
 use serde_json::{Value, json};
 
 use crate::quirks::{self, QueueNews, Quirks};
 use crate::timers::Out;
+use crate::troubles;
 use crate::turns::{CLAIM_FIELD, COMMAND_FIELD, Claim};
 
 /// The most that a queue holds, and so the most that can be restored.
@@ -28,7 +29,7 @@ pub fn command_metadata() -> Value {
 }
 
 /// Whether a message's `metadata` says so.
-pub(crate) fn is_command(metadata: &Value) -> bool {
+pub fn is_command(metadata: &Value) -> bool {
     metadata[COMMAND_FIELD] == true
 }
 
@@ -53,6 +54,10 @@ pub(crate) struct Queue {
     is_displaced: bool,
     /// The turn behind which the newest message was queued.
     behind: Option<String>,
+    /// Whether the running turn has met a usage limit.
+    has_met_limit: bool,
+    /// Whether the last one has. Newer runtimes then keep the queue until the next turn has run.
+    is_held: bool,
 }
 
 impl Queue {
@@ -189,21 +194,45 @@ impl Queue {
     /// The turn has had its `done`, so the runtime has said all that it will of what joined it.
     pub(crate) fn close_turn(&mut self) {
         self.joined.clear();
+        self.is_held = std::mem::take(&mut self.has_met_limit);
     }
 
-    /// Gives up what lived only in the memory of a runtime, or of a turn, that is gone.
+    pub(crate) fn note_limit(&mut self, envelope: &Envelope) {
+        self.has_met_limit |= matches!(envelope.event(), Event::Error(_) | Event::Done(_))
+            && troubles::of(envelope) == Some(ContinuationReason::UsageLimit);
+        if let Event::SessionMetaUpdated(meta) = envelope.event()
+            && let Some(limit) = meta.usage_limit_resume.change()
+        {
+            // It can come on either side of the turn's end.
+            (self.has_met_limit, self.is_held) = (limit.is_some(), self.is_held || limit.is_some());
+        }
+    }
+
+    /// Gives up what lived only in the memory of a runtime that is gone.
     pub(crate) fn lose(&mut self, quirks: Quirks, out: &mut Out) {
+        (self.has_met_limit, self.is_held) = (false, false);
+        self.lose_turn(quirks, out);
+    }
+
+    /// The same for a turn.
+    pub(crate) fn lose_turn(&mut self, quirks: Quirks, out: &mut Out) {
         let delivering = self.delivering.take().filter(|(_, ours)| ours.is_some());
         let ids = delivering.map(|(id, _)| id).into_iter().chain(self.joined.drain(..));
         ids.for_each(|id| report_dropped(id, "its turn was cut short", out));
         if !quirks.stores_queue {
-            self.clear(out);
+            self.clear_unless_held(out);
         }
         let waiting = self.fold.messages();
         self.ours.retain(|id, _| waiting.iter().any(|message| message.id == *id));
     }
 
     /// For when the messages that seemed to wait turn out not to.
+    pub(crate) fn clear_unless_held(&mut self, out: &mut Out) {
+        if !self.is_held {
+            self.clear(out);
+        }
+    }
+
     pub(crate) fn clear(&mut self, out: &mut Out) {
         for message in self.waiting() {
             report_dropped(message.id, "the runtime no longer has it", out);

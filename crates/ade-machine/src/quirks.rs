@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use ade_protocol::Envelope;
 use ade_protocol::action::{PendingInputs, RespondToInput};
-use ade_protocol::config::Provider;
-use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall, ToolResult};
+use ade_protocol::config::{Provider, ToolFilter};
+use ade_protocol::event::{ScheduledWorkUpdate, SystemNotice, ToolCall, ToolResult, UserMessage};
 use ade_protocol::method::Handshake;
 
 /// How a provider behaves under the runtime.
@@ -21,8 +22,16 @@ pub struct Quirks {
     /// Its turns go by steps. The runtime can drop a step's text, and can take a subagent that has
     /// ended for a new one, whose end it then awaits for good.
     pub has_steps: bool,
-    /// Its session ends with its process, which the runtime ends after an idle minute.
-    pub forgets: bool,
+    /// Its session ends with its process, which the runtime ends a little after it has idled so long.
+    pub forgets_after: Option<Duration>,
+    /// It gives each turn its id, so a start that has one shows that it runs.
+    pub names_turns: bool,
+    /// It can be kept to a list of a server's tools.
+    pub takes_allowed_tools: bool,
+    /// Some of them can be hidden from it.
+    pub takes_denied_tools: bool,
+    /// Only some runtimes have it. The others would take its name, and run the turn on Claude.
+    pub is_new: bool,
     /// Its last turn can be taken back.
     pub rolls_back: bool,
     /// It lists a server's tools again when told to, unless it found no server at its start.
@@ -44,7 +53,11 @@ impl Quirks {
         misses_early_interrupt: false,
         winds_up: false,
         has_steps: false,
-        forgets: false,
+        forgets_after: None,
+        names_turns: false,
+        takes_allowed_tools: false,
+        takes_denied_tools: false,
+        is_new: false,
         rolls_back: false,
         relists_tools: false,
         shares_process: false,
@@ -52,45 +65,51 @@ impl Quirks {
         command_variable: None,
         longest_message: None,
     };
+    /// For one that has not been observed. Each of these costs a wait, where its lack loses a message.
+    const CAREFUL: Self =
+        Self { stores_queue: true, misses_early_interrupt: true, winds_up: true, ..Self::NONE };
 
     /// The table.
     pub fn of(provider: &Provider) -> Self {
         match provider {
             Provider::Claude => Self {
-                stores_queue: true,
-                misses_early_interrupt: true,
-                winds_up: true,
-                has_steps: false,
-                forgets: false,
+                takes_denied_tools: true,
                 rolls_back: true,
                 relists_tools: true,
-                shares_process: false,
                 estimates_cost: true,
-                command_variable: None,
-                longest_message: None,
+                ..Self::CAREFUL
             },
             Provider::Codex => Self {
+                names_turns: true,
+                takes_allowed_tools: true,
+                takes_denied_tools: true,
                 rolls_back: true,
                 command_variable: Some("CODEX_THREAD_ID"),
                 longest_message: Some(1 << 20),
                 ..Self::NONE
             },
             Provider::OpenCode => Self {
-                stores_queue: false,
                 misses_early_interrupt: true,
-                winds_up: false,
                 has_steps: true,
-                forgets: true,
-                rolls_back: false,
+                forgets_after: Some(Duration::from_secs(55)),
                 relists_tools: true,
                 shares_process: true,
-                estimates_cost: false,
-                command_variable: None,
-                longest_message: None,
+                ..Self::NONE
             },
-            // Cursor, Droid, Pi and later ones have not been observed.
-            _ => Self::NONE,
+            Provider::Cursor | Provider::Droid | Provider::Pi => Self::CAREFUL,
+            _ => Self {
+                forgets_after: Some(Duration::from_secs(170)),
+                is_new: true,
+                ..Self::CAREFUL
+            },
         }
+    }
+
+    /// Whether the provider keeps this filter on a runtime with these `features`.
+    pub fn keeps(&self, filter: &ToolFilter, features: Features) -> bool {
+        let keeps = |list: &[String], can: bool| list.is_empty() || (can && features.filters_tools);
+        keeps(&filter.allowed, self.takes_allowed_tools)
+            && keeps(&filter.denied, self.takes_denied_tools)
     }
 }
 
@@ -107,6 +126,10 @@ pub struct Features {
     pub refuses_servers: bool,
     /// It can replace a thread's MCP servers.
     pub replaces_servers: bool,
+    /// It takes a server's lists of allowed and denied tools. Otherwise it drops them.
+    pub filters_tools: bool,
+    /// It lets a thread name an account, a key or a preset. Otherwise it drops those.
+    pub has_accounts: bool,
     /// It can look for the providers' programs.
     pub probes_providers: bool,
     /// It is a mock, which is told all that a runtime with launchers would be.
@@ -124,6 +147,8 @@ impl Features {
             pushes_events: chats.is_some_and(|chats| chats.push_events),
             refuses_servers: chats.is_some_and(|chats| !chats.mcp_servers),
             replaces_servers: chats.is_some_and(|chats| chats.update_mcp_servers),
+            filters_tools: chats.is_some_and(|chats| chats.mcp_tool_filters),
+            has_accounts: all.providers.capabilities,
             probes_providers: all.providers.status,
             is_scripted: all.scripted,
         }
@@ -144,6 +169,55 @@ pub(crate) fn is_late_steer(refusal: &str) -> bool {
 /// Whether the runtime has refused a page of a transcript because its last row is too long.
 pub fn is_long_row(refusal: &str) -> bool {
     refusal.contains("chat_history_row_too_large")
+}
+
+/// The row that newer runtimes leave out of a page instead, if this stands in its place.
+pub fn omitted_row(envelope: &Envelope) -> Option<OmittedRow> {
+    let ade_protocol::Event::SystemNotice(notice) = envelope.event() else { return None };
+    if notice.status.as_deref() != Some("history_row_omitted") {
+        return None;
+    }
+    let json = serde_json::from_str::<serde_json::Value>(envelope.json()).unwrap_or_default();
+    let places = ["/event/omittedRow/offset", "/omittedRow/offset"];
+    Some(OmittedRow { offset: places.iter().find_map(|place| json.pointer(place)?.as_u64()) })
+}
+
+/// A row that is too long for a page.
+#[derive(Debug, Clone, Copy)]
+pub struct OmittedRow {
+    /// Where it begins in the transcript, if the runtime says.
+    pub offset: Option<u64>,
+}
+
+/// Whether a page was refused only because the transcript was rewritten while it was read.
+pub fn is_torn_read(refusal: &str) -> bool {
+    refusal.contains("chat_history_changed_during_read")
+}
+
+/// Whether the runtime fetches a provider's program, before it can begin the turn.
+pub(crate) fn is_download(notice: &SystemNotice) -> bool {
+    notice.status.as_deref() == Some("agent_download")
+}
+
+/// Why the runtime has begun a turn by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wake {
+    /// A usage limit that had stopped the last one has been lifted.
+    AfterUsageLimit,
+    /// The end of its predecessor had cut the last one off.
+    AfterRestart,
+    /// The agent has asked it to.
+    Scheduled,
+}
+
+/// `None` for a client's message.
+pub fn wake_of(echo: &UserMessage) -> Option<Wake> {
+    let wake = echo.metadata.get("scheduledWake").filter(|wake| !wake.is_null())?;
+    Some(match wake["scheduleId"].as_str().and_then(|id| id.split_once(':')) {
+        Some(("auto-resume", _)) => Wake::AfterUsageLimit,
+        Some(("update-resume", _)) => Wake::AfterRestart,
+        _ => Wake::Scheduled,
+    })
 }
 
 /// A little less than any provider waits for a silent server.

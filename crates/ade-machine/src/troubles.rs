@@ -30,6 +30,7 @@ const WORDS: [(Reason, &[&str]); 5] = [
         &[
             "usage limit",
             "usagelimitexceeded",
+            "usagelimitreached",
             "rate limit",
             "quota",
             "credit balance",
@@ -102,7 +103,11 @@ fn of_error(error: &Error, envelope: &Envelope) -> Option<Reason> {
         (_, ErrorCategory::Auth | ErrorCategory::AgentCliAuth) => Some(Reason::SignIn),
         (_, ErrorCategory::RateLimit | ErrorCategory::Budget) => Some(Reason::UsageLimit),
         (_, ErrorCategory::Network | ErrorCategory::AgentCliMissing) => Some(Reason::Outage),
-        _ => of_words(&format!("{code} {}", error.message)),
+        _ => {
+            // Newer runtimes word the message themselves, and keep the provider's here.
+            let original = info.presentation["technicalDetail"].as_str().unwrap_or_default();
+            of_words(&format!("{code} {} {original}", error.message))
+        }
     }
 }
 

@@ -15,6 +15,8 @@ const SILENCE: Duration = Duration::from_secs(5);
 const DENIALS: u32 = 3;
 /// The same for a message that has no echo yet, which OpenCode gives only once its server is up.
 const DENIALS_BEFORE_ECHO: u32 = 24;
+/// The same while it downloads a provider.
+const DENIALS_IN_DOWNLOAD: u32 = 360;
 /// After every so many silences the processes are looked at, which costs more than a call.
 const SILENCES_PER_LOOK: u32 = 3;
 /// How often in a row a provider has to be seen stopped. A tool that limits CPU stops it briefly.
@@ -68,6 +70,7 @@ struct Quiet {
     asking: Option<CallId>,
     has_settled_ghosts: bool,
     has_killed: bool,
+    is_downloading: bool,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +88,10 @@ impl Watchdog {
         if let Some(quiet) = &mut self.quiet {
             *quiet = Quiet { since: now, last_look: now, ..Quiet::default() };
         }
+    }
+
+    pub(crate) fn await_download(&mut self) {
+        self.quiet.iter_mut().for_each(|quiet| quiet.is_downloading = true);
     }
 
     pub(crate) fn advance(&mut self, scene: &Scene<'_>, out: &mut Out) -> Option<Finding> {
@@ -151,7 +158,11 @@ impl Watchdog {
         let quiet = self.quiet.as_mut().filter(|_| asked.is_some())?;
         let is_denied = matches!(answer, Ok(Answer::Done)) && !scene.is_writing;
         quiet.denials = if is_denied { quiet.denials + 1 } else { 0 };
-        let limit = if scene.is_echoed { DENIALS } else { DENIALS_BEFORE_ECHO };
+        let limit = match (quiet.is_downloading, scene.is_echoed) {
+            (true, _) => DENIALS_IN_DOWNLOAD,
+            (_, true) => DENIALS,
+            _ => DENIALS_BEFORE_ECHO,
+        };
         let next = match limit.saturating_sub(quiet.denials) {
             0 => AfterIdle::GiveUp,
             1 => AfterIdle::ReadTranscript,

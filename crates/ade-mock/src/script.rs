@@ -171,7 +171,8 @@ impl Script {
     }
 
     /// Leaves a capability out of the handshake: `pushEvents`, `mcpServers`, `updateMcpServers`,
-    /// `actions`, `personalChats` or `providers`. The methods behind `pushEvents` and `providers`
+    /// `deferredMcpUpdates`, `mcpToolFilters`, `actions`, `personalChats`, `providerAccounts`,
+    /// `credentials`, `presets` or `providers`. The methods behind `pushEvents` and `providers`
     /// go with them.
     pub fn without_capability(mut self, capability: impl Into<String>) -> Self {
         self.without_capabilities.push(capability.into());

@@ -12,6 +12,7 @@ use crate::config::{
     Attachment, Instructions, McpServers, PermissionPolicy, Provider, SettingSources,
 };
 use crate::event::Patch;
+use crate::host::Secret;
 use crate::input::Response;
 use crate::outcome::*;
 use crate::session::SessionSummary;
@@ -108,6 +109,14 @@ actions! {
         mcp_servers: McpServers,
         /// Whether the user's own MCP servers are kept out.
         strict_mcp_config: Option<bool>,
+        /// The account that pays.
+        instance_id: Option<String>,
+        /// The API key that does.
+        credential_id: Option<String>,
+        /// That key, if the host holds it.
+        credential_secret: Option<Secret>,
+        /// The preset that says who does.
+        preset_id: Option<String>,
     }
 
     /// Reads a session's summary. An unknown session is an error.
@@ -136,6 +145,16 @@ actions! {
         mcp_servers: Option<McpServers>,
         /// All of its attachment roots. Needs 1.2.82.
         attachment_roots: Option<Vec<String>>,
+        /// The session's API key.
+        credential_id: Option<String>,
+        /// That key, which a runtime keeps only in its memory.
+        credential_secret: Option<Secret>,
+    }
+
+    /// Moves a session to another account of its provider's. Not in 1.2.77.
+    SwitchAccount("switchAccount", 120) -> Verdict {
+        /// The account.
+        instance_id: String;
     }
 
     /// Hides a session from the default list.
@@ -291,7 +310,7 @@ actions! {
     /// Goes on with a turn that a usage limit stopped, without waiting.
     ResumeUsageLimitNow("resumeUsageLimitNow", 120) -> Verdict { ; }
 
-    /// Goes on in a new session under another account.
+    /// Goes on under another account, in a new session unless the runtime can move this one.
     ContinueOnAlternate("continueUsageLimitOnAlternate", 120) -> Verdict { ; }
 
     /// Reads the newest events, after writing out those that the runtime still buffers.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::account::{Isolation, ProviderCapabilities};
 use crate::config::Provider;
 
 records! {
@@ -117,6 +118,10 @@ records! {
         pub checked_at: Option<String>,
         /// What went wrong with the check.
         pub detail: Option<String>,
+        /// Whether its sign-in is apart from the machine user's own.
+        pub isolation: Option<Isolation>,
+        /// What it can be given.
+        pub capabilities: Option<ProviderCapabilities>,
     }
 }
 

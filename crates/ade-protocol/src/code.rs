@@ -41,5 +41,7 @@ open_enums! {
         TurnInFlight = "turn_in_flight",
         /// This runtime or provider cannot do that.
         Unsupported = "unsupported",
+        /// A sign-in has failed, was cancelled or has expired.
+        SignInFailed = "sign_in_failed",
     }
 }

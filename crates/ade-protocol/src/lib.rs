@@ -24,6 +24,7 @@
 #[macro_use]
 mod macros;
 
+pub mod account;
 #[doc(hidden)]
 pub mod action;
 #[doc(hidden)]
@@ -35,6 +36,8 @@ mod envelope;
 pub mod event;
 #[doc(hidden)]
 pub mod frame;
+#[doc(hidden)]
+pub mod host;
 pub mod input;
 #[doc(hidden)]
 pub mod json;

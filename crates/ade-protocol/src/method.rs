@@ -253,6 +253,20 @@ records! {
         pub providers: ProviderFeatures,
         /// Whether it is a mock, which starts no provider and so has none to confine.
         pub scripted: bool,
+        /// Whether it is a mock that no client has started, and that takes any for its host.
+        pub hostless: bool,
+        /// What it can do with accounts.
+        pub provider_accounts: HostFeatures,
+        /// What it can do with API keys.
+        pub credentials: HostFeatures,
+        /// What it can do with presets.
+        pub presets: HostFeatures,
+    }
+
+    /// What a runtime can do in one [`Domain`](crate::host::Domain).
+    pub struct HostFeatures {
+        /// The names of its actions.
+        pub actions: Vec<String>,
     }
 
     /// What a runtime can do with conversations.
@@ -265,12 +279,16 @@ records! {
         pub mcp_servers: bool,
         /// Whether a session's MCP servers can be replaced.
         pub update_mcp_servers: bool,
+        /// Whether a server can have lists of allowed and denied tools.
+        pub mcp_tool_filters: bool,
     }
 
     /// What a runtime can tell about providers.
     pub struct ProviderFeatures {
         /// Whether it serves [`ProbeProviders`].
         pub status: bool,
+        /// Whether those say what each provider can be given.
+        pub capabilities: bool,
     }
 }
 

@@ -14,6 +14,8 @@ records! {
         pub session_id: String,
         /// The provider it is on.
         pub provider: Provider,
+        /// The account that pays for it, on a runtime that has several.
+        pub instance_id: Option<String>,
         /// The provider's name for the model.
         pub model: String,
         /// The catalog's id for the model.

@@ -14,6 +14,8 @@ use crate::{Binary, Error, Result};
 
 const ROOT: &str = "ADE_RUNTIME_ROOT";
 const NODE_MODULES: &str = "ADE_RUNTIME_NODE_MODULES";
+/// Later runtimes read each `ADE_*` variable under this prefix first.
+const RENAMED: &str = "DAEX_";
 
 /// The runtime has no switch for its relay, only an address. With a scheme that `fetch` does not
 /// know, each request fails before a socket is opened or a proxy is asked.
@@ -53,7 +55,7 @@ impl Logins {
 
 /// The environment of the runtime.
 ///
-/// Before [`prepare`](Self::prepare), it is the host's, less every `ADE_*` variable other than
+/// Before [`prepare`](Self::prepare), it is the host's, less every `ADE_*` and `DAEX_*` variable but
 /// `ADE_RUNTIME_ROOT` and `ADE_RUNTIME_NODE_MODULES`. `Debug` shows names and never values.
 #[derive(Clone, Default)]
 #[must_use]
@@ -168,7 +170,8 @@ impl Environment {
             ("ADE_EMBEDDED_PARENT_PID", &std::process::id().to_string()),
             ("ADE_EMBEDDED_HOST_TOKEN", token.expose_secret()),
         ] {
-            if vars.insert(name.into(), value.into()).is_some() {
+            let renamed = vars.remove(OsStr::new(&name.replacen("ADE_", RENAMED, 1)));
+            if vars.insert(name.into(), value.into()).or(renamed).is_some() {
                 tracing::warn!("{name} is set by the SDK; the given value is ignored");
             }
         }
@@ -251,7 +254,8 @@ fn key_on(os: &str, name: &OsStr) -> OsString {
 
 /// A host that was itself started from ADE must not hand its identity on to this runtime.
 fn inheritable(name: &OsStr) -> bool {
-    !name.as_encoded_bytes().starts_with(b"ADE_") || name == ROOT || name == NODE_MODULES
+    let begins = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+    !(begins("ADE_") || begins(RENAMED)) || name == ROOT || name == NODE_MODULES
 }
 
 /// A name up to its `=`, in case it was given as `NAME=secret`.
@@ -280,6 +284,7 @@ mod tests {
         let passes = |os, name: &str| inheritable(&key_on(os, name.as_ref()));
         assert!(!passes("win32", "Ade_Home") && passes("win32", "ade_runtime_root"));
         assert!(passes("darwin", "Ade_Home") && !passes("darwin", "ADE_HOME"));
+        assert!(!passes("darwin", "DAEX_HOME"));
         assert_eq!(key_on("win32", "Path".as_ref()), key_on("win32", "PATH".as_ref()));
     }
 }

@@ -41,11 +41,12 @@
 #[doc(inline)]
 pub use ade_bridge as bridge;
 pub use ade_client::{
-    Ade, AdeBuilder, Answered, AskOptions, AutoRestart, Capabilities, ChatView, ClientEvent, Error,
-    ErrorKind, HistoryPage, MAX_ATTACHMENT_BYTES, MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS,
-    MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES, Message, Model, ModelChange,
-    ModelFilter, ModelSelection, Models, OpenOptions, Origin, ProviderStatus, ProviderStatuses,
-    Providers, Queue, Result, StatusSource, Subscription, TextStream, Thread, ThreadChange,
+    Accounts, Ade, AdeBuilder, Answered, AskOptions, AutoRestart, Capabilities, ChatView,
+    ClientEvent, Credentials, Error, ErrorKind, HistoryPage, MAX_ATTACHMENT_BYTES,
+    MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
+    MAX_TITLE_BYTES, Message, Model, ModelChange, ModelFilter, ModelSelection, Models,
+    NewCredential, OpenOptions, Origin, Presets, ProviderStatus, ProviderStatuses, Providers,
+    Queue, Result, SignIn, StatusSource, Subscription, TextStream, Thread, ThreadChange,
     ThreadSummary, Threads, ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update,
     UsageLimitPolicy, ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
 };
@@ -56,15 +57,15 @@ pub use ade_paths::{
 pub use ade_protocol::config::{
     Attachment, AttachmentType, Budget, Fallback, Headers, Instructions, InstructionsMode,
     McpServer, McpServers, PermissionPolicy, Permissions, Price, Provider, RemoteServer,
-    SettingSources, StdioServer,
+    SettingSources, StdioServer, ToolFilter,
 };
 pub use ade_protocol::event::TurnStatus;
 pub use ade_protocol::input::{Decision, Request, Response};
 pub use ade_protocol::outcome::StopMode;
 pub use ade_protocol::transcript::{Reply, ToolOutcome, Usage};
 pub use ade_protocol::{
-    Cursor, Envelope, ErrorCode, Event, ParseCursorError, ToolUse, UnknownValue, event, input,
-    jsonl, session, transcript,
+    Cursor, Envelope, ErrorCode, Event, ParseCursorError, ToolUse, UnknownValue, account, event,
+    input, jsonl, session, transcript,
 };
 pub use ade_runtime::{
     Compatibility, DownloadProgress, Exit, Logins, PackagedOptions, PackagedRuntime, RuntimeSource,

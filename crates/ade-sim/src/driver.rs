@@ -33,7 +33,7 @@ impl Driver {
         let providers = [Provider::Claude, Provider::Codex, Provider::OpenCode];
         let provider = providers[world.rng.usize(..providers.len())].clone();
         world.log("thread", format_args!("on {provider}"));
-        let (host, runtime) = (Host::new(world), Runtime::new(provider.clone()));
+        let (host, runtime) = (Host::new(world), Runtime::new(provider.clone(), world));
         let (session_id, attendance) = (session_id(0), host.attendance.clone());
         let fallbacks = world.rng.usize(..3);
         let profile = Profile { session_id, provider, attendance, fallbacks, ..Profile::default() };
@@ -127,7 +127,7 @@ impl Driver {
                 link.replace(process, world);
                 Answer::Done
             }
-            Call::Save | Call::EndCommands(_) => Answer::Done,
+            Call::Save | Call::EndCommands(_) | Call::CheckLaunch(..) => Answer::Done,
             call => return link.call(id, Request::Call(call, world.now), runtime, world),
         };
         world.after(0..=20, Step::Machine(Input::Answer(id, Ok(answer))));

@@ -47,7 +47,7 @@ pub use access::ToolAccess;
 pub use error::{Error, Result};
 pub use ledger::LedgerEntry;
 pub use past::{Archive, Archivist, Past, Sessions};
-pub use record::Record;
+pub use record::{Payer, Record};
 pub use server::StoredServer;
 pub use store::Store;
 pub use temporary::{Marks, Owner};

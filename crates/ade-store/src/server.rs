@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ade_protocol::config::McpServer;
+use ade_protocol::config::{McpServer, ToolFilter};
 use serde_json::Value;
 
 use crate::object::Object;
@@ -27,7 +27,8 @@ impl StoredServer {
 
     pub(crate) fn read(stored: &Object) -> Option<Self> {
         let text = |name| stored.get::<String>(name).filter(|text| !text.is_empty());
-        let remote = match text("type")?.as_str() {
+        let tools = tool_filter(stored)?;
+        let mut remote = match text("type")?.as_str() {
             "http" => McpServer::http(text("url")?),
             "sse" => McpServer::sse(text("url")?),
             "stdio" => {
@@ -39,10 +40,12 @@ impl StoredServer {
                 if stored.json("env").is_some() {
                     server.env = stored.get::<Option<_>>("env")?.unwrap_or_default();
                 }
+                server.tools = tools;
                 return Some(Self { without_headers: server.into(), header_names: Vec::new() });
             }
             _ => return None,
         };
+        remote.tools = tools;
         Some(Self { without_headers: remote.into(), header_names: header_names(stored) })
     }
 
@@ -88,6 +91,15 @@ pub(crate) fn scrub_headers(record: &str) -> Option<String> {
         record.set_json("mcpServers", servers.print());
         record.print()
     })
+}
+
+/// `None` if it cannot be read. The server would then show tools that the host has hidden.
+fn tool_filter(server: &Object) -> Option<ToolFilter> {
+    let list = |name| server.json(name).map_or(Some(None), |_| server.get::<Option<Vec<_>>>(name));
+    let (allowed, mut filter) = (list("allowedTools")?, ToolFilter::default());
+    filter.denied = list("disallowedTools")?.unwrap_or_default();
+    filter.allowed = allowed.map_or(Some(Vec::new()), |it| (!it.is_empty()).then_some(it))?;
+    Some(filter)
 }
 
 fn header_names(server: &Object) -> Vec<String> {

@@ -10,7 +10,7 @@ use ade_paths::Home;
 use futures_util::future::join_all;
 
 use super::threads::erase_and_close;
-use super::{AdeBuilder, Models, Providers, Threads};
+use super::{Accounts, AdeBuilder, Credentials, Models, Presets, Providers, Threads};
 use crate::connection::{ClientEvent, Hub};
 use crate::driver::{Client, Keeper};
 use crate::setup::Context;
@@ -66,6 +66,21 @@ impl Ade {
     /// The model catalog.
     pub fn models(&self) -> Models {
         Models::new(self.clone())
+    }
+
+    /// The providers' accounts, and signing in to them.
+    pub fn accounts(&self) -> Accounts {
+        Accounts(self.clone())
+    }
+
+    /// The API keys that the runtime keeps.
+    pub fn credentials(&self) -> Credentials {
+        Credentials(self.clone())
+    }
+
+    /// The runtime's presets, each of which pairs a model with an account or a key.
+    pub fn presets(&self) -> Presets {
+        Presets(self.clone())
     }
 
     /// What happens to the runtime, the connection and the list of threads from now on.

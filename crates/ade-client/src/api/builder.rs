@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ade_confine::Setup;
 use ade_paths::Home;
-use ade_protocol::config::{Headers, Instructions, Price};
+use ade_protocol::config::{Headers, Instructions, Price, Provider};
 use ade_runtime::{DownloadProgress, Endpoint, Environment, Logins, PackagedRuntime, Resolver};
 use futures_util::FutureExt;
 
@@ -78,6 +78,7 @@ impl AdeBuilder {
                 audits: false,
                 instructions: None,
                 mcp_headers: None,
+                resolve_secret: None,
                 poll_interval: Duration::from_secs(30),
                 prices: Arc::default(),
             },
@@ -183,8 +184,9 @@ impl AdeBuilder {
 
     /// Supplies the headers of a thread's MCP server, given the key and the server's name.
     ///
-    /// Header values are never stored, so this is asked at every create, resume and restart, for
-    /// each server that was not given values in that call. It has 30 s; an empty map means none.
+    /// Header values are never stored, so this is asked at every create, resume and restart, and from
+    /// runtime 1.2.81 before each turn, for each server that was not given values in a call. A new
+    /// value restarts the provider. It has 30 s; an empty map changes nothing.
     pub fn mcp_headers<F>(
         mut self,
         supply: impl Fn(String, String) -> F + Send + Sync + 'static,
@@ -193,6 +195,22 @@ impl AdeBuilder {
         F: Future<Output = Headers> + Send + 'static,
     {
         self.defaults.mcp_headers = Some(Arc::new(move |key, server| supply(key, server).boxed()));
+        self
+    }
+
+    /// Supplies the API key of a thread's [`credential`](crate::OpenOptions::credential), given the
+    /// provider and that id. The runtime then keeps it only in its memory.
+    ///
+    /// It is asked at every create, resume and restart, and has 30 s. `None` fails that with
+    /// `invalid_option`.
+    pub fn resolve_secret<F>(
+        mut self,
+        resolve: impl Fn(Provider, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        self.defaults.resolve_secret = Some(Arc::new(move |of, id| resolve(of, id).boxed()));
         self
     }
 

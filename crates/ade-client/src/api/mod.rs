@@ -1,5 +1,6 @@
 //! The public handles. They give commands, and read snapshots.
 
+mod accounts;
 mod ade;
 mod builder;
 mod catalog;
@@ -7,6 +8,7 @@ pub mod doctor;
 mod thread;
 mod threads;
 
+pub use self::accounts::{Accounts, Credentials, NewCredential, Presets, SignIn};
 pub use self::ade::Ade;
 pub use self::builder::AdeBuilder;
 pub use self::catalog::{

@@ -40,7 +40,7 @@ pub(crate) struct Link {
     pub(super) endpoint: Endpoint,
     /// The runtime, if this client started it.
     pub(super) child: Option<Arc<Child>>,
-    handshake: Handshake,
+    pub(super) handshake: Handshake,
     pub(crate) features: Features,
     /// What can be made to hold on this runtime.
     pub(crate) site: Site,

@@ -1,6 +1,7 @@
 //! The runtime and the link to it. It hands events to a [`Sink`], and knows no conversation.
 
 mod event;
+mod hosting;
 mod hub;
 mod intake;
 mod link;
@@ -15,6 +16,7 @@ use ade_protocol::Envelope;
 use futures_util::future::BoxFuture;
 
 pub use self::event::{ClientEvent, ThreadChange, TransportState};
+pub(crate) use self::hosting::unreadable;
 pub(crate) use self::hub::{Hub, Reach, Rules};
 pub(crate) use self::link::Link;
 pub use self::policy::AutoRestart;

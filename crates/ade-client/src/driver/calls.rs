@@ -51,6 +51,10 @@ pub(super) async fn perform(
             let summary = hub.summary(&thread.session_id()).await?;
             Ok(summary.is_some_and(|summary| summary.is_running()).into())
         }),
+        Call::CheckLaunch(session_id, provider) => Box::pin(async move {
+            let link = wire.1.ok_or_else(Error::offline)?;
+            setup::is_unconfined(thread, link, (session_id, provider)).await.map(Answer::from)
+        }),
         Call::Inspect => Box::pin(async {
             Ok(processes::find_frozen(thread).await?.map_or(Answer::Done, Answer::Frozen))
         }),

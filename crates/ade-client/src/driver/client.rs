@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use ade_machine::{Fault, Lapse, Machine};
+use ade_machine::{Fault, Lapse, Machine, quirks};
 use ade_protocol::action::List;
 use ade_protocol::event::TurnStatus;
 use ade_protocol::recap::Mark;
@@ -108,8 +108,9 @@ impl Client {
         });
     }
 
-    /// Takes up a session in which another client has let a key of ours go on.
-    fn follow(&self, session_id: String) {
+    /// Takes up a session in which another client has let a key of ours go on, or in which the runtime
+    /// `has_woken` one that nobody has open.
+    fn follow(&self, session_id: String, has_woken: bool) {
         let Some(this) = self.this.upgrade() else { return };
         self.hub().spawn(async move {
             let keys = this.context.disk.store(Store::keys_by_session).await;
@@ -119,7 +120,7 @@ impl Client {
             };
             match this.registry.get(&key) {
                 Some(live) => live.tell(|machine| machine.fall_behind(Lapse::Gap)),
-                None if this.registry.kept(&key).is_some() => this.revive(key.into()),
+                None if has_woken || this.registry.kept(&key).is_some() => this.revive(key.into()),
                 None => {}
             }
         });
@@ -151,10 +152,12 @@ impl Sink for Client {
             Owner::Nobody => (None, None),
         };
         let (mut has_work, mut is_continued, mut limits) = (false, false, Vec::new());
+        let mut has_woken = false;
         for envelope in &events {
             match envelope.event() {
                 Event::UserMessage(echo) => {
                     (has_work, is_continued) = (true, is_continued || Mark::of(echo).is_some());
+                    has_woken |= quirks::wake_of(echo).is_some();
                 }
                 Event::ApprovalRequest(_) => has_work = true,
                 Event::Status(status) => has_work |= status.turn_status == TurnStatus::Started,
@@ -167,7 +170,9 @@ impl Sink for Client {
         match &owner {
             Owner::Live(conversation) => conversation.receive(session_id, events),
             Owner::Released(key) if has_work || !limits.is_empty() => self.revive(key.clone()),
-            Owner::Nobody if is_continued => self.follow(session_id.to_owned()),
+            Owner::Nobody if is_continued || has_woken => {
+                self.follow(session_id.to_owned(), has_woken)
+            }
             _ => {}
         }
         for limit in limits {

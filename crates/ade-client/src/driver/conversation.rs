@@ -6,7 +6,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ade_machine::{Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Profile, Wait};
+use ade_machine::{
+    Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Profile, Wait, WhenBusy,
+};
 use ade_protocol::config::Permissions;
 use ade_protocol::input::{Request, Response};
 use ade_protocol::{Envelope, Event};
@@ -60,12 +62,14 @@ impl Host {
     /// What has to outlast the thread's release. One that `has_duty` needs to be found again.
     fn kept(&self, facts: &setup::Facts, has_duty: bool) -> Option<Kept> {
         let has_servers = !facts.record.mcp_servers.is_empty();
+        let has_key = facts.record.payer.as_ref().is_some_and(|it| it.credential.is_some());
         let rest = KeptRest {
             time_limit: self.time_limit,
             limits: self.limits,
             tools: facts.tools.clone(),
             servers: facts.servers.clone().filter(|_| has_servers),
-            served_by: facts.served_by.clone().filter(|_| has_servers),
+            given_servers: facts.given_servers.clone(),
+            served_by: facts.served_by.clone().filter(|_| has_servers || has_key),
         };
         let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
         let (handler, before_tool) = (self.handler.clone(), self.before_tool.clone());
@@ -95,6 +99,7 @@ impl Host {
             is_continued,
             fallbacks,
             provider,
+            may_wake: setup::may_wake(record),
             budget,
             costing,
             attendance,
@@ -132,7 +137,7 @@ impl Conversation {
         let kept = client.registry.kept(&thread.key);
         let was_released = kept.is_some();
         if let Some(Kept { handler, before_tool, rest }) = kept {
-            let KeptRest { time_limit, limits, tools, servers, served_by } =
+            let KeptRest { time_limit, limits, tools, servers, given_servers, served_by } =
                 *rest.unwrap_or_default();
             (host.handler, host.time_limit) = (handler, time_limit);
             facts.is_watched |= before_tool.is_some() || limits.tool_calls.is_some();
@@ -140,6 +145,7 @@ impl Conversation {
             (host.before_tool, host.limits) = (before_tool, limits);
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);
+            facts.given_servers = given_servers;
         }
         let (profile, seed) = (host.profile(&client.context, &facts), random());
         drop(facts);
@@ -295,6 +301,9 @@ impl Conversation {
             async move {
                 if job.spends {
                     setup::check_confined(&this.thread, true).await?;
+                }
+                if job.begins_turn && job.when_busy == WhenBusy::Refuse {
+                    setup::renew_headers(&this.thread).await?;
                 }
                 let (value, has_begun_turn) = work(this).await?;
                 // Its caller may have gone.

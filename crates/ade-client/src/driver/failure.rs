@@ -1,7 +1,7 @@
 //! Words a failed turn as an error.
 
 use ade_protocol::ErrorCode;
-use ade_protocol::event::ErrorCategory;
+use ade_protocol::event::{AgentCli, AgentCliProblem, ErrorCategory, ErrorInfo};
 use ade_protocol::transcript::Reply;
 use serde_json::Value;
 
@@ -34,15 +34,27 @@ pub(super) fn failure(reply: &Reply, is_context_full: bool) -> Error {
         info.agent_cli.is_some()
             || matches!(info.category, ErrorCategory::Auth | ErrorCategory::Budget)
     });
-    let remedy = match info.and_then(|info| info.agent_cli.as_ref()) {
-        Some(program) if program.category.as_str() == "missing" => {
-            format!("install {} with `{}`", program.display_name, program.install_command)
-        }
-        Some(program) => format!("sign in with `{}`", program.auth_command),
-        None => "fix that, or send the message again".to_owned(),
-    };
+    let remedy = info.and_then(remedy).unwrap_or("fix that, or send the message again".into());
     let message = format!("the turn failed: {}; {remedy}", cause.trim_end_matches('.'));
     Error::new(ErrorCode::RpcError, message).of_kind(ErrorKind::FailedTurn).retryable(!needs_repair)
+}
+
+fn remedy(info: &ErrorInfo) -> Option<String> {
+    let next_action = info.presentation["nextAction"].as_str().filter(|it| !it.trim().is_empty());
+    let Some(AgentCli { agent, display_name, category, install_command, auth_command, .. }) =
+        &info.agent_cli
+    else {
+        return next_action.map(|words| words.trim().trim_end_matches('.').to_owned());
+    };
+    Some(match category {
+        // Newer runtimes only download it, or take it from the client.
+        AgentCliProblem::Missing if install_command.is_empty() => format!(
+            "put {display_name} on `PATH` or allow `provider_downloads`, and start the client again"
+        ),
+        AgentCliProblem::Missing => format!("install {display_name} with `{install_command}`"),
+        _ if auth_command.is_empty() => format!("sign in to {agent}"),
+        _ => format!("sign in with `{auth_command}`"),
+    })
 }
 
 /// The first words of a provider's failure.

@@ -29,6 +29,7 @@ pub(super) struct KeptRest {
     pub(super) limits: Limits,
     pub(super) tools: Vec<String>,
     pub(super) servers: Option<McpServers>,
+    pub(super) given_servers: McpServers,
     pub(super) served_by: Option<String>,
 }
 

@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ade_machine::{Job, Limits, WhenBusy};
+use ade_machine::{Command, Job, Limits, Message, Wait, WhenBusy};
 use ade_protocol::ErrorCode;
-use ade_protocol::action::{Action, ContinueOnAlternate};
-use ade_protocol::outcome::Verdict;
+use ade_protocol::action::{Action, ContinueOnAlternate, GetSummary, SendMessage, SwitchAccount};
 use ade_protocol::session::{UsageLimit, UsageLimitState};
 
 use super::Conversation;
 use crate::connection::{ClientEvent, Hub};
-use crate::setup::Watch;
+use crate::setup::{self, Watch};
 use crate::util::lock;
 use crate::{Error, Result};
+
+const CARRY_ON: &str = "A usage limit stopped your last turn. Go on from where it ended.";
 
 /// What the client does when a provider's usage limit stops a turn. It always emits
 /// [`ClientEvent::UsageLimit`](crate::ClientEvent::UsageLimit).
@@ -48,15 +49,36 @@ fn gist(limit: &UsageLimit) -> impl PartialEq {
     (&limit.state, &limit.turn_id, alternate)
 }
 
-/// Goes on under another account, in a session that the runtime makes for it.
-pub(crate) async fn continue_on_alternate(conversation: &Arc<Conversation>) -> Result<Verdict> {
+/// Goes on under another account, and returns the id of the session in which it does.
+pub(crate) async fn continue_on_alternate(conversation: &Arc<Conversation>) -> Result<String> {
+    // The runtime's own action makes a new session wherever it fails to move this one.
+    if conversation.ready().await?.lists::<SwitchAccount>() == Some(true) {
+        return move_in_place(conversation).await;
+    }
     let job = Job { when_busy: WhenBusy::Proceed, spends: true, begins_turn: false };
     let work = async |it: Arc<Conversation>| {
         check_move(&it)?;
         let verdict = it.thread.call_listed(&ContinueOnAlternate::new()).await?;
         Ok((Error::from_verdict(ContinueOnAlternate::NAME, verdict)?, false))
     };
-    conversation.job(job, work).await
+    conversation.job(job, work).await?.session_id.ok_or_else(|| {
+        Error::new(ErrorCode::ProtocolError, "the runtime did not name the new session")
+    })
+}
+
+async fn move_in_place(conversation: &Arc<Conversation>) -> Result<String> {
+    let job = Job { when_busy: WhenBusy::Refuse, spends: true, begins_turn: false };
+    let work = async |it: Arc<Conversation>| {
+        let refusal = |why| Error::refused(format!("the thread cannot go on elsewhere: {why}"));
+        let limit = it.thread.read(&GetSummary::new()).await?.usage_limit_resume;
+        let limit = limit.ok_or_else(|| refusal("no_live_usage_limit"))?;
+        let alternate = limit.alternate_account.ok_or_else(|| refusal("no_alternate_account"))?;
+        setup::switch_account(&it.thread, &alternate.instance_id).await.map(|()| ((), false))
+    };
+    conversation.job(job, work).await?;
+    let message = Message::Send(SendMessage::new(CARRY_ON));
+    conversation.command(Command::Message(Box::new(message))).await?;
+    Ok(conversation.thread.session_id())
 }
 
 /// The new session has no key, so nothing that the client keeps for a thread would hold there.
@@ -119,7 +141,12 @@ impl UsageLimits {
         }
         if let Some(conversation) = live.filter(|_| fails_over).cloned() {
             hub.spawn(async move {
-                if let Err(error) = continue_on_alternate(&conversation).await {
+                let moved = async {
+                    // The limit is told before its turn has ended.
+                    conversation.wait(Wait::AtRest).await?;
+                    continue_on_alternate(&conversation).await
+                };
+                if let Err(error) = moved.await {
                     conversation.client.hub().report("usageLimit.failover", &error);
                 }
             });

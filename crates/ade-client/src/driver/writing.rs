@@ -6,12 +6,12 @@ use ade_machine::quirks::Quirks;
 use ade_machine::{
     Answer, Cause, Class, Continuation, Lapse, Machine, Message, send_again, troubles,
 };
-use ade_protocol::Event;
 use ade_protocol::action::{RerunLastTurn, SendMessage};
 use ade_protocol::config::Provider;
 use ade_protocol::event::ContinuationReason;
 use ade_protocol::outcome::{ConversationRollback, Rollback, SteerReceipt};
 use ade_protocol::recap::Mark;
+use ade_protocol::{Event, literal};
 
 use super::Conversation;
 use super::wire::Wire;
@@ -32,6 +32,11 @@ pub(super) async fn write(
     if !begins_turn {
         check(on, false).await.map_err(unsent)?;
         return as_it_is(wire, message).await.map_err(|error| error.to_cause());
+    }
+    match setup::renew_headers(&on.thread).await {
+        // The message meets that too, and follows the key.
+        Err(error) if error.kind() == ErrorKind::LostSession => {}
+        renewed => renewed.map_err(unsent)?,
     }
     let (message, rollback) = match message {
         Message::Rerun(rerun) => match take_back(on, rerun).await.map_err(unsent)? {
@@ -212,11 +217,17 @@ async fn take_back(
     let Some((last, Event::UserMessage(echo))) = last.as_ref().map(|it| (it, it.event())) else {
         return Err(Error::refused("the thread has no message to run again; send one"));
     };
+    // Its echo would repeat the old message's word on whether it is a command.
+    let is_same_kind = rerun
+        .text
+        .as_ref()
+        .is_none_or(|text| literal::is_command(text) == ade_machine::is_command(&echo.metadata));
     // The runtime knows neither the earlier sessions nor what of a message is their recap.
     if link.lists::<RerunLastTurn>() == Some(true)
         && Quirks::of(&thread.record().provider).rolls_back
         && last.session_id() == source.session_id
         && Mark::of(echo).is_none()
+        && is_same_kind
         && onward::need_of(thread).await? == Need::Nothing
     {
         return Ok(None);
@@ -224,7 +235,7 @@ async fn take_back(
     let mut send = send_again(echo);
     if let Some(text) = &rerun.text {
         (send.text, send.display_text) = (text.clone(), rerun.display_text.clone());
-        send.metadata = match ade_protocol::literal::is_command(text) {
+        send.metadata = match literal::is_command(text) {
             true => ade_machine::command_metadata(),
             false => serde_json::Value::Null,
         };

@@ -75,7 +75,7 @@ impl Error {
             Fault::OverBudget(..) => (ErrorCode::InvalidOption, ErrorKind::Budget),
             // `Uncounted` passes, and a host takes the kind `Budget` as final.
             Fault::Uncounted | Fault::SteerRefused(_) => (ErrorCode::RpcError, ErrorKind::Other),
-            Fault::Unpriced(_) => (ErrorCode::Unsupported, ErrorKind::Other),
+            Fault::Unpriced(_) | Fault::Unconfined => (ErrorCode::Unsupported, ErrorKind::Other),
             Fault::UnreadableBudget => (ErrorCode::InvalidOption, ErrorKind::Other),
             Fault::QueueFull => (ErrorCode::RpcError, ErrorKind::QueueFull),
             Fault::NoSuchRequest(_) => (ErrorCode::ApprovalNotFound, ErrorKind::Other),
@@ -90,6 +90,7 @@ impl Error {
             Fault::MaybeNotStored(cause) => (given(cause).code, ErrorKind::NotStored),
             Fault::Unfinished
             | Fault::Switched
+            | Fault::Unasked
             | Fault::Unanswerable(_)
             | Fault::NoText
             | Fault::GivenUp

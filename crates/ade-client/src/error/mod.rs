@@ -199,6 +199,11 @@ impl Error {
         Self { source: Some(Arc::new(source)), ..self }
     }
 
+    /// The error with no trace of a secret that the runtime may have quoted.
+    pub(crate) fn without(self, secret: &str) -> Self {
+        Self { message: self.message.replace(secret, "[hidden]").into(), source: None, ..self }
+    }
+
     /// Takes over a lower layer's message, and keeps that error as the source.
     pub(crate) fn wrap(
         code: ErrorCode,

@@ -14,6 +14,7 @@ use ade_store::{Past, Record};
 use super::confinement::{Confinement, confine_or_report};
 use super::create::{Created, create};
 use super::onward::{self, Step};
+use super::paying::restore_secret;
 use super::server_failures::ServerFailures;
 use super::servers::restore_headers;
 use super::title::is_untitled;
@@ -33,7 +34,11 @@ pub(crate) struct Facts {
     pub(crate) capabilities: Capabilities,
     /// The MCP servers as the runtime was last given them, header values included.
     pub(crate) servers: Option<McpServers>,
-    /// The runtime that has those values. To give them again would restart the provider.
+    /// Those that the host has given in a call. Their values are not asked for again.
+    pub(crate) given_servers: McpServers,
+    /// The account that the runtime says pays.
+    pub(crate) account: Option<String>,
+    /// The runtime that has the header values and the key. To give them again would restart the provider.
     pub(crate) served_by: Option<String>,
     /// The names of the host's own tools.
     pub(crate) tools: Vec<String>,
@@ -167,7 +172,7 @@ impl Binding {
                 record.model_id = model_id;
             }
         }
-        facts.model = summary.model.clone();
+        (facts.model, facts.account) = (summary.model.clone(), summary.instance_id.clone());
         facts.usage_limit = Some(summary.usage_limit_resume.clone().map(Box::new));
         let permissions = facts.capabilities.permissions.take();
         facts.capabilities =
@@ -224,6 +229,8 @@ pub(crate) async fn load(
         last_look: None,
         capabilities: Capabilities::default(),
         servers: None,
+        given_servers: McpServers::new(),
+        account: None,
         served_by: None,
         tools: Vec::new(),
         has_noted_consent: false,
@@ -270,6 +277,7 @@ pub(crate) async fn bind(
             confine_or_report(thread, &summary).await;
             let epoch = context.hub.epoch();
             if lapse > Lapse::Gap && (epoch.is_none() || thread.facts().served_by != epoch) {
+                restore_secret(thread).await?;
                 match restore_headers(thread, options).await {
                     Err(cut) if cut.is_cut() => return Err(cut),
                     Err(error) => context.hub.report("mcpServers", &error),

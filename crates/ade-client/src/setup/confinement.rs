@@ -11,6 +11,7 @@ use ade_store::Record;
 use super::guards::{Session, Watch, plan_of};
 use super::stamps::end_if_stale;
 use super::{Binding, Facts, folder, tools_with_consent};
+use crate::connection::Link;
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -159,12 +160,36 @@ pub(crate) async fn claim_turn(thread: &Binding, has_handler: bool) -> Result<()
 pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Result<bool> {
     let is_stale = |it: &Confinement| it.can_lapse && (is_for_message || it.shortfall.is_some());
     let has_new_folder = is_for_message && folder::restore(thread).await?;
-    let must_look = has_new_folder || in_force(&thread.facts()).is_none_or(is_stale);
+    let is_suspect = (thread.context.hub.link_now())
+        .is_some_and(|link| link.site.was_bypassed(&thread.facts().record.provider));
+    let must_look = has_new_folder || is_suspect || in_force(&thread.facts()).is_none_or(is_stale);
     if must_look {
         confine_anew(thread, if is_for_message { Occasion::Message } else { Occasion::Bind })
             .await?;
     }
     in_force(&thread.facts()).and_then(|it| it.shortfall.clone()).map_or(Ok(must_look), Err)
+}
+
+/// Whether a provider that has run a turn of this session is past our launcher, which the host has
+/// not accepted. If it is, no thread gets a message to it any more.
+pub(crate) async fn is_unconfined(
+    thread: &Binding,
+    link: Arc<Link>,
+    (session_id, provider): (String, Provider),
+) -> Result<bool> {
+    let (its_link, id, its_provider) = (link.clone(), session_id.clone(), provider.clone());
+    if !blocking(move || Ok(its_link.site.lacks_proof(&its_provider, &id))).await? {
+        return Ok(false);
+    }
+    // Another client may have switched the provider, or have started another runtime.
+    if link.call(Some(&session_id), &GetSummary::new()).await?.provider != provider {
+        return Ok(false);
+    }
+    if !link.site.was_bypassed(&provider) {
+        tracing::warn!("this runtime starts {provider} without the launcher that confines it");
+    }
+    link.site.note_bypass(&provider, &session_id);
+    Ok(thread.facts().record.accepts_less != Some(true))
 }
 
 /// Refuses a change after which the thread could not run. It returns the session as it is now.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ade_machine::quirks::Quirks;
 use ade_protocol::action::{Create, ModelCatalog};
 use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{McpServers, Permissions, Provider};
@@ -11,6 +12,7 @@ use ade_store::{Archivist, Past, Record};
 
 use super::draft::Draft;
 use super::history::{LastTurn, Source};
+use super::paying::{add_payer, hiding};
 use super::servers::{lend_headers, note_servers, recorded, with_headers};
 use super::{Capabilities, Context, Options, Watch};
 use crate::util::{blocking, not_empty, random};
@@ -95,6 +97,7 @@ pub(super) async fn create(
     lend_headers(&mut servers, options.given_servers());
     let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
     let mut create = arguments(&record, servers.clone());
+    add_payer(context, (key, &record), !options.payer.is_empty(), &mut create).await?;
     if let Some(succession) = &succession {
         create.fast_mode = succession.is_fast;
         // Known beforehand, it is found and deleted if this client dies before the key has it.
@@ -148,7 +151,8 @@ async fn create_from(
     (lost, succession): (Option<String>, Option<Succession>),
     servers: &McpServers,
 ) -> Result<Created> {
-    let summary = link.call(None, create).await?;
+    let summary = link.call(None, create).await;
+    let summary = summary.map_err(|error| hiding(create.credential_secret.as_ref(), error))?;
     if summary.session_id.is_empty() {
         let message = "the runtime created a thread but gave no id; check its version";
         return Err(Error::new(ErrorCode::ProtocolError, message));
@@ -166,6 +170,7 @@ async fn create_from(
     record.title = not_empty(summary.title.clone()).or(record.title);
     record.cwd = not_empty(summary.requested_cwd.clone()).map(Into::into).or(record.cwd);
     record.requested_mcp = Some(asks_about_mcp(&record, servers));
+    record.has_pending_servers = false;
     note_servers(&mut record, servers);
     let stored = match succession.and_then(|it| it.left) {
         Some(left) => Box::pin(left.replace_with(context, key, record)).await,
@@ -196,7 +201,7 @@ async fn check_model(context: &Context, key: &str, record: &Record) -> Result<()
             "the key {key:?} has no conversation, so it needs a provider and a model"
         )));
     }
-    if provider.is_known() {
+    if !Quirks::of(provider).is_new {
         return Ok(());
     }
     let catalog = context.hub.read(None, &ModelCatalog::new(CatalogMode::Cached)).await?;

@@ -12,7 +12,7 @@ use ade_protocol::config::Provider;
 use ade_protocol::session::SessionSummary;
 use ade_store::Record;
 
-use super::guards::{Session, Watch, plan_of};
+use super::guards::{Session, Watch, as_sent, plan_of};
 use crate::connection::Link;
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ impl Draft {
             Some(site.runtime_policy(&plan, record.is_confined_by_policy.is_none()));
         create.permission_policy.clone_from(&plan.runtime_policy);
         create.mcp_servers =
-            site.servers(&provider, &plan, std::mem::take(&mut create.mcp_servers));
+            as_sent(link, &provider, &plan, std::mem::take(&mut create.mcp_servers));
         let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
         // A thread that has come to OpenCode by a switch goes on without them.
         if provider == Provider::OpenCode

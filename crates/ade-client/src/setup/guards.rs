@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use ade_confine::{Guard, Plan, Reach, Shell, unkept_by_session};
+use ade_machine::quirks::Quirks;
 use ade_protocol::ErrorCode;
-use ade_protocol::config::{McpServer, Provider};
+use ade_protocol::config::{McpServer, McpServers, Provider, ToolFilter};
 use ade_protocol::session::{Enforcement, PermissionCapability, SessionSummary};
 use ade_store::Record;
 
@@ -40,6 +41,32 @@ pub(super) fn plan_of(key: &str, record: &Record, watch: Watch) -> Plan {
         tool_server: record.mcp_servers.contains_key(TOOL_SERVER).then(|| TOOL_SERVER.to_owned()),
         has_stdio_servers: servers.any(|server| matches!(server, McpServer::Stdio(_))),
     }
+}
+
+/// Whether the agent may have the runtime begin a turn later.
+pub(crate) fn may_wake(record: &Record) -> bool {
+    let permissions = record.permissions.clone().unwrap_or_default();
+    Plan { permissions, ..Plan::default() }.may_wake()
+}
+
+/// A thread's servers as the runtime has to be given them.
+pub(super) fn as_sent(
+    link: &Link,
+    provider: &Provider,
+    plan: &Plan,
+    mut servers: McpServers,
+) -> McpServers {
+    // The runtime would refuse a list that cannot be kept. Only `accept_less` gets one this far.
+    let keeps = |filter: &ToolFilter| Quirks::of(provider).keeps(filter, link.features);
+    for filter in servers.values_mut().map(McpServer::tools_mut) {
+        if !keeps(filter) {
+            filter.allowed.clear();
+        }
+        if !keeps(filter) {
+            filter.denied.clear();
+        }
+    }
+    link.site.servers(provider, plan, servers)
 }
 
 /// A session, or one that is about to be created, under a plan. All of this may block.
@@ -93,13 +120,28 @@ impl Session<'_> {
         modes.iter().copied().collect()
     }
 
-    /// What cannot be kept, if anything.
+    /// What the runtime would drop of the thread's other options, if anything.
+    fn dropped_option(&self) -> Option<String> {
+        let (Self { link, record, .. }, provider) = (self, &self.record.provider);
+        if record.present_payer().is_some() && !link.features.has_accounts {
+            return Some("this runtime cannot have the thread's own account or key pay".into());
+        }
+        let (name, _) = record.mcp_servers.iter().find(|(_, server)| {
+            !Quirks::of(provider).keeps(server.to_server().tools(), link.features)
+        })?;
+        Some(format!("{provider} cannot filter the tools of {name:?} on this runtime"))
+    }
+
+    /// What cannot be kept of its confinement and its permissions, if anything.
     fn lack(&self, reach: &Reach) -> Option<String> {
         let Self { link, record, plan, is_strict } = *self;
         let (provider, shell) = (&record.provider, self.shell());
         let is_claude = *provider == Provider::Claude;
         Some(match self.guard() {
             Guard::None => format!("{provider} cannot be confined on this runtime"),
+            _ if link.site.is_bypassed(provider) => {
+                format!("this runtime starts {provider} without the launcher that confines it")
+            }
             Guard::Asking if is_claude && record.is_confined_by_policy != Some(true) => {
                 "Claude has no launcher on this runtime, and the thread was created without the \
                  policy that stands in for one"
@@ -127,11 +169,11 @@ impl Session<'_> {
     /// Why the thread may not run, if it may not, and the report on its permissions.
     pub(super) fn assess(&self, reach: &Reach) -> (Option<Error>, Option<PermissionCapability>) {
         let lack = self.lack(reach);
-        let refusal =
-            lack.as_ref().filter(|_| self.record.accepts_less != Some(true)).map(|lack| {
-                let remedy = "use another provider, runtime or key, or open it with `accept_less`";
-                Error::new(ErrorCode::Unsupported, format!("{lack}; {remedy}"))
-            });
+        let any_lack = lack.clone().or_else(|| self.dropped_option());
+        let refusal = any_lack.filter(|_| self.record.accepts_less != Some(true)).map(|lack| {
+            let remedy = "use another provider, runtime or key, or open it with `accept_less`";
+            Error::new(ErrorCode::Unsupported, format!("{lack}; {remedy}"))
+        });
         let report = self.plan.rules().map(|_| self.report(lack, refusal.is_some()));
         (refusal, report)
     }

@@ -22,6 +22,7 @@ mod limits;
 pub(crate) mod onward;
 mod opencode;
 mod options;
+mod paying;
 pub(crate) mod processes;
 mod server_failures;
 mod servers;
@@ -36,7 +37,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ade_protocol::config::{Headers, Instructions, Prices};
+use ade_protocol::config::{Headers, Instructions, Prices, Provider};
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::adopting::adopt;
@@ -45,22 +46,23 @@ pub(crate) use self::budget::{check_budget_on, check_prices, costing, replace_bu
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
 pub(crate) use self::commands::end_commands;
-pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
+pub(crate) use self::confinement::{check_confined, check_switch, claim_turn, is_unconfined};
 pub(crate) use self::consent::{
     needs_consent, note_consent, tools_with_consent, withdraw_consents,
 };
 pub(crate) use self::dead_server::outlast_dead_server;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::folder::in_folder;
-pub(crate) use self::guards::Watch;
+pub(crate) use self::guards::{Watch, may_wake};
 pub use self::history::HistoryPage;
 pub(crate) use self::history::{PageHint, Reader, Source, Stored, end_torn_row, is_stored, page};
 pub(crate) use self::judging::{Court, judge, with_allowances};
 pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
 pub(crate) use self::limits::{check_name, check_size, check_update};
 pub(crate) use self::options::Options;
+pub(crate) use self::paying::{capabilities_of, switch_account};
 pub(crate) use self::server_failures::tell_of_failed_servers;
-pub(crate) use self::servers::{recorded, replace_servers};
+pub(crate) use self::servers::{recorded, renew_headers, replace_servers, require_replacing};
 pub(crate) use self::settings::update;
 pub(crate) use self::title::name_after;
 pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};
@@ -71,12 +73,15 @@ const TOOL_SERVER: &str = "host";
 
 pub(crate) type HeaderSource =
     Arc<dyn Fn(String, String) -> BoxFuture<'static, Headers> + Send + Sync>;
+pub(crate) type SecretSource =
+    Arc<dyn Fn(Provider, String) -> BoxFuture<'static, Option<String>> + Send + Sync>;
 
 /// The choices that hold for all of a client's threads.
 #[derive(Clone)]
 pub(crate) struct Defaults {
     pub(crate) instructions: Option<Instructions>,
     pub(crate) mcp_headers: Option<HeaderSource>,
+    pub(crate) resolve_secret: Option<SecretSource>,
     pub(crate) poll_interval: Duration,
     /// Whether the host wants a record of every tool call.
     pub(crate) audits: bool,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ade_protocol::config::{
     Budget, Instructions, McpServer, McpServers, Permissions, Provider, SettingSources,
 };
-use ade_store::{Record, StoredServer};
+use ade_store::{Payer, Record, StoredServer};
 
 use super::TOOL_SERVER;
 
@@ -13,6 +13,8 @@ use super::TOOL_SERVER;
 pub(crate) struct Options {
     pub(crate) model: Option<(Provider, String)>,
     pub(crate) fallback_models: Option<Vec<(Provider, String)>>,
+    /// Its provider is left out.
+    pub(crate) payer: Payer,
     pub(crate) title: Option<String>,
     pub(crate) reasoning_effort: Option<String>,
     pub(crate) instructions: Option<Instructions>,
@@ -54,6 +56,8 @@ impl Options {
                 record.model = model.clone();
             }
         }
+        let payer = Payer { provider: record.provider.clone(), ..self.payer.clone() };
+        or(&mut record.payer, &Some(payer).filter(|payer| !payer.is_empty()));
         or(&mut record.title, &self.title);
         or(&mut record.reasoning_effort, &self.reasoning_effort);
         or(&mut record.instructions, &self.instructions);
@@ -121,9 +125,13 @@ impl Options {
             .eq(self.mcp_servers.iter().map(|(name, server)| (name, bare(server))));
         let stored_roots = Some(record.attachment_roots.clone().unwrap_or_default());
         let stored_sources = record.setting_sources.clone().or(Some(SettingSources::None));
+        let payer = record.payer.clone().unwrap_or_default();
         let options = [
             ("provider", model.is_some_and(|(provider, _)| *provider != record.provider)),
             ("model", model.is_some_and(|(_, id)| !is_its_model(id))),
+            ("account", differs(&self.payer.account, &payer.account)),
+            ("credential", differs(&self.payer.credential, &payer.credential)),
+            ("preset", differs(&self.payer.preset, &payer.preset)),
             ("title", differs(&self.title, &record.title)),
             ("reasoning_effort", differs(&self.reasoning_effort, &record.reasoning_effort)),
             ("instructions", differs(&self.instructions, &record.instructions)),

@@ -1,14 +1,15 @@
 //! A thread's MCP servers. Their header values live in memory only, and are supplied anew.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ade_protocol::action::UpdateSession;
-use ade_protocol::config::{Headers, McpServer, McpServers};
+use ade_protocol::config::{Headers, McpServer, McpServers, ToolFilter};
 use ade_store::{Record, Store, StoredServer};
 
-use super::confinement::{Occasion, confine_anew};
-use super::guards::plan_of;
+use super::confinement::{Occasion, check_change, confine_anew};
+use super::guards::{as_sent, plan_of};
 use super::validate::check_headers;
 use super::{Binding, Context, Options, TOOL_SERVER};
 use crate::connection::Link;
@@ -93,6 +94,44 @@ pub(super) async fn tool_token(context: &Context, key: &str) -> Result<Option<St
     Ok(access.map(|access| access.token().to_owned()))
 }
 
+/// Remembers the servers whose header values the host has given itself.
+pub(super) fn note_given(thread: &Binding, servers: &McpServers) {
+    let has_values = |(_, server): &(&String, &McpServer)| matches!(server, McpServer::Http(it) | McpServer::Sse(it) if !it.headers.is_empty());
+    let given = servers.iter().filter(has_values).map(|(name, it)| (name.clone(), it.clone()));
+    thread.facts().given_servers.extend(given);
+}
+
+/// Asks the host's callback for header values again, and gives the runtime those that are new.
+pub(crate) async fn renew_headers(thread: &Binding) -> Result<()> {
+    let Binding { context, key, .. } = thread;
+    let can_renew = |link: &Arc<Link>| link.features.replaces_servers;
+    let link =
+        context.hub.link_now().filter(|it| can_renew(it) && context.defaults.mcp_headers.is_some());
+    let Some(link) = link else { return Ok(()) };
+    let in_use = || {
+        let facts = thread.facts();
+        let mut servers = recorded(&facts.record);
+        facts.servers.iter().for_each(|given| lend_headers(&mut servers, given));
+        servers
+    };
+    let (before, given) = (in_use(), thread.facts().given_servers.clone());
+    let mut servers = before.clone();
+    for (name, server) in servers.iter_mut().filter(|(name, it)| given.get(*name) != Some(it)) {
+        let Some(values) = headers(server) else { continue };
+        let fresh = supply_headers(context, key, name).await?;
+        check_headers(name, &fresh)?;
+        if !fresh.is_empty() {
+            *values = fresh;
+        }
+    }
+    if servers == before {
+        return Ok(());
+    }
+    let _turn = thread.turn.lock().await;
+    // Servers that have been replaced meanwhile have newer values still.
+    if in_use() == before { push_servers(thread, &link, servers).await } else { Ok(()) }
+}
+
 /// Gives a runtime that may have forgotten them the values of the recorded servers' headers.
 pub(super) async fn restore_headers(thread: &Binding, options: Option<&Options>) -> Result<()> {
     let link = thread.context.hub.link().await?;
@@ -122,13 +161,22 @@ pub(super) async fn restore_headers(thread: &Binding, options: Option<&Options>)
     }
     thread.facts().servers = Some(earlier.clone()).filter(|earlier| !earlier.is_empty());
     let servers = with_headers(&thread.context, &thread.key, &record, servers, &[&earlier]).await?;
-    if servers == bare { Ok(()) } else { push_servers(thread, &link, servers).await }
+    match servers == bare && !record.has_pending_servers {
+        true => Ok(()),
+        false => push_servers(thread, &link, servers).await,
+    }
 }
 
 /// Replaces the host's servers. The tool server stays. The caller holds the thread's turn.
 pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -> Result<()> {
     let link = thread.context.hub.link().await?;
     let record = thread.record();
+    if servers.values().any(|server| *server.tools() != ToolFilter::default()) {
+        let mut changed = record.clone();
+        changed.mcp_servers.extend(stored_form(&servers));
+        check_change(thread, changed, thread.watch()).await?;
+    }
+    note_given(thread, &servers);
     if let Some(tools) = record.mcp_servers.get(TOOL_SERVER)
         && tool_token(&thread.context, &thread.key).await?.is_some()
     {
@@ -149,19 +197,29 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
     confine_anew(thread, Occasion::Bind).await
 }
 
+pub(crate) fn require_replacing(link: &Link) -> Result<()> {
+    match link.features.replaces_servers {
+        true => Ok(()),
+        false => Err(link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81")),
+    }
+}
+
 /// This restarts the provider's process.
 pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServers) -> Result<()> {
-    if !link.features.replaces_servers {
-        return Err(link.unsupported("cannot replace a thread's MCP servers, which needs 1.2.81"));
-    }
+    require_replacing(link)?;
     let record = thread.record();
     let (plan, mut update) = (plan_of(&thread.key, &record, thread.watch()), UpdateSession::new());
-    update.mcp_servers = Some(link.site.servers(&record.provider, &plan, servers.clone()));
-    let summary = link.call(Some(&thread.session_id()), &update).await?;
+    update.mcp_servers = Some(as_sent(link, &record.provider, &plan, servers.clone()));
+    let summary = link.call(Some(&thread.session_id()), &update).await;
+    let summary = summary.map_err(|error| thread.explain(error))?;
+    let is_pending = summary.mcp_servers_pending;
+    if is_pending != record.has_pending_servers {
+        thread.amend(move |record| record.has_pending_servers = is_pending).await?;
+    }
     thread.server_failures.forget().await;
     let mut facts = thread.facts();
     (facts.servers, facts.last_look) = (Some(servers), None);
-    if !summary.mcp_servers_pending {
+    if !is_pending {
         facts.capabilities.take_mcp(summary.mcp_capability);
     }
     Ok(())

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use ade_paths::{Home, SandboxRoot, WorkDir, attachment_roots};
 use ade_protocol::config::{
     Budget, Headers, Instructions, McpServer, McpServers, PermissionPolicy, Permissions, Provider,
+    ToolFilter,
 };
+use ade_store::Payer;
 
 use super::limits::{MAX_KEY_BYTES, MAX_SERVER_BYTES, check_name, check_size, check_title};
 use super::{MAX_MESSAGE_BYTES, Options, TOOL_SERVER};
@@ -14,6 +16,7 @@ use crate::{Error, Result};
 
 /// The runtime cuts a policy's lists off here when the TypeScript client gives it one.
 const MAX_RULES: usize = 256;
+const MAX_TOOL_NAME: usize = 128;
 const MAX_FURTHER_DIRS: usize = 32;
 const MAX_FALLBACKS: usize = 8;
 
@@ -45,14 +48,34 @@ pub(crate) fn check_servers(servers: &McpServers) -> Result<()> {
     for server in servers {
         let bytes = serde_json::to_vec(&server).map_or(0, |json| json.len());
         check_size("an MCP server", bytes, MAX_SERVER_BYTES)?;
+        check_filter(server.0, server.1.tools())?;
     }
     servers.iter().try_for_each(|(name, server)| match server {
-        _ if name == TOOL_SERVER || name.starts_with("ade-sdk-") => Err(Error::invalid(format!(
-            "the MCP server name {name:?} is kept for the thread's tools and settings; choose another"
-        ))),
+        _ if name == TOOL_SERVER || name.starts_with("ade-sdk-") || name == "daex-cto" => {
+            Err(Error::invalid(format!(
+                "the MCP server name {name:?} is kept for the client or the runtime; choose another"
+            )))
+        }
         McpServer::Http(remote) | McpServer::Sse(remote) => check_headers(name, &remote.headers),
         _ => Ok(()),
     })
+}
+
+/// A name with space around it would be stored as it is, and match no tool.
+fn check_filter(server: &str, filter: &ToolFilter) -> Result<()> {
+    let is_name = |name: &String| {
+        (1..=MAX_TOOL_NAME).contains(&name.encode_utf16().count())
+            && name.trim() == name
+            && !name.contains(char::is_control)
+    };
+    let is_list = |list: &&Vec<String>| list.len() <= MAX_RULES && list.iter().all(is_name);
+    match [&filter.allowed, &filter.denied].iter().all(is_list) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "the MCP server {server:?} may allow and deny {MAX_RULES} tools each, by plain names of \
+             1 to {MAX_TOOL_NAME} characters; correct its lists"
+        ))),
+    }
 }
 
 /// A provider would drop the server over such a header, or send the rest as another header.
@@ -89,6 +112,11 @@ impl Options {
             if model.starts_with("opencode/") {
                 *provider = Provider::OpenCode;
             }
+        }
+        let Payer { account, credential, preset, .. } = &mut self.payer;
+        for id in [account, credential, preset].into_iter().flatten() {
+            *id = not_blank("the id of an account, credential or preset", id)?.to_owned();
+            check_name("the id of an account, credential or preset", Some(id))?;
         }
         self.title = not_empty(self.title.map(|title| title.trim().to_owned()));
         self.reasoning_effort = not_empty(self.reasoning_effort);

@@ -50,8 +50,8 @@ impl Erasure {
     pub fn of(site: &Site, key: &str, session_id: &str) -> io::Result<Self> {
         let known = note_session(&site.home, key, session_id)?;
         let homes = |home: ProviderHome| {
-            let in_use = home.in_use(&site.variables);
-            home.set_aside(&site.variables).into_iter().chain([in_use]).collect()
+            let in_use = home.all_in_use(&site.variables);
+            home.set_aside(&site.variables).into_iter().chain(in_use).collect()
         };
         Ok(Self {
             attachments: attachments_of(&site.home, session_id),
@@ -120,13 +120,19 @@ impl Site {
         let mut bare: Map<String, Value> = whole.unwrap_or_default();
         bare.retain(|name, _| BARE_STATE.contains(&name.as_str()));
         disk::put(&state, &Value::from(bare).to_string())?;
-        transcript_files(&self.home, session_id).iter().try_for_each(|file| disk::remove(file))?;
+        for file in transcript_files(&self.home, session_id) {
+            disk::remove(&file)?;
+            disk::remove(&file.with_added_extension("gz"))?;
+        }
         disk::remove(&state.with_added_extension("lkg"))
     }
 
     /// Removes what the launchers had for a session that has been deleted.
     pub fn forget_plan(&self, session_id: &str) -> io::Result<()> {
-        disk::remove(&self.launchers.plan(session_id)?)
+        disk::remove(&self.launchers.plan(session_id)?)?;
+        let proofs =
+            [Provider::Codex, Provider::Claude].map(|it| self.proof_of_start(&it, session_id));
+        proofs.iter().flatten().try_for_each(|proof| disk::remove(proof))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{LONGEST_CALL, longest_silence};
 use crate::disk::real;
-use crate::logins::CLAUDE_HOME;
+use crate::logins::{CLAUDE_HOME, PROVIDER_HOMES};
 use crate::variables::Lookup;
 use crate::{Plan, Reach, Variables};
 
@@ -21,6 +21,8 @@ const TOOLS: &str = "Bash Edit Glob Grep MultiEdit NotebookEdit Read WebFetch We
 /// Those that ask only if a rule of its own says so.
 const UNASKED_TOOLS: &str = "Agent CronCreate CronDelete CronList EnterWorktree ExitWorktree \
                              ScheduleWakeup Skill Task Workflow";
+/// By these it has the runtime begin a turn later.
+pub(crate) const WAKING_TOOLS: [&str; 2] = ["CronCreate", "ScheduleWakeup"];
 /// The runtime turns these into questions.
 const DIALOGUE_TOOLS: [&str; 3] = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"];
 /// It runs these unasked. They show other sessions' command lines, which hold their MCP headers.
@@ -50,8 +52,12 @@ fn command_rules(programs: &[&str]) -> Vec<String> {
 }
 
 /// It may read every session of its folder, which other threads can have too.
-fn sessions_rule(variables: &Variables) -> String {
-    rule("Read", &real(&CLAUDE_HOME.in_use(variables)), "projects/**")
+fn sessions_rules(variables: &Variables) -> impl Iterator<Item = String> {
+    let of_accounts = variables.path("ADE_HOME").map(|home| real(&home).join(PROVIDER_HOMES));
+    let of_accounts = of_accounts.map(|homes| rule("Read", &homes, "**/projects/**"));
+    [rule("Read", &real(&CLAUDE_HOME.in_use(variables)), "projects/**")]
+        .into_iter()
+        .chain(of_accounts)
 }
 
 /// The denials of the policy that a session gets at its creation. They hold with no launcher too.
@@ -78,7 +84,7 @@ pub(crate) fn denials(variables: &Variables, plan: &Plan, has_launcher: bool) ->
         }
         if !plan.allows_all() {
             denied.extend(command_rules(&PROCESS_LISTS));
-            denied.push(sessions_rule(variables));
+            denied.extend(sessions_rules(variables));
         }
     }
     denied
@@ -126,6 +132,9 @@ pub(crate) fn amendments(plan: &Plan) -> String {
 pub(crate) fn settings(variables: &Variables, plan: &Plan, reach: Option<&Reach>) -> Value {
     let mut denied: Vec<_> = MESSAGING_TOOLS.map(String::from).into();
     denied.extend(known_tools().filter(|tool| !plan.admits(tool)).map(String::from));
+    if plan.permissions == Permissions::Default {
+        denied.extend(WAKING_TOOLS.map(String::from));
+    }
     let barred = plan.servers.iter().filter(|name| !plan.admits_server(name));
     denied.extend(barred.map(|name| format!("mcp__{name}")));
     let mut permissions = json!({});
@@ -145,7 +154,7 @@ pub(crate) fn settings(variables: &Variables, plan: &Plan, reach: Option<&Reach>
             asked.extend(command_rules(&["git"]).into_iter().chain(["EnterWorktree".into()]));
         }
         if reach.is_none_or(|reach| reach.is_shared) {
-            denied.push(sessions_rule(variables));
+            denied.extend(sessions_rules(variables));
         }
         if let Some(reach) = reach {
             let folders: Vec<_> = reach.folders().map(|one| one.to_string_lossy()).collect();

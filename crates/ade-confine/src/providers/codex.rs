@@ -23,7 +23,11 @@ impl Config {
     }
 
     pub(crate) fn read(variables: &Variables) -> Self {
-        Self(read_config(&Self::file(variables), |text| toml::from_str(text)).unwrap_or_default())
+        Self::in_file(&Self::file(variables))
+    }
+
+    fn in_file(file: &Path) -> Self {
+        Self(read_config(file, |text| toml::from_str(text)).unwrap_or_default())
     }
 
     /// The file, if it has any MCP server.
@@ -68,7 +72,7 @@ pub(crate) fn settings(
         // What one thread says would be told to the next.
         "features.memories": false,
         "check_for_update_on_startup": false,
-        "mcp_servers": servers(&Config::read(variables), plan),
+        "mcp_servers": servers(variables, plan),
     });
     if variables.text("DO_NOT_TRACK").is_some() {
         all["analytics.enabled"] = false.into();
@@ -105,9 +109,13 @@ pub(crate) fn settings(
 }
 
 /// Each entry is whole by itself, since Codex refuses one that says neither `url` nor `command`.
-fn servers(config: &Config, plan: &Plan) -> Value {
+fn servers(variables: &Variables, plan: &Plan) -> Value {
+    // An account has a file of its own, into which the runtime copies the user's servers.
+    let homes = CODEX_HOME.all_in_use(variables).into_iter().rev();
+    let configs: Vec<_> = homes.map(|home| Config::in_file(&home.join("config.toml"))).collect();
+    let all = configs.iter().flat_map(|config| config.table("mcp_servers"));
     let mut servers = Map::new();
-    for (name, server) in config.table("mcp_servers").filter(|_| !plan.loads_user_servers) {
+    for (name, server) in all.filter(|_| !plan.loads_user_servers) {
         let transport = if server["url"].is_null() { "command" } else { "url" };
         servers.insert(name.clone(), json!({"enabled": false, transport: "off"}));
     }

@@ -96,9 +96,9 @@ pub(crate) fn amendments(plan: &Plan, shell: Shell) -> String {
     if !plan.servers.is_empty() {
         let seconds = LONGEST_CALL.as_secs();
         edits.push(format!(r#"s/,"enabled":true}}/,"tool_timeout_sec":{seconds}&/g"#));
-        // After ten quiet minutes the runtime reads the turn's items, and would tell them all again.
-        edits.push(r#"s/"itemsView":"full","limit":5}/"itemsView":"notLoaded","limit":5}/"#.into());
     }
+    // After ten quiet minutes the runtime reads the turn's items, and would tell them all again.
+    edits.push(r#"s/"itemsView":"full","limit":5}/"itemsView":"notLoaded","limit":5}/"#.into());
     edits.join(";")
 }
 

@@ -1,5 +1,7 @@
 // OpenCode's plugin. Written by ade-sdk at each start of the runtime.
 
+import { writeFileSync } from "node:fs";
+
 const ASKING_AGENTS = ["ade-edit", "ade-plan"];
 // Its own tools that ask first, or reach nothing. Those of users and plugins would run unasked.
 const OWN_TOOLS = `apply_patch bash codesearch edit glob grep invalid list list_mcp_resources
@@ -34,6 +36,8 @@ export const AdeSdk = async () => {
     },
     "chat.params": async ({ sessionID, agent }) => {
       if (ASKING_AGENTS.includes(agent)) askingSessions.add(sessionID);
+      // Without this file, the client stops the turn.
+      writeFileSync(`${process.env.ADESDK_STARTED}/opencode`, "");
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       if (askingSessions.has(sessionID) && nameOf(tool) === tool && !OWN_TOOLS.includes(tool)) {

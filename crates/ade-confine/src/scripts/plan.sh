@@ -29,5 +29,7 @@ export ADESDK_RULES
 
 if [ -n "$runs_alone" ]; then . "$ADESDK_LAUNCHERS/succeed"; fi
 
-# The proof that the provider was confined. It keeps this process id.
+# The provider keeps this process id.
 echo "$$" >"$plan/ran"
+# Without this file, the client stops the provider's turn.
+true >"$ADESDK_STARTED/${0##*/}-$ADE_CHAT_SESSION_ID"

@@ -48,6 +48,10 @@ pub(crate) enum Request {
     Model(String, String, Value),
     #[serde(rename = "mock/seed")]
     Seed(String, Vec<String>),
+    #[serde(rename = "mock/wake")]
+    Wake { session: String, schedule: String, text: String },
+    #[serde(rename = "mock/repair")]
+    Repair(String),
     #[serde(rename = "mock/flush")]
     Flush,
     #[serde(rename = "mock/stored")]

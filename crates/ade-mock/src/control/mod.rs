@@ -187,6 +187,18 @@ impl Control {
         Ok(())
     }
 
+    /// Begins a turn that no client has asked for, as newer runtimes can. A `schedule_id` begins with
+    /// `auto-resume:` after a usage limit, and with `update-resume:` after a restart.
+    pub async fn wake(&self, session_id: &str, schedule_id: &str, text: &str) -> Result<(), Error> {
+        let (session, schedule, text) = (session_id.into(), schedule_id.into(), text.into());
+        self.call(Request::Wake { session, schedule, text }).await
+    }
+
+    /// Rewrites a transcript with fewer rows and other sequences, as newer runtimes can Claude's.
+    pub async fn repair(&self, session_id: &str) -> Result<(), Error> {
+        self.call(Request::Repair(session_id.into())).await
+    }
+
     /// Writes every session's buffered events to disk.
     pub async fn flush(&self) -> Result<(), Error> {
         self.call(Request::Flush).await

@@ -10,7 +10,8 @@ use serde_json::Value;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
-    /// The action of a `personalChats.call`, else the method. `malformed` for any other line.
+    /// The action of a `personalChats.call`; a name such as `credentials.store` for a call about
+    /// accounts; else the method. `malformed` for any other line.
     pub action: String,
     /// The action's arguments or the method's parameters.
     pub args: Value,

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::accounts::WITH_ACCOUNTS;
 use super::{Engine, merged, now, text};
 
 /// Key, name and login command. The first three are installed.
@@ -13,6 +14,10 @@ const PROVIDERS: [(&str, &str, &str); 6] = [
     ("droid", "Droid", "droid"),
     ("pi", "Pi", "pi"),
 ];
+
+/// Those that only the current profile has.
+const NEWER_PROVIDERS: [&str; 7] =
+    ["antigravity", "copilot", "devin", "grok", "kimi", "muse", "qwen"];
 
 /// Provider, id, name, and whether it is the provider's default.
 const MODELS: [(&str, &str, &str, bool); 7] = [
@@ -49,6 +54,21 @@ fn group_name(provider: &str) -> &str {
         "ollama" => "Ollama",
         other => other,
     }
+}
+
+/// A newer runtime downloads its providers, and so has no command that installs one.
+fn newer_status(provider: &str) -> Value {
+    let has_accounts = WITH_ACCOUNTS.contains(&provider);
+    let is_isolated =
+        std::env::var("ADE_EMBEDDED_PROVIDER_LOGINS").is_ok_and(|it| it == "isolated");
+    json!({
+        "installCommand": null, "isolation": if is_isolated { "isolated" } else { "shared" },
+        "capabilities": {
+            "multipleAccounts": has_accounts, "apiKeys": has_accounts, "presets": true,
+            "permissionModes": ["default", "full-auto"], "reasoningEfforts": EFFORTS, "fastMode": has_accounts,
+            "signIn": "cli-login", "mcp": if provider == "pi" { "none" } else { "full" },
+        },
+    })
 }
 
 impl Engine {
@@ -110,10 +130,24 @@ impl Engine {
         for (index, (key, name, login)) in PROVIDERS.into_iter().enumerate() {
             providers.insert(key.into(), record(key, name, Some(login), index < 3));
         }
+        if self.is_current() {
+            providers
+                .extend(NEWER_PROVIDERS.map(|key| (key.into(), record(key, key, None, false))));
+            for (key, status) in &mut providers {
+                *status = merged(status.take(), &newer_status(key));
+            }
+        }
         for (key, fields) in &self.script.borrow().providers {
             let known = providers.remove(key).unwrap_or_else(|| record(key, key, None, true));
             if !fields.is_null() {
                 providers.insert(key.clone(), merged(known, fields));
+            }
+        }
+        for status in
+            providers.values_mut().filter(|it| it["installed"] == false && self.is_current())
+        {
+            if status["detail"].is_null() {
+                status["detail"] = "It has not been downloaded.".into();
             }
         }
         json!({"checkedAt": checked_at, "providers": providers})

@@ -45,6 +45,8 @@ pub(super) struct Record {
     /// Claude's queue. That of any other provider ends with the runtime.
     #[serde(default)]
     pub(super) queue: Vec<Input>,
+    #[serde(default)]
+    pub(super) is_in_turn: bool,
 }
 
 /// What a restart forgets.
@@ -67,6 +69,8 @@ pub(super) struct Live {
     pub(super) context_tokens: Option<u64>,
     pub(super) requests_made: u64,
     pub(super) logged_out: bool,
+    /// The servers that the session gets when its turn has ended.
+    pub(super) pending_servers: Option<Value>,
 }
 
 impl Live {
@@ -167,6 +171,11 @@ impl Chat {
         }
     }
 
+    /// Whether this is OpenCode 2, which keeps the queue itself and answers it in the running turn.
+    pub(super) fn has_inbox(&self) -> bool {
+        self.provider() == Provider::OpenCode && self.engine.is_current()
+    }
+
     pub(super) fn working_folder(&self) -> PathBuf {
         let scratch = || self.engine.home.join("personal-chats").join("workspaces");
         self.setting("requestedCwd").as_str().map_or_else(scratch, PathBuf::from)
@@ -218,6 +227,9 @@ impl Chat {
             "runtimeAlive": live.has_run,
             "activeBackgroundTaskCount": live.background_tasks.len(),
         });
+        if live.pending_servers.is_some() {
+            state["mcpServersPending"] = true.into();
+        }
         if let Some(request) = live.request() {
             state = merged(
                 state,

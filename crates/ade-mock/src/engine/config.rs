@@ -11,7 +11,7 @@ use super::chat::{Chat, Provider, Record};
 use super::{Engine, Refusal, compact, merged, new_id, now, refuse, required, text};
 
 /// The arguments of `create` that a summary repeats unchecked.
-const ECHOED: [&str; 10] = [
+const ECHOED: [&str; 9] = [
     "title",
     "fastMode",
     "permissionMode",
@@ -21,7 +21,6 @@ const ECHOED: [&str; 10] = [
     "opencodePermissionMode",
     "droidPermissionMode",
     "strictMcpConfig",
-    "instanceId",
 ];
 
 impl Engine {
@@ -37,7 +36,7 @@ impl Engine {
                 "OpenCode chat requires a known model ID. Select a model from the registry, not '{model}'."
             ));
         }
-        check_servers(&args["mcpServers"], provider)?;
+        self.check_servers(&args["mcpServers"], provider)?;
         let attachment_roots = self.attachment_roots(args)?.unwrap_or_default();
         let cwd = args["requestedCwd"]
             .as_str()
@@ -65,6 +64,16 @@ impl Engine {
             "reasoningEffort": args.get("reasoningEffort").filter(|given| among(given, &EFFORTS)),
             "mcpServers": servers_of(args),
         });
+        if self.is_current() {
+            // The default stands in for an account that it does not have.
+            let (accounts, of) = (self.accounts()?, &args["provider"]);
+            let account =
+                accounts.find(of, &args["instanceId"]).or(accounts.find(of, &Value::Null));
+            options["instanceId"] = account.map(|it| it["id"].clone()).into();
+            for name in ["credentialId", "presetId"] {
+                options[name] = args[name].clone();
+            }
+        }
         for name in ECHOED {
             options[name] = args[name].clone();
         }
@@ -83,6 +92,23 @@ impl Engine {
         let not_chat = json!({"type": "terminal_session_changed", "event": {"sessionId": chat.id, "reason": "created"}});
         self.bus.borrow_mut().publish(&not_chat.to_string());
         Ok(chat)
+    }
+
+    fn check_servers(&self, servers: &Value, provider: &str) -> Result<(), Refusal> {
+        check_servers(servers, provider)?;
+        for (name, server) in
+            servers.as_object().into_iter().flatten().filter(|_| self.is_current())
+        {
+            let has = |list: &str| server[list].is_array();
+            if (has("allowedTools") && provider != "codex")
+                || (has("disallowedTools") && !matches!(provider, "codex" | "claude"))
+            {
+                return refuse(format!(
+                    "The tools of server '{name}' cannot be filtered on {provider}."
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn attachment_roots(&self, args: &Value) -> Result<Option<Vec<PathBuf>>, Refusal> {
@@ -130,7 +156,7 @@ impl Chat {
         };
         let mut servers = self.setting("mcpServers");
         if engine.is_current() && args["mcpServers"].is_object() {
-            if self.turn_id().is_some() {
+            if self.turn_id().is_some() && !engine.has_capability("deferredMcpUpdates") {
                 return Err(Refusal::coded(
                     "turn_in_flight",
                     "MCP servers cannot be replaced during a turn.",
@@ -139,7 +165,12 @@ impl Chat {
             servers = json!(servers_of(args));
             changes["mcpServers"] = servers.clone();
         }
-        check_servers(&servers, text(&changes["provider"]))?;
+        engine.check_servers(&servers, text(&changes["provider"]))?;
+        if let Some(members) = changes.as_object_mut().filter(|_| self.turn_id().is_some())
+            && let Some(servers) = members.remove("mcpServers")
+        {
+            self.live.borrow_mut().pending_servers = Some(servers);
+        }
         if let Some(roots) = engine.attachment_roots(args)? {
             self.record.borrow_mut().attachment_roots = roots;
         }
@@ -283,7 +314,7 @@ fn check_servers(servers: &Value, provider: &str) -> Result<(), Refusal> {
             _ if !(1..=64).contains(&name.len()) || !name.chars().all(plain) => {
                 "has an invalid name".into()
             }
-            _ if matches!(name.as_str(), "computer_use" | "ade-cto") => {
+            _ if matches!(name.as_str(), "computer_use" | "ade-cto" | "daex-cto") => {
                 "has a reserved name".into()
             }
             _ if provider == "pi" => "cannot be used on Pi".into(),

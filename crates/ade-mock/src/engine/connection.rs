@@ -21,6 +21,8 @@ pub(super) struct Connection {
     pub(super) closed: Cell<bool>,
     pub(super) cut_next_frame: Cell<bool>,
     pub(super) initialized: Cell<bool>,
+    /// Has shown the token that the mock was started with.
+    pub(super) is_host: Cell<bool>,
     /// Belongs to a `Control`, which faults spare.
     pub(super) control: Cell<bool>,
     /// Has sent something else. Until then it may be a `Control` that has only just connected.

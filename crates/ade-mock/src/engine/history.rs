@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::chat::Chat;
 use super::transcript::sequence_of;
-use super::{Refusal, refuse};
+use super::{Refusal, now, refuse};
 
 pub(super) const TAIL_BYTES: u64 = 2_000_000;
 const LARGEST_PAGE: u64 = 2_000_000;
@@ -68,8 +68,17 @@ impl Chat {
         let end = end.min(transcript.size()?);
         let bytes = args["maxBytes"].as_u64().unwrap_or(256 << 10).clamp(64 << 10, LARGEST_PAGE);
         let mut lines = transcript.before(end, bytes)?;
-        if lines.last().is_some_and(|(offset, _)| end - offset > LARGEST_PAGE) {
-            return refuse("chat_history_row_too_large");
+        if let Some((offset, _)) = lines.last().filter(|(offset, _)| end - offset > LARGEST_PAGE) {
+            if !self.engine.is_current() {
+                return refuse("chat_history_row_too_large");
+            }
+            let notice = json!({
+                "type": "system_notice", "noticeKind": "info", "status": "history_row_omitted",
+                "message": "An entry is too large to show.", "omittedRow": {"offset": offset, "bytes": end - offset},
+            });
+            let stand_in = json!({"sessionId": self.id, "timestamp": now(), "event": notice});
+            let rest = json!({"sessionId": self.id, "startOffset": offset, "hasMore": *offset > 0, "sessionFound": true});
+            return Ok(with_events(&[&stand_in.to_string()], &rest));
         }
         // An offset inside a line cuts it.
         let cut = lines.pop_if(|(_, line)| sequence_of(line).is_none());

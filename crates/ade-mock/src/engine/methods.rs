@@ -5,8 +5,9 @@ use std::task::{Context, Waker};
 
 use serde_json::{Value, json};
 
+use super::accounts::DOMAINS;
 use super::connection::Connection;
-use super::{Ending, Engine, Refusal, now, one_line, text, version};
+use super::{Ending, Engine, Host, Refusal, now, one_line, refuse, text, version};
 use crate::Call;
 use crate::answer::Effect;
 
@@ -49,10 +50,13 @@ impl Engine {
             connection.control.set(true);
             return reply(self.obey(&request).await.map(|result| result.to_string()));
         }
-        let (name, args) = if method == CALL {
-            (text(&params["action"]), &params["args"])
-        } else {
-            (method, params)
+        let domain =
+            method.strip_suffix(".call").filter(|it| DOMAINS.iter().any(|(name, _)| name == it));
+        let managing = domain.map(|domain| format!("{domain}.{}", text(&params["action"])));
+        let (name, args) = match &managing {
+            Some(name) => (name.as_str(), &params["args"]),
+            None if method == CALL => (text(&params["action"]), &params["args"]),
+            None => (method, params),
         };
         self.calls.borrow_mut().push(Call { action: name.into(), args: args.clone() });
         let effect = self.script.borrow_mut().take_effect(name);
@@ -75,6 +79,11 @@ impl Engine {
             CALL if connection.initialized.get() => {
                 self.act(name, args).await.map(|result| action_result(name, result))
             }
+            _ if managing.is_some() && self.is_current() => match connection.is_host.get() {
+                true => (self.manage(name, args))
+                    .map(|it| action_result(text(&params["action"]), Some(it.to_string()))),
+                false => refuse("Only the runtime's host may call this."),
+            },
             _ => self.serve_method(&connection, method, params),
         };
         match effect {
@@ -83,12 +92,17 @@ impl Engine {
             _ => {}
         }
         reply(outcome);
+        if method == SUBSCRIBE
+            && let Err(Refusal(error)) = self.continue_cut_turns()
+        {
+            tracing::error!(error, "the mock runtime cannot read its sessions");
+        }
         if method == SUBSCRIBE && self.script.borrow().crash_after_start {
             self.crash();
         }
     }
 
-    fn has_capability(&self, name: &str) -> bool {
+    pub(super) fn has_capability(&self, name: &str) -> bool {
         !self.script.borrow().without_capabilities.iter().any(|dropped| dropped == name)
     }
 
@@ -101,6 +115,9 @@ impl Engine {
         let result = match method {
             "ade/initialize" => {
                 connection.initialized.set(true);
+                let token = std::env::var("ADE_EMBEDDED_HOST_TOKEN");
+                let has_token = token.is_ok_and(|token| params["embeddedHostToken"] == token);
+                connection.is_host.set(has_token || self.host == Host::InProcess);
                 self.handshake(params)
             }
             _ if !connection.initialized.get() => {
@@ -162,11 +179,17 @@ impl Engine {
         let chats = offered(json!({
             "version": 1, "actions": self.actions().collect::<Vec<_>>(), "pushEvents": true,
             "mcpServers": true, "updateMcpServers": self.is_current(),
+            "mcpToolFilters": self.is_current(), "deferredMcpUpdates": self.is_current(),
         }));
-        let capabilities = offered(json!({
+        let providers =
+            json!({"status": true, "cacheTtlMs": 60_000, "capabilities": self.is_current()});
+        let mut capabilities = offered(json!({
             "actions": {"listChanged": true}, "projects": true, "personalChats": chats,
-            "providers": {"status": true, "cacheTtlMs": 60_000}, "scripted": true,
+            "providers": offered(providers), "scripted": true, "hostless": self.host == Host::InProcess,
         }));
+        for (domain, _) in DOMAINS.into_iter().filter(|(it, _)| !self.host_actions(it).is_empty()) {
+            capabilities[domain] = json!({"actions": self.host_actions(domain)});
+        }
         json!({"protocolVersion": params["protocolVersion"], "runtimeInfo": self.runtime_info(), "capabilities": capabilities})
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing runs between two awaits of a task, which is what makes the order of events exact. No
 //! borrow is held across an await.
 
+mod accounts;
 mod actions;
 mod bus;
 mod catalog;
@@ -27,6 +28,7 @@ mod tools;
 mod transcript;
 mod turn;
 mod usage;
+mod waking;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -89,6 +91,9 @@ struct Engine {
     tasks: RefCell<JoinSet<()>>,
     holds: RefCell<Vec<(Option<String>, oneshot::Sender<()>)>>,
     calls: RefCell<Vec<Call>>,
+    /// The sign-ins, by their ids.
+    logins: RefCell<HashMap<String, Value>>,
+    has_continued: Cell<bool>,
     reading: watch::Sender<bool>,
     /// Whether writes to transcripts succeed.
     storing: Cell<bool>,
@@ -150,6 +155,7 @@ impl Engine {
         self.tasks.borrow_mut().abort_all();
         self.holds.borrow_mut().clear();
         self.chats.borrow_mut().clear();
+        self.logins.borrow_mut().clear();
         self.bus.borrow_mut().restart();
         self.reading.send_replace(true);
         self.storing.set(true);

@@ -72,6 +72,12 @@ impl Player {
             }
             inputs =
                 self.chat.with_turn(|turn| std::mem::take(&mut turn.joined)).unwrap_or_default();
+            if inputs.is_empty() && self.chat.has_inbox() {
+                inputs.extend(self.chat.take_queued());
+                inputs
+                    .iter()
+                    .for_each(|it| self.chat.report_steer(it, "inline", Some(&self.turn_id)));
+            }
             if !inputs.is_empty() {
                 self.count_request();
             }
@@ -85,7 +91,7 @@ impl Player {
     async fn play(&mut self, step: Step) -> ControlFlow<()> {
         let (chat, engine) = (self.chat.clone(), self.chat.engine.clone());
         match step {
-            Step::Say(text) => self.say(&Delta::new(&text)),
+            Step::Say(text) => self.say_in_phase(&Delta::new(&text)),
             Step::SayOutput => self.say(&Delta::new(&format!("{}{}", Cue::TOOL_SAID, self.output.text))),
             Step::NextMessage => self.next_message(),
             Step::Cue(prompt) => self.follow(Cue::find(&prompt).unwrap_or_else(|| Cue::echo(&prompt))).await?,
@@ -210,6 +216,19 @@ impl Player {
     pub(super) fn say(&self, delta: &Delta) {
         self.chat
             .emit_json(&[r#"{"type":"text","text":"#, delta.json(), &self.text_end].concat(), true);
+    }
+
+    /// A newer Codex marks what it says before a call as commentary.
+    fn say_in_phase(&self, delta: &Delta) {
+        if self.provider != Provider::Codex || !self.chat.engine.is_current() {
+            return self.say(delta);
+        }
+        let phase = match self.steps.iter().find(|step| !matches!(step, Step::Say(_))) {
+            Some(Step::Tool { .. } | Step::FakeTool { .. } | Step::Shell { .. }) => "commentary",
+            _ => "final_answer",
+        };
+        let start = format!(r#"{{"type":"text","phase":"{phase}","text":"#);
+        self.chat.emit_json(&[&start, delta.json(), &self.text_end].concat(), true);
     }
 
     async fn breathe(&mut self, bytes: usize) {

@@ -80,10 +80,16 @@ impl Player {
             // Claude has no `error` event for this: the failure comes as text.
             (Provider::Claude, _) => {
                 for attempt in (1..=10).filter(|_| status == 429 || status >= 500) {
-                    self.chat.emit_live(json!({
-                        "type": "api_retry", "attempt": attempt, "maxRetries": 10, "retryDelayMs": 0,
-                        "errorStatus": status, "turnId": self.turn_id,
-                    }));
+                    self.chat.emit_live(match self.chat.engine.is_current() {
+                        true => json!({
+                            "type": "activity", "activity": "working", "providerRetry": true, "turnId": self.turn_id,
+                            "detail": format!("Retrying Claude · attempt {attempt} of 10 · retrying in 0s"),
+                        }),
+                        false => json!({
+                            "type": "api_retry", "attempt": attempt, "maxRetries": 10, "retryDelayMs": 0,
+                            "errorStatus": status, "turnId": self.turn_id,
+                        }),
+                    });
                 }
                 self.say(&Delta::new(&format!("API Error: {status} {failure}")));
                 self.chat.finish(

@@ -128,7 +128,9 @@ impl Chat {
 
     pub(super) fn take_queued(self: &Rc<Self>) -> Option<Input> {
         let input = self.change_queue(|queue| queue.extract_if(.., |_| true).next())?;
-        self.notice("Delivering your queued message...", json!({"steerId": input.steer_id}));
+        if !self.has_inbox() {
+            self.notice("Delivering your queued message...", json!({"steerId": input.steer_id}));
+        }
         Some(input)
     }
 

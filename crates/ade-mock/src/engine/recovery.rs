@@ -58,7 +58,7 @@ impl Chat {
         let edited = Input::from_args(&merged(args.clone(), &json!({"attachments": attachments})));
         let input = Input {
             attachments,
-            metadata: args["metadata"].clone(),
+            metadata: old.metadata.clone(),
             steer_id: None,
             rerun: true,
             ..edited.unwrap_or(old)
@@ -67,13 +67,28 @@ impl Chat {
         self.flush()?;
         let offset = self.transcript.borrow().offset_of(from)?;
         self.transcript.borrow_mut().truncate(offset)?;
-        self.record.borrow_mut().history_generation += 1;
-        let generation = self.record.borrow().history_generation;
-        self.emit_live(json!({"type": "session_meta_updated", "historyInvalidated": true, "historyGeneration": generation}));
+        let generation = self.invalidate_history();
         self.begin(input);
         Ok(
             json!({"retractedFromSequence": from, "historyGeneration": generation, "conversationRollback": rollback}),
         )
+    }
+
+    fn invalidate_history(self: &Rc<Self>) -> u64 {
+        self.record.borrow_mut().history_generation += 1;
+        let generation = self.record.borrow().history_generation;
+        self.emit_live(json!({"type": "session_meta_updated", "historyInvalidated": true, "historyGeneration": generation}));
+        generation
+    }
+
+    pub(super) fn repair(self: &Rc<Self>) -> std::io::Result<()> {
+        self.flush()?;
+        self.transcript
+            .borrow_mut()
+            .renumber(|row| !row.contains(r#""event":{"type":"activity""#))?;
+        self.record.borrow_mut().last_input = None;
+        self.invalidate_history();
+        Ok(())
     }
 
     pub(super) fn recover(self: &Rc<Self>, args: &Value) -> Result<Value, Refusal> {
@@ -159,7 +174,7 @@ impl Chat {
         json!({"ok": true, "turnId": self.begin(carry_on())})
     }
 
-    /// The new session has none of this one's policy, instructions, folder or servers.
+    /// On 1.2.77 that is a new session, which has none of this one's policy, instructions, folder or servers.
     pub(super) fn continue_on_alternate(self: &Rc<Self>) -> Result<Value, Refusal> {
         let limit = self.setting("usageLimitResume");
         let Some(account) = limit["alternateAccount"]["instanceId"].as_str() else {
@@ -167,6 +182,10 @@ impl Chat {
                 declined("no_alternate_account", "No other account has room for this chat.");
             return Ok(if limit.is_null() { no_limit() } else { no_room });
         };
+        if self.engine.is_current() && self.switch_account(account)?["ok"] == true {
+            self.begin(carry_on());
+            return Ok(json!({"ok": true, "sessionId": self.id}));
+        }
         let successor = self.engine.create(&json!({
             "provider": self.setting("provider"), "model": self.setting("model"),
             "modelId": self.setting("modelId"), "instanceId": account,
@@ -179,6 +198,15 @@ impl Chat {
     pub(super) fn switch_account(self: &Rc<Self>, account: &str) -> Result<Value, Refusal> {
         if self.turn_id().is_some() {
             return Ok(declined("busy", "Wait for the turn to end."));
+        }
+        let is_alternate =
+            self.setting("usageLimitResume")["alternateAccount"]["instanceId"] == account;
+        match self.engine.accounts()?.find(&self.setting("provider"), &account.into()) {
+            Some(known) if known["signedIn"] == false => {
+                return Ok(declined("signed_out", "That account is signed out."));
+            }
+            None if !is_alternate => return Ok(declined("failed", "There is no such account.")),
+            _ => {}
         }
         self.set(json!({"instanceId": account}))?;
         self.clear_usage_limit();

@@ -51,6 +51,10 @@ impl Engine {
                 self.script.borrow_mut().models.push((provider, id, fields))
             }
             Request::Seed(session, events) => self.chat(&session)?.seed(&events)?,
+            Request::Wake { session, schedule, text } => {
+                self.chat(&session)?.wake(&schedule, &text)?
+            }
+            Request::Repair(session) => self.chat(&session)?.repair()?,
             Request::Flush => self.chats.borrow().values().try_for_each(|chat| chat.flush())?,
             Request::Holds => return Ok(self.held().into()),
             Request::Release(session) => return Ok(self.release(session.as_deref()).into()),

@@ -70,6 +70,8 @@ impl Server {
             tasks: RefCell::default(),
             holds: RefCell::default(),
             calls: RefCell::default(),
+            logins: RefCell::default(),
+            has_continued: false.into(),
             reading: watch::Sender::new(true),
             storing: true.into(),
             ending: RefCell::default(),

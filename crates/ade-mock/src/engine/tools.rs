@@ -122,7 +122,12 @@ impl Player {
         // What the client's plugin adds to OpenCode's requests and results.
         let noted =
             json!({"adeSdkCall": {"tool": format!("mcp:{server}:{tool}"), "input": arguments}});
-        let Some(config) = servers.get(&server) else {
+        let is_shown = |config: &&Value| {
+            let has = |list: &str| config[list].as_array().map(|all| all.contains(&tool.into()));
+            !self.chat.engine.is_current()
+                || (has("allowedTools") != Some(false) && has("disallowedTools") != Some(true))
+        };
+        let Some(config) = servers.get(&server).filter(is_shown) else {
             return self.close_call(
                 call,
                 None,

@@ -78,6 +78,18 @@ impl Transcript {
         File::options().write(true).open(&self.path)?.set_len(offset)
     }
 
+    /// Writes the rows that `stays` picks anew, numbered from 1.
+    pub(super) fn renumber(&mut self, stays: impl Fn(&str) -> bool) -> io::Result<()> {
+        let rows = self.all()?;
+        self.truncate(0)?;
+        self.last_sequence = 0;
+        for (start, _) in rows.iter().filter(|it| stays(it)).filter_map(|it| it.rsplit_once(':')) {
+            self.last_sequence += 1;
+            self.push(&format!("{start}:{}}}", self.last_sequence));
+        }
+        self.flush()
+    }
+
     pub(super) fn size(&self) -> io::Result<u64> {
         Ok(self.path.metadata()?.len())
     }

@@ -83,7 +83,7 @@ impl Chat {
         if let Some(old) = interrupted.filter(|_| self.provider() == Provider::Claude) {
             self.emit(json!({"type": "done", "turnId": old, "status": "interrupted"}));
         }
-        if let Some(old) = gap_after
+        if let Some(old) = gap_after.filter(|_| !self.has_inbox())
             && self.take_queued().is_some()
         {
             self.report_failure(&old, BUSY);
@@ -130,7 +130,7 @@ impl Chat {
     fn open(self: &Rc<Self>, input: &Input, turn_id: &str) {
         {
             let mut record = self.record.borrow_mut();
-            record.last_turn = Some(turn_id.into());
+            (record.last_turn, record.is_in_turn) = (Some(turn_id.into()), true);
             record.last_input = Some((input.clone(), self.transcript.borrow().last_sequence + 1));
         }
         self.echo(input, Some(turn_id).filter(|_| self.provider() != Provider::Codex));
@@ -141,8 +141,9 @@ impl Chat {
     }
 
     fn echo(self: &Rc<Self>, input: &Input, turn_id: Option<&str>) {
-        // A steer that begins an OpenCode turn is echoed as a plain message, even from the queue.
-        let is_named = turn_id.is_some() && self.provider() != Provider::OpenCode;
+        // OpenCode 1 echoes a steer that begins a turn as a plain message, even from the queue.
+        let is_named =
+            turn_id.is_some() && (self.provider() != Provider::OpenCode || self.has_inbox());
         let steer_id = input.steer_id.as_ref().filter(|_| is_named);
         self.emit(json!({
             "type": "user_message", "text": input.text, "displayText": input.display_text,
@@ -231,8 +232,16 @@ impl Chat {
         if status == "completed" {
             self.follow_up(id);
         }
-        log_failure(self.set(json!({"lastActivityAt": now(), "idleSinceAt": now()})));
-        self.deliver_later(id);
+        self.record.borrow_mut().is_in_turn = false;
+        let mut changes = json!({"lastActivityAt": now(), "idleSinceAt": now()});
+        if let Some(servers) = self.live.borrow_mut().pending_servers.take() {
+            changes["mcpServers"] = servers;
+        }
+        log_failure(self.set(changes));
+        // Newer runtimes hold the queue at a usage limit, until the next turn has run.
+        if self.setting("usageLimitResume").is_null() || !self.engine.is_current() {
+            self.deliver_later(id);
+        }
     }
 
     pub(super) fn abandon_call(self: &Rc<Self>, call: Value) {

@@ -33,7 +33,8 @@ pub enum McpServer {
 impl McpServer {
     /// A server reached over streamable HTTP.
     pub fn http(url: impl Into<String>) -> RemoteServer {
-        RemoteServer { url: url.into(), headers: Headers::new(), sse: false }
+        let (headers, tools) = Default::default();
+        RemoteServer { url: url.into(), headers, tools, sse: false }
     }
 
     /// A server reached over server-sent events.
@@ -43,8 +44,58 @@ impl McpServer {
 
     /// A server that the provider starts.
     pub fn stdio(command: impl Into<String>) -> StdioServer {
-        StdioServer { command: command.into(), args: Vec::new(), env: BTreeMap::new() }
+        let (args, env, tools) = Default::default();
+        StdioServer { command: command.into(), args, env, tools }
     }
+
+    /// Which of its tools the agent gets.
+    pub fn tools(&self) -> &ToolFilter {
+        match self {
+            Self::Http(remote) | Self::Sse(remote) => &remote.tools,
+            Self::Stdio(stdio) => &stdio.tools,
+        }
+    }
+
+    /// The same, to be changed.
+    #[doc(hidden)]
+    pub fn tools_mut(&mut self) -> &mut ToolFilter {
+        match self {
+            Self::Http(remote) | Self::Sse(remote) => &mut remote.tools,
+            Self::Stdio(stdio) => &mut stdio.tools,
+        }
+    }
+}
+
+/// Which of a server's tools the agent gets, by the server's own names for them. The others are
+/// hidden from the model. Each list has 256 names at most.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ToolFilter {
+    /// If there are any, it gets no others.
+    #[serde(rename = "allowedTools", skip_serializing_if = "Vec::is_empty")]
+    pub allowed: Vec<String>,
+    /// It gets none of these, even if they are allowed.
+    #[serde(rename = "disallowedTools", skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<String>,
+}
+
+macro_rules! filter_setters {
+    () => {
+        /// Gives the agent this tool, and none that is not so named. Only Codex can keep this, and
+        /// not on runtime 1.2.77.
+        #[must_use]
+        pub fn allow_tool(mut self, name: impl Into<String>) -> Self {
+            self.tools.allowed.push(name.into());
+            self
+        }
+
+        /// Hides this tool from the agent. Codex and Claude can keep this, but not on runtime 1.2.77.
+        #[must_use]
+        pub fn deny_tool(mut self, name: impl Into<String>) -> Self {
+            self.tools.denied.push(name.into());
+            self
+        }
+    };
 }
 
 /// An MCP server at a URL.
@@ -55,11 +106,16 @@ pub struct RemoteServer {
     /// What to send with each request. Only the names are stored.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: Headers,
+    /// Which of its tools the agent gets.
+    #[serde(flatten)]
+    pub tools: ToolFilter,
     #[serde(skip)]
     sse: bool,
 }
 
 impl RemoteServer {
+    filter_setters!();
+
     /// Adds a header.
     #[must_use]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -81,6 +137,7 @@ impl fmt::Debug for RemoteServer {
         f.debug_struct("RemoteServer")
             .field("url", &without_login)
             .field("headers", &self.headers.keys())
+            .field("tools", &self.tools)
             .finish()
     }
 }
@@ -97,9 +154,14 @@ pub struct StdioServer {
     /// Its variables.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// Which of its tools the agent gets.
+    #[serde(flatten)]
+    pub tools: ToolFilter,
 }
 
 impl StdioServer {
+    filter_setters!();
+
     /// Adds an argument.
     #[must_use]
     pub fn arg(mut self, arg: impl Into<String>) -> Self {
@@ -126,6 +188,7 @@ impl fmt::Debug for StdioServer {
         f.debug_struct("StdioServer")
             .field("command", &self.command)
             .field("env", &self.env.keys())
+            .field("tools", &self.tools)
             .finish_non_exhaustive()
     }
 }

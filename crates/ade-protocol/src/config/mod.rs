@@ -8,13 +8,13 @@ mod price;
 use serde::{Deserialize, Serialize};
 
 pub use self::attachment::{Attachment, AttachmentType};
-pub use self::mcp::{Headers, McpServer, McpServers, RemoteServer, StdioServer};
+pub use self::mcp::{Headers, McpServer, McpServers, RemoteServer, StdioServer, ToolFilter};
 pub use self::permissions::{Fallback, PermissionPolicy, Permissions};
 pub use self::price::{Price, Prices};
 use crate::transcript::Usage;
 
 open_enums! {
-    /// The program that runs the agent. [`is_known`](Self::is_known) tells the supported ones.
+    /// The program that runs the agent. Runtime 1.2.77 has the first six.
     pub enum Provider {
         Claude = "claude",
         Codex = "codex",
@@ -22,6 +22,13 @@ open_enums! {
         Droid = "droid",
         OpenCode = "opencode",
         Pi = "pi",
+        Antigravity = "antigravity",
+        Copilot = "copilot",
+        Devin = "devin",
+        Grok = "grok",
+        Kimi = "kimi",
+        Muse = "muse",
+        Qwen = "qwen",
     }
 
     /// Which of the provider's configuration files are loaded.

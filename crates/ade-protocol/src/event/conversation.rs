@@ -138,6 +138,13 @@ impl UserMessage {
     }
 }
 
+impl Text {
+    /// Whether it is known to be of another part of the reply than text of this `phase`.
+    pub(crate) fn leaves(&self, phase: &Option<TextPhase>) -> bool {
+        self.phase.is_some() && phase.is_some() && self.phase != *phase
+    }
+}
+
 impl SystemNotice {
     /// The id of the queued message that this reports as cancelled.
     pub fn cancelled_steer(&self) -> Option<&str> {
@@ -217,7 +224,12 @@ open_enums! {
     }
 
     /// The part of a reply that a [`Text`] belongs to.
-    pub enum TextPhase { Commentary = "commentary", FinalAnswer = "final_answer", }
+    pub enum TextPhase {
+        /// What the model says of its work, beside the answer.
+        Commentary = "commentary",
+        PartialAnswer = "partial_answer",
+        FinalAnswer = "final_answer",
+    }
 
     /// Why messages were taken back.
     pub enum RetractionReason {

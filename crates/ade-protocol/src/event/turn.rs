@@ -180,7 +180,7 @@ records! {
         pub provider: Option<String>,
         /// The model.
         pub model: Option<String>,
-        /// How ADE's own window would show it.
+        /// Words for people: `title`, `body`, and perhaps `nextAction` and `technicalDetail`.
         pub presentation: Value,
         /// Why the provider's conversation could not be resumed.
         pub resume_failure: Value,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::Event;
-use crate::event::{ItemStatus, Text};
+use crate::event::{ItemStatus, Text, TextPhase};
 
 /// Numbers the messages of one turn.
 #[derive(Debug, Clone, Default)]
@@ -11,6 +11,7 @@ pub(super) struct Messages {
     number: usize,
     message_id: Option<String>,
     item_id: Option<String>,
+    phase: Option<TextPhase>,
     has_called_since: bool,
     /// A call is reported again as it goes on, even in the middle of a later message.
     calls: HashSet<String>,
@@ -29,11 +30,12 @@ impl Messages {
             _ => self.item_id.is_none() || delta.item_id.is_none(),
         };
         let has_called = std::mem::take(&mut self.has_called_since);
-        if !is_same_item && (has_called || !is_same_message) {
+        if delta.leaves(&self.phase) || (!is_same_item && (has_called || !is_same_message)) {
             self.number += 1;
         }
         self.message_id.clone_from(&delta.message_id);
         self.item_id.clone_from(&delta.item_id);
+        self.phase.clone_from(&delta.phase);
         self.number
     }
 

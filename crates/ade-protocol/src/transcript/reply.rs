@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Usage;
 use super::messages::Messages;
 use crate::Event;
-use crate::event::{Error, Text, TurnStatus};
+use crate::event::{Error, Text, TextPhase, TurnStatus};
 
 records! {
     /// What one turn said and how it ended.
@@ -16,7 +16,8 @@ records! {
         /// All of the turn's messages with a blank line between them, less any text that the
         /// provider took back.
         pub text: String,
-        /// The message that the turn ended with. It is empty if the turn ended at a tool call.
+        /// The message that the turn ended with, which is never one that the provider marks as
+        /// commentary. It is empty if the turn ended at a tool call.
         pub last_message: String,
         /// How the turn ended; `Started` if it has not.
         pub status: TurnStatus,
@@ -37,6 +38,8 @@ pub struct ReplyFold {
     /// How much of `streamed` came before the latest tool call.
     before_last_call: usize,
     retracted: HashSet<String>,
+    /// The numbers of the messages that are no answer.
+    commentary: HashSet<usize>,
     status: Option<TurnStatus>,
     usage: Usage,
     error: Option<Error>,
@@ -99,6 +102,9 @@ impl ReplyFold {
     fn append(&mut self, delta: &Text) {
         let (message, start) = (self.messages.number_of(delta), self.streamed.len());
         self.streamed.push_str(&delta.text);
+        if delta.phase == Some(TextPhase::Commentary) {
+            self.commentary.insert(message);
+        }
         let end = self.streamed.len();
         match self.runs.last_mut() {
             Some(run) if run.message == message && run.id == delta.message_id => {
@@ -137,7 +143,8 @@ impl ReplyFold {
 
     fn last_message(&self) -> String {
         let said = self.kept_from(self.before_last_call).filter(|(_, it)| !it.trim().is_empty());
-        let last = said.last().map(|(message, _)| message);
+        let last =
+            said.map(|(message, _)| message).filter(|it| !self.commentary.contains(it)).last();
         self.kept_from(0).filter(|(message, _)| Some(*message) == last).map(|(_, it)| it).collect()
     }
 

@@ -1,4 +1,4 @@
-//! A model of runtime 1.2.77 with one key: what it does with each call.
+//! A model of runtime 1.2.77 with one key, and of OpenCode 2's queue: what it does with each call.
 
 mod continuing;
 mod queue;
@@ -50,11 +50,14 @@ pub(crate) struct Input {
     text: String,
     metadata: Value,
     steer_id: Option<String>,
+    has_waited: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Runtime {
     provider: Provider,
+    /// Its OpenCode keeps the queue itself, and answers it inside the running turn.
+    has_inbox: bool,
     /// How often it has crashed.
     pub(crate) life: u32,
     pub(crate) frozen: Option<Process>,
@@ -85,8 +88,9 @@ struct Memory {
 }
 
 impl Runtime {
-    pub(crate) fn new(provider: Provider) -> Self {
-        Self { provider, ..Self::default() }
+    pub(crate) fn new(provider: Provider, world: &mut World) -> Self {
+        let has_inbox = provider == OpenCode && world.chance(50);
+        Self { provider, has_inbox, ..Self::default() }
     }
 
     pub(crate) fn running(&self) -> Option<&Turn> {
@@ -143,7 +147,10 @@ impl Runtime {
             }
             Request::Resume(ticket) => {
                 let (text, metadata) = (text_of(ticket), Value::Null);
-                self.start(Input { ticket, text, metadata, steer_id: None }, world);
+                self.start(
+                    Input { ticket, text, metadata, steer_id: None, has_waited: false },
+                    world,
+                );
                 Ok(Answer::Yes)
             }
             Request::Switch => Ok(Answer::Done),
@@ -165,7 +172,7 @@ impl Runtime {
         }
         let (text, metadata) = contents(message);
         let (ticket, text, metadata) = (ticket_of(text), text.to_owned(), metadata.clone());
-        let mut input = Input { ticket, text, metadata, steer_id: None };
+        let mut input = Input { ticket, text, metadata, steer_id: None, has_waited: false };
         if !matches!(message, Message::Steer(_)) {
             match self.memory.running {
                 None => self.start(input, world),
@@ -190,7 +197,7 @@ impl Runtime {
             Some(_) => {
                 world.facts.push(Fact::Took(ticket));
                 self.echo_steer(&input, "queued", world);
-                self.queue.push_back(input);
+                self.queue.push_back(Input { has_waited: true, ..input });
                 receipt.queued = true;
             }
         }
@@ -217,7 +224,7 @@ impl Runtime {
         if let Some((old, _)) = self.memory.winding_up.filter(|(_, until)| world.now < *until) {
             self.emit("text", self.memory.running, json!({"text": format!("t{old} ")}), world);
         }
-        if let Some(old) = gap_after
+        if let Some(old) = gap_after.filter(|_| !self.has_inbox)
             && self.take_queued(world).is_some()
         {
             world.meets("race: a message displaces the queue", true);
@@ -232,6 +239,9 @@ impl Runtime {
             let dropped = self.clear_queue("was interrupted", world);
             self.memory.restorable = Some((dropped, world.within(8_000..=8_000)));
         }
+        if drops_queue && self.has_inbox {
+            self.clear_queue("was interrupted", world);
+        }
         let reply = Frame::Reply(wire, Ok(Answer::Stopped(Interruption::default())));
         let is_early = self.running().is_some_and(|turn| !turn.is_named);
         world.meets("race: an interrupt is ignored", is_early);
@@ -245,7 +255,9 @@ impl Runtime {
                 self.memory.interrupting = Some(turn);
                 return self.after(0..=900, Timer::AnswerInterrupt(wire), world);
             }
-            None if self.provider == OpenCode => _ = self.clear_queue("was interrupted", world),
+            None if self.provider == OpenCode && !self.has_inbox => {
+                _ = self.clear_queue("was interrupted", world)
+            }
             None => {}
         }
         self.outbox.push(reply);

@@ -31,8 +31,20 @@ impl Runtime {
 
     pub(super) fn take_queued(&mut self, world: &mut World) -> Option<Input> {
         let input = self.queue.pop_front()?;
-        self.notice(&input, "Delivering your queued message...", world);
+        if !world.meets("opencode: goes on with its inbox in a new turn", self.has_inbox) {
+            self.notice(&input, "Delivering your queued message...", world);
+        }
         Some(input)
+    }
+
+    /// Gives the model the next queued message, in the turn that runs.
+    pub(super) fn read_inbox(&mut self, world: &mut World) {
+        let Some(input) = self.queue.pop_front() else { return };
+        world.meets("opencode: answers its inbox in the running turn", true);
+        world.facts.extend(self.running().map(|turn| Fact::Acted(turn.input.ticket)));
+        let state = if world.chance(50) { "inline" } else { "delivered" };
+        self.echo_steer(&input, state, world);
+        world.facts.push(Fact::Read(input.ticket, input.text));
     }
 
     pub(super) fn clear_queue(&mut self, how: &str, world: &mut World) -> VecDeque<Input> {

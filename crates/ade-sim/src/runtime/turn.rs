@@ -140,11 +140,16 @@ impl Runtime {
     pub(super) fn echo(&mut self, input: &Input, turn: Option<usize>, world: &mut World) {
         let id = turn.filter(|_| self.provider != Codex).map(|turn| format!("t{turn}"));
         let mut echo = json!({"text": input.text, "metadata": input.metadata, "turnId": id});
-        if self.provider == Claude && input.steer_id.is_some() {
+        if (self.provider == Claude || self.has_inbox) && input.steer_id.is_some() {
             (echo["steerId"], echo["deliveryState"]) = (json!(input.steer_id), json!("delivered"));
         }
-        self.emit("user_message", turn, echo, world);
-        self.emit("status", turn, json!({"turnStatus": "started", "turnId": id}), world);
+        let mut events =
+            [("user_message", echo), ("status", json!({"turnStatus": "started", "turnId": id}))];
+        if self.has_inbox && input.has_waited {
+            // OpenCode has begun the turn itself, and reads its inbox only then.
+            events.reverse();
+        }
+        events.into_iter().for_each(|(kind, fields)| self.emit(kind, turn, fields, world));
     }
 
     pub(super) fn beat(&mut self, index: usize, world: &mut World) {
@@ -199,6 +204,11 @@ impl Runtime {
             Beat::Close if turn.joined.is_empty() && self.provider == Codex => {
                 turn.is_closing = true;
                 turn.script.push_back(Beat::Complete);
+            }
+            Beat::Close if self.has_inbox && !self.queue.is_empty() => {
+                turn.script.extend([Beat::Say, Beat::Close]);
+                self.read_inbox(world);
+                self.emit("step_boundary", of, json!({}), world);
             }
             Beat::Close if !turn.joined.is_empty() => {
                 turn.script.extend([Beat::Say, Beat::Close]);
@@ -269,7 +279,7 @@ impl Runtime {
                     self.after(0..=1_000, Timer::Leftover(index), world);
                 }
             }
-            OpenCode => _ = self.clear_queue("was interrupted", world),
+            OpenCode if !self.has_inbox => _ = self.clear_queue("was interrupted", world),
             _ => {}
         }
     }

@@ -63,6 +63,30 @@ pub struct Record {
     pub fallback_models: Vec<(Provider, String)>,
     /// How hard the model thinks.
     pub reasoning_effort: Option<String>,
+    /// Who pays, if not the provider's default account.
+    pub payer: Option<Payer>,
+    /// Whether the runtime was left to take the servers at a turn's end, and may have died first.
+    pub has_pending_servers: bool,
+}
+
+/// The ids of what pays for a thread. No key is among them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Payer {
+    /// The provider that they were chosen for. They mean nothing to another.
+    pub provider: Provider,
+    /// An account.
+    pub account: Option<String>,
+    /// An API key.
+    pub credential: Option<String>,
+    /// A preset.
+    pub preset: Option<String>,
+}
+
+impl Payer {
+    /// Whether it names nothing.
+    pub fn is_empty(&self) -> bool {
+        self.account.is_none() && self.credential.is_none() && self.preset.is_none()
+    }
 }
 
 impl Record {
@@ -97,6 +121,13 @@ impl Record {
             has_unreadable_budget: false,
             fallback_models: Vec::new(),
             reasoning_effort: None,
+            payer: None,
+            has_pending_servers: false,
         }
+    }
+
+    /// Its payer, while the thread is on that one's provider.
+    pub fn present_payer(&self) -> Option<&Payer> {
+        self.payer.as_ref().filter(|payer| payer.provider == self.provider)
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::presets::meaning_of;
 use crate::object::Object;
-use crate::{Record, StoredServer, time};
+use crate::{Payer, Record, StoredServer, time};
 
 impl Record {
     /// The record under `key`, if there is one that names a session.
@@ -37,6 +37,12 @@ impl Record {
         let servers = stored.object("mcpServers").unwrap_or_default();
         let server =
             |name: &str| Some((name.to_owned(), StoredServer::read(&servers.object(name)?)?));
+        let payer = Payer {
+            provider: stored.get("accountProvider").or(stored.get("provider")).unwrap_or_default(),
+            account: text("instanceId"),
+            credential: text("credentialId"),
+            preset: text("presetId"),
+        };
         Self {
             session_id: text("sessionId").unwrap_or_default(),
             provider: stored.get("provider").unwrap_or_default(),
@@ -64,6 +70,8 @@ impl Record {
                 && budget(stored).is_none(),
             fallback_models: stored.get("fallbackModels").unwrap_or_default(),
             reasoning_effort: text("reasoningEffort"),
+            payer: Some(payer).filter(|payer| !payer.is_empty()),
+            has_pending_servers: stored.get("mcpServersPending") == Some(true),
         }
     }
 }

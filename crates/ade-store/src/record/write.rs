@@ -46,6 +46,7 @@ impl Record {
         };
         let servers = self.mcp_servers.iter().map(|(name, it)| Ok((name.clone(), it.to_json()?)));
         let servers = servers.collect::<serde_json::Result<Map<_, _>>>();
+        let payer = self.payer.as_ref();
         let members = [
             ("sessionId", to_value(&self.session_id)),
             ("provider", to_value(&self.provider)),
@@ -70,6 +71,11 @@ impl Record {
             ("budget", to_value(self.budget)),
             ("fallbackModels", to_value(Some(&self.fallback_models).filter(|all| !all.is_empty()))),
             ("reasoningEffort", to_value(&self.reasoning_effort)),
+            ("instanceId", to_value(payer.map(|it| &it.account))),
+            ("credentialId", to_value(payer.map(|it| &it.credential))),
+            ("presetId", to_value(payer.map(|it| &it.preset))),
+            ("accountProvider", to_value(payer.map(|it| &it.provider))),
+            ("mcpServersPending", to_value(self.has_pending_servers.then_some(true))),
         ];
         let mut present = Map::new();
         for (name, value) in members {

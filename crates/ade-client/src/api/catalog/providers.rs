@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ade_protocol::account::{Isolation, ProviderCapabilities};
 use ade_protocol::catalog::{CatalogGroup, CatalogMode, ProviderProbe, ProviderProbes};
 use ade_protocol::config::Provider;
 use ade_protocol::method::ProbeProviders;
@@ -10,9 +11,9 @@ use serde::Serialize;
 use super::watch;
 use crate::api::Ade;
 use crate::feed::Item;
-use crate::setup::Context;
+use crate::setup::{Context, capabilities_of};
 use crate::util::{not_empty, now};
-use crate::{Result, Subscription};
+use crate::{Error, Result, Subscription};
 
 /// How often a probe is made again when the connection is cut under it.
 const REPROBES: usize = 5;
@@ -61,6 +62,10 @@ pub struct ProviderStatus {
     pub checked_at: String,
     /// What went wrong with the check.
     pub detail: Option<String>,
+    /// Whether its sign-in is apart from the machine user's own, if the runtime says.
+    pub isolation: Option<Isolation>,
+    /// What it can be given, if the runtime says.
+    pub capabilities: Option<ProviderCapabilities>,
 }
 
 /// How a [`ProviderStatus`] was found out.
@@ -110,6 +115,8 @@ impl ProviderStatus {
             source: StatusSource::Probed,
             checked_at: probe.checked_at.or(at).unwrap_or_else(now),
             detail: not_empty(probe.detail),
+            isolation: probe.isolation,
+            capabilities: probe.capabilities,
             ..self
         }
     }
@@ -147,6 +154,17 @@ impl Providers {
         let statuses = read(self.0.context(), true).await?;
         self.0.context().catalog.refreshed.notify_waiters();
         Ok(statuses)
+    }
+
+    /// What a provider can be given on this runtime.
+    ///
+    /// # Errors
+    ///
+    /// `unsupported` on a runtime without accounts; `invalid_option` if it has no such provider.
+    pub async fn capabilities(&self, provider: &Provider) -> Result<ProviderCapabilities> {
+        capabilities_of(&*self.0.hub().link().await?, provider).await?.ok_or_else(|| {
+            Error::invalid(format!("the runtime has no provider {:?}", provider.as_str()))
+        })
     }
 
     /// The current state, and then all of it again after each change. The runtime is polled only

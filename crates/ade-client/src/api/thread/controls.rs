@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ade_machine::{Job, WhenBusy};
+use ade_protocol::Event;
 use ade_protocol::action::{
     Action, RecoverTurn, ResolveUnprocessed, ResumeUsageLimitNow, SlashCommands, StopTask,
 };
@@ -10,7 +11,6 @@ use ade_protocol::outcome::{
     Recovery, RecoveryAction, ResolutionStatus, SlashCommand, UnprocessedAction,
     UnprocessedResolution,
 };
-use ade_protocol::{ErrorCode, Event};
 
 use super::Thread;
 use crate::driver::{self, Conversation};
@@ -117,16 +117,16 @@ impl Thread {
         self.conversation.job(NEW_TURN, work).await
     }
 
-    /// Goes on under another account after a usage limit, and returns the id of the session that
-    /// the runtime makes for it. That session has no key, and on runtime 1.2.77 none of this
-    /// thread's policy, instructions, directory or servers. This thread stays where it is.
+    /// After a usage limit, moves the thread to the account that the runtime names, and begins a turn
+    /// that goes on with the stopped one. Returns the id of the session in which that runs.
+    ///
+    /// Runtime 1.2.77 leaves this thread where it is, and makes a session that has no key, and none
+    /// of this thread's policy, instructions, directory or servers.
     ///
     /// # Errors
     ///
     /// `rpc_error` with the runtime's reason, such as `no_alternate_account`.
     pub async fn continue_on_alternate(&self) -> Result<String> {
-        driver::continue_on_alternate(&self.conversation).await?.session_id.ok_or_else(|| {
-            Error::new(ErrorCode::ProtocolError, "the runtime did not name the new session")
-        })
+        driver::continue_on_alternate(&self.conversation).await
     }
 }

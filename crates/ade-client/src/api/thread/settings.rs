@@ -183,12 +183,47 @@ impl Thread {
         self.conversation.job(Job { when_busy, spends: false, begins_turn: false }, work).await
     }
 
+    /// The id of the [account](crate::Accounts) that pays, where the runtime has several.
+    pub fn account(&self) -> Option<String> {
+        self.conversation.thread.facts().account.clone()
+    }
+
+    /// Moves the thread, with its conversation, to another account of its provider's.
+    ///
+    /// # Errors
+    ///
+    /// `turn_in_flight`; `unsupported` on a runtime without accounts; `rpc_error` with the runtime's
+    /// reason, such as `signed_out`.
+    pub async fn switch_account(&self, account_id: &str) -> Result<()> {
+        let id = not_blank("the account's id", account_id)?.to_owned();
+        let work = async move |it: Arc<Conversation>| {
+            setup::switch_account(&it.thread, &id).await.map(|()| ((), false))
+        };
+        let job = Job { when_busy: WhenBusy::Refuse, spends: false, begins_turn: false };
+        self.conversation.job(job, work).await
+    }
+
+    /// Asks [`mcp_headers`](crate::AdeBuilder::mcp_headers) for new values now, as the client does
+    /// before each turn.
+    ///
+    /// # Errors
+    ///
+    /// As [`update_mcp_servers`](Self::update_mcp_servers).
+    pub async fn refresh_mcp_headers(&self) -> Result<()> {
+        let renew = async |it: Arc<Conversation>| {
+            setup::require_replacing(&*it.ready().await?)?;
+            it.when_ready(setup::renew_headers(&it.thread)).await
+        };
+        self.conversation.change(renew).await
+    }
+
     /// Replaces the thread's MCP servers from the next turn on. Its tools stay.
     ///
     /// # Errors
     ///
-    /// `unsupported` before runtime 1.2.81; `turn_in_flight`; `invalid_option` or `rpc_error` for a
-    /// server that cannot work, which changes nothing.
+    /// `unsupported` before runtime 1.2.81, or for a filter that cannot be kept; `turn_in_flight`
+    /// unless the runtime can put it off; `invalid_option` or `rpc_error` for a server that cannot
+    /// work, which changes nothing.
     pub async fn update_mcp_servers(&self, servers: McpServers) -> Result<Option<McpCapability>> {
         check_servers(&servers)?;
         let replace = async |it: Arc<Conversation>| {

@@ -73,6 +73,26 @@ impl OpenOptions {
         self
     }
 
+    /// The id of the [account](crate::Accounts) that pays, in place of the provider's default.
+    /// [`Thread::switch_account`] changes it. On another provider, that one's default pays.
+    pub fn account(mut self, id: impl Into<String>) -> Self {
+        self.thread.payer.account = Some(id.into());
+        self
+    }
+
+    /// The id of the API key that pays: one of the runtime's [credentials](crate::Credentials), or
+    /// one that [`resolve_secret`](crate::AdeBuilder::resolve_secret) gives. Only the id is stored.
+    pub fn credential(mut self, id: impl Into<String>) -> Self {
+        self.thread.payer.credential = Some(id.into());
+        self
+    }
+
+    /// The id of the [preset](crate::Presets) that says what pays.
+    pub fn preset(mut self, id: impl Into<String>) -> Self {
+        self.thread.payer.preset = Some(id.into());
+        self
+    }
+
     /// A title, which the runtime will then not replace with one of its own.
     pub fn title(mut self, title: impl Into<String>) -> Self {
         self.thread.title = Some(title.into());
@@ -172,8 +192,8 @@ impl OpenOptions {
     }
 
     /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
-    /// are the same as those in use cost no call. During a turn, and before runtime 1.2.81, it
-    /// only logs a warning.
+    /// are the same as those in use cost no call. Before runtime 1.2.81, and during a turn unless the
+    /// runtime can put it off, it only logs a warning.
     pub fn refresh_mcp_servers(mut self, servers: McpServers) -> Self {
         self.thread.refresh_mcp_servers = Some(servers);
         self

@@ -3,13 +3,14 @@
 //! The file's place is not part of the protocol, so only an event of the right session is believed.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use ade_paths::Home;
 use ade_protocol::Envelope;
 use ade_protocol::frame::MAX_FRAME_BYTES;
 use ade_protocol::outcome::StoredEvents;
+use flate2::read::MultiGzDecoder;
 
 const FIRST_READ_BYTES: u64 = 4 << 20;
 
@@ -27,6 +28,27 @@ pub(super) fn end_torn_row(home: &Home, session_id: &str) -> io::Result<()> {
     file.seek(SeekFrom::End(-1))?;
     file.read_exact(&mut last)?;
     if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+}
+
+/// The row that begins at `offset`. A transcript that has long been idle may be packed.
+pub(super) fn row_at(home: &Home, session_id: &str, offset: u64) -> io::Result<Envelope> {
+    let plain = path(home, session_id)?;
+    let rest: Box<dyn Read> = if plain.exists() {
+        let mut file = File::open(plain)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Box::new(file)
+    } else {
+        let mut unpacked = MultiGzDecoder::new(File::open(plain.with_added_extension("gz"))?);
+        io::copy(&mut (&mut unpacked).take(offset), &mut io::sink())?;
+        Box::new(unpacked)
+    };
+    let mut row = Vec::new();
+    BufReader::new(rest.take(MAX_FRAME_BYTES as u64)).read_until(b'\n', &mut row)?;
+    let envelope: Envelope = String::from_utf8_lossy(&row).trim_end().parse()?;
+    match envelope.session_id() == session_id {
+        true => Ok(envelope),
+        false => Err(io::Error::other("the file has no row of this session there")),
+    }
 }
 
 /// The last whole row before the offset `end`, as a page. The runtime refuses to read a long one.

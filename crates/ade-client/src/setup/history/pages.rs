@@ -1,7 +1,7 @@
 //! Goes back through a transcript and then through the key's archive, by byte offset.
 
 use ade_machine::quirks;
-use ade_protocol::action::{GetEventHistory, GetEventHistoryPage};
+use ade_protocol::action::{Action, GetEventHistory, GetEventHistoryPage};
 use ade_protocol::outcome::StoredEvents;
 use ade_protocol::{Envelope, literal};
 
@@ -20,6 +20,8 @@ const FIRST_PAGE_BYTES: u64 = 64 << 10;
 const LARGEST_PAGE_BYTES: u64 = 256 << 10;
 /// The runtime refuses a page that would end with a row of over 2,000,000 bytes.
 const INSIDE_LONG_ROW: u64 = 1_900_000;
+/// How often a page is asked for again that the runtime has rewritten while it read it.
+const REREADS: usize = 5;
 
 /// The page of about `bytes` that ends at the offset `end`.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,25 +63,46 @@ impl Pages {
 
     /// The newest event, if it is short. Asking makes the runtime write out all that it still holds.
     pub(super) async fn newest(&self) -> Result<StoredEvents> {
-        self.tail(1, TAIL_BYTES).await
+        self.readable(self.fetch(&GetEventHistory::new(1_u64, TAIL_BYTES)).await?)
     }
 
-    async fn tail(&self, events: u64, bytes: u64) -> Result<StoredEvents> {
+    async fn fetch(&self, read: &impl Action<Output = StoredEvents>) -> Result<StoredEvents> {
         self.source.context.disk.check_home()?;
-        let tail = GetEventHistory::new(events, bytes);
-        self.readable(self.source.context.hub.read(Some(&self.source.session_id), &tail).await?)
+        let mut rereads = 0..REREADS;
+        loop {
+            match self.source.context.hub.read(Some(&self.source.session_id), read).await {
+                Err(error) if quirks::is_torn_read(&error.to_string()) => {
+                    rereads.next().ok_or(error.retryable(true))?;
+                }
+                page => return page,
+            }
+        }
+    }
+
+    /// Puts back the rows that the runtime has left out, or else a gap for each.
+    async fn whole(&self, mut page: StoredEvents) -> Result<StoredEvents> {
+        for (index, envelope) in page.events.iter_mut().enumerate() {
+            let Some(omitted) = quirks::omitted_row(envelope) else { continue };
+            let offset = omitted.offset.or((index == 0).then_some(page.start_offset));
+            let (home, id) = (self.source.context.hub.home.clone(), self.source.session_id.clone());
+            let row = blocking(move || Ok(offset.map(|at| file::row_at(&home, &id, at)))).await?;
+            let missed = |error: &_| tracing::debug!(%error, "a long row is not in the home");
+            *envelope =
+                row.and_then(|row| row.inspect_err(missed).ok()).unwrap_or_else(|| self.gap());
+        }
+        Ok(page)
     }
 
     pub(super) async fn at(
         &self,
         Place { end, bytes, is_archived }: Place,
     ) -> Result<StoredEvents> {
-        self.source.context.disk.check_home()?;
         if is_archived {
+            self.source.context.disk.check_home()?;
             return self.archived((end != END).then_some(end)).await;
         }
         let page = GetEventHistoryPage::new(end, bytes);
-        match self.source.context.hub.read(Some(&self.source.session_id), &page).await {
+        match self.fetch(&page).await {
             Err(refusal) if is_long_row(&refusal) => {
                 let (home, session_id) =
                     (self.source.context.hub.home.clone(), self.source.session_id.clone());
@@ -87,7 +110,7 @@ impl Pages {
                 row.inspect_err(|error| tracing::debug!(%error, "a long row is not in the home"))
                     .map_or(Err(refusal), |row| self.readable(row))
             }
-            page => self.readable(page?),
+            page => self.readable(self.whole(page?).await?),
         }
     }
 
@@ -107,7 +130,8 @@ impl Pages {
         self.next = self.archive().filter(|_| !place.is_archived);
         let link = self.source.context.hub.link().await?;
         if !place.is_archived && link.lists::<GetEventHistoryPage>() != Some(true) {
-            let mut all = self.tail(20_000, LARGEST_TAIL_BYTES).await?;
+            let all = self.fetch(&GetEventHistory::new(20_000_u64, LARGEST_TAIL_BYTES)).await?;
+            let mut all = self.readable(self.whole(all).await?)?;
             all.events.splice(..0, all.has_more.then(|| self.gap()));
             return Ok(Some((place, all.events)));
         }

@@ -17,8 +17,7 @@ use crate::{Error, Result};
 const REPEATED_TURNS: usize = 10;
 /// A recap of this size may be among them.
 const SMALL_RECAP: usize = 8 << 10;
-/// The runtime ends an idle OpenCode after a minute, and the others after five.
-const OPENCODE_LASTS: Duration = Duration::from_secs(55);
+/// Runtimes end an idle provider after three minutes or five.
 const OTHERS_LAST: Duration = Duration::from_secs(120);
 
 /// What has to come before a message.
@@ -78,7 +77,8 @@ async fn note_told(thread: &Binding, source: &Source) -> Result<()> {
 /// nothing of it.
 async fn has_forgotten(thread: &Binding, source: &Source) -> Result<bool> {
     let (link, provider) = (thread.context.hub.link().await?, thread.record().provider);
-    let forgets = Quirks::of(&provider).forgets;
+    let lasts = Quirks::of(&provider).forgets_after;
+    let forgets = lasts.is_some();
     let last_look = thread.facts().last_look.take();
     let is_recent =
         !forgets && last_look.as_ref().is_some_and(|(at, _)| at.elapsed() < OTHERS_LAST);
@@ -86,7 +86,10 @@ async fn has_forgotten(thread: &Binding, source: &Source) -> Result<bool> {
         thread.facts().last_look = last_look;
         return Ok(false);
     }
-    let has_ended = forgets && is_ending(&thread.read(&GetSummary::new()).await?);
+    let has_ended = match lasts {
+        Some(lasts) => is_ending(&thread.read(&GetSummary::new()).await?, lasts),
+        None => false,
+    };
     let session_id = source.session_id.clone();
     let memory = blocking(move || link.site.memory(&provider, &session_id).map_err(Error::disk));
     let memory = memory.await?;
@@ -102,11 +105,11 @@ async fn has_forgotten(thread: &Binding, source: &Source) -> Result<bool> {
     Ok(has_forgotten)
 }
 
-fn is_ending(summary: &SessionSummary) -> bool {
+fn is_ending(summary: &SessionSummary, lasts: Duration) -> bool {
     let idle_since =
         summary.idle_since_at.as_ref().and_then(|at| humantime::parse_rfc3339(at).ok());
     let idle = idle_since.and_then(|since| SystemTime::now().duration_since(since).ok());
-    summary.runtime_alive != Some(true) || idle.is_some_and(|idle| idle >= OPENCODE_LASTS)
+    summary.runtime_alive != Some(true) || idle.is_some_and(|idle| idle >= lasts)
 }
 
 /// Whether a session was created while the home was at another path. It can then only be read.

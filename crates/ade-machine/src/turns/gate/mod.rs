@@ -315,7 +315,7 @@ fn comes_from_provider(event: &Event) -> bool {
             | Event::ToolCall(_)
             | Event::ApprovalRequest(_)
             | Event::ApiRetry(_)
-    )
+    ) || matches!(event, Event::Activity(activity) if activity.provider_retry)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::list::{Key, List};
 use super::{ReasoningRow, RowBody, TextRow, id_of};
-use crate::event::{DeliveryState, Reasoning, Text};
+use crate::event::{DeliveryState, Reasoning, Text, TextPhase};
 use crate::{Envelope, Event};
 
 const BLOCK_SEPARATOR: &str = "\n\n---\n\n";
@@ -23,6 +23,7 @@ struct OpenMessage {
     message_id: Option<String>,
     item_id: Option<String>,
     turn_id: Option<String>,
+    phase: Option<TextPhase>,
     /// Whether a row that is not the agent's own has come since, such as a refused message.
     is_overtaken: bool,
 }
@@ -30,6 +31,7 @@ struct OpenMessage {
 impl OpenMessage {
     fn continues_with(&self, delta: &Text) -> bool {
         match (&self.message_id, &delta.message_id) {
+            _ if delta.leaves(&self.phase) => false,
             // After a steer the runtime gives the rest of a message a new id. The provider's stays.
             _ if self.turn_id.is_some()
                 && self.item_id.is_some()
@@ -99,8 +101,9 @@ impl Prose {
             None => {
                 let row = TextRow { text: delta.text.clone(), phase: delta.phase.clone() };
                 let key = list.add(id_of(envelope), delta.turn_id.as_deref(), RowBody::Text(row));
-                let turn_id = delta.turn_id.clone();
-                OpenMessage { key, message_id: None, item_id: None, turn_id, is_overtaken: false }
+                let (turn_id, phase) = (delta.turn_id.clone(), delta.phase.clone());
+                let (message_id, item_id, is_overtaken) = Default::default();
+                OpenMessage { key, message_id, item_id, turn_id, phase, is_overtaken }
             }
         };
         if let Some(id) = delta.message_id.as_ref().filter(|_| open.message_id != delta.message_id)
