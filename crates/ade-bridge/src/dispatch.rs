@@ -70,6 +70,10 @@ impl Context<'_> {
             }
             "models.list" => to_json(ade.models().list().await?),
             "models.refresh" => to_json(ade.models().refresh().await?),
+            "providers.capabilities" => {
+                let provider = self.args.id("provider")?.as_str().into();
+                to_json(ade.providers().capabilities(&provider).await?)
+            }
             "providers.refresh" => to_json(ade.providers().refresh().await?),
             "providers.status" => to_json(ade.providers().status().await?),
             "threads.list" => to_json(self.visible(ade.threads().list().await?).await?),
@@ -171,6 +175,11 @@ impl Context<'_> {
                 to_json(json!({ "restored": true, "restoredCount": queue.restore().await? }))
             }
 
+            "thread.switchAccount" => {
+                let id = args.id("instanceId")?;
+                thread.switch_account(&id).await?;
+                to_json(json!({ "ok": true, "instanceId": id }))
+            }
             "thread.slashCommands" => to_json(thread.slash_commands().await?),
             "thread.stopTask" => {
                 let id = args.id("taskId")?;

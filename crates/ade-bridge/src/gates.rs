@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Call;
 use crate::args::Args;
-use crate::dispatch::{Context, unsupported};
+use crate::dispatch::Context;
 use crate::methods::{METHODS, Scope};
 use crate::options::COMMAND;
 use crate::session::{Session, require};
@@ -24,7 +24,7 @@ pub(crate) async fn dispatch(
         .ok_or_else(|| invalid(format!("the bridge has no method \"{method:.80}\"")))?;
     let call = || Call { peer: session.name.clone(), method: method.clone(), args: args.clone() };
     require(session.ask(&hooks.authorize, call).await?, "this call")?;
-    if scope == Scope::Account {
+    if scope == Scope::Account || method == "thread.switchAccount" {
         let allowed = hooks.accounts.is_some() && session.ask(&hooks.accounts, call).await?;
         require(allowed, "account management")?;
     }
@@ -46,6 +46,6 @@ pub(crate) async fn dispatch(
         Scope::Client => context.on_client().await,
         Scope::Key => context.on_key(&key).await,
         Scope::Opened => context.on_thread(session.thread(&key)?).await,
-        Scope::Account => Err(unsupported(&method)),
+        Scope::Account => context.on_accounts().await,
     }
 }

@@ -34,6 +34,7 @@
 //! A view can never set a thread's policy, directory, instructions or MCP servers. With no hook
 //! set it can do all else on every thread, which includes approving what the agent asks.
 
+mod accounts;
 mod args;
 mod bridge;
 mod dispatch;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use ade_client::{Ade, ClientEvent, Error, Result, Subscription, Thread, ThreadChange};
+use ade_client::{Ade, ClientEvent, Error, Result, SignIn, Subscription, Thread, ThreadChange};
 use ade_protocol::ErrorCode;
 use ade_protocol::config::Provider;
 use futures_util::stream::BoxStream;
@@ -41,6 +41,7 @@ struct Held {
     threads: HashMap<String, Thread>,
     subscriptions: HashMap<String, Subscribed>,
     subscriptions_made: u64,
+    sign_ins: HashMap<String, SignIn>,
     /// Read before each use of the rest. A task could be late, and release a key made anew.
     deletions: Option<Subscription<ClientEvent>>,
 }
@@ -178,6 +179,14 @@ impl Session {
         }
     }
 
+    /// Uses the view's sign-ins, by their ids.
+    pub(crate) fn sign_ins<T>(
+        &self,
+        with: impl FnOnce(&mut HashMap<String, SignIn>) -> T,
+    ) -> Result<T> {
+        Ok(with(&mut self.held()?.sign_ins))
+    }
+
     pub(crate) fn unsubscribe(&self, id: &str) {
         lock(&self.held).subscriptions.remove(id).inspect(|one| one.ended.cancel());
     }
@@ -201,6 +210,7 @@ impl Session {
         let (threads, subscriptions) = {
             let mut held = self.held()?;
             held.deletions = Some(ade.events());
+            held.sign_ins.clear();
             (std::mem::take(&mut held.threads), std::mem::take(&mut held.subscriptions))
         };
         subscriptions.values().for_each(|one| one.ended.cancel());

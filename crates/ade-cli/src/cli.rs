@@ -9,7 +9,7 @@ use clap_complete::Shell;
 use crate::client::Options;
 use crate::failure::{Failure, Outcome};
 use crate::open::name_and_value;
-use crate::{chat, models, send, serve, threads};
+use crate::{accounts, chat, models, send, serve, threads};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -58,6 +58,10 @@ pub(crate) enum Command {
     Delete(Key),
     /// List the models that a thread can use
     Models(models::Args),
+    /// Sign in to a provider, or add a further account of its
+    Login(accounts::LoginArgs),
+    /// List the providers' accounts, and how much of each plan is left
+    Accounts(accounts::Args),
     /// Check the runtime and the providers, and say how to fix what is wrong
     Doctor,
     /// Serve a chat page on 127.0.0.1 and print its address

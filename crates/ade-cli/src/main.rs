@@ -1,5 +1,6 @@
 //! `ade-chat`: durable, named agent conversations in a terminal or a script.
 
+mod accounts;
 mod attach;
 mod chat;
 mod cli;
@@ -51,6 +52,8 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Unarchive(it) => change(&it.key, Unarchived),
         Command::Delete(it) => change(&it.key, Deleted),
         Command::Models(args) => options.run(async |ade| models::run(ade, args, json).await),
+        Command::Login(args) => options.run(async |ade| accounts::login(ade, args, json).await),
+        Command::Accounts(args) => options.run(async |ade| accounts::run(ade, args, json).await),
         Command::Doctor => options.run(async |ade| doctor::run(ade, json).await),
         Command::Serve(args) => options.run_session(async |session| {
             // A server idles for days, so the runtime's owner must not wait for it.

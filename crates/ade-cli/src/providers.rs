@@ -15,6 +15,10 @@ pub(crate) fn trouble(status: &ProviderStatus) -> Option<Trouble> {
     };
     let (state, remedy) = match status {
         _ if status.source == StatusSource::Derived && !status.available => ("no models", None),
+        // Newer runtimes download a provider, and have no command that installs one.
+        _ if !status.installed && status.install_command.is_none() && status.detail.is_some() => {
+            ("not installed", status.detail.clone())
+        }
         _ if !status.installed => ("not installed", remedy("install it", &status.install_command)),
         _ if !status.authenticated => ("no login found", remedy("sign in", &status.login_command)),
         _ if status.requires_configuration => ("not set up", remedy("set it up", &None)),

@@ -34,6 +34,7 @@ macro_rules! spawn {
 
 all!([Clone + Debug + Send + Sync + 'static]:
     Ade, Threads, Thread, Queue, Models, Providers, Control,
+    Accounts, Credentials, Presets, SignIn, NewCredential,
     AdeBuilder, OpenOptions, Message, ModelChange, ModelFilter, Update, AutoRestart, Permissions,
     PackagedOptions, PackagedRuntime, Home, McpServer, Script, Error, PathError,
     AskOptions<u8>, Answered<u8>, Attachment,
@@ -74,6 +75,14 @@ fn client(builder: AdeBuilder, ade: Ade, key: String) {
         ade.providers().status();
         ade.providers().refresh();
         ade.providers().changes().next();
+        ade.providers().capabilities(&Provider::Codex);
+        ade.accounts().refresh();
+        ade.accounts().add(Provider::Codex, key.as_str());
+        ade.accounts().rename(&key, &key);
+        async { ade.accounts().sign_in(&key).await?.submit_code(&key).await };
+        ade.credentials().add(NewCredential::new("", "", ""));
+        ade.credentials().remove(&key, &key);
+        ade.presets().update(&account::Preset::default());
         ade.threads().open(&key, OpenOptions::new());
         ade.threads().resume(&key);
         ade.threads().fork(&key, &key);
@@ -111,6 +120,8 @@ fn thread(thread: Thread, text: String) {
         thread.set_model(&text);
         thread.update(Update::new());
         thread.update_mcp_servers(McpServers::new());
+        thread.refresh_mcp_headers();
+        thread.switch_account(&text);
         thread.set_budget(None);
         thread.stop_task(&text);
         thread.slash_commands();

@@ -4,7 +4,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::*;
 
 #[tokio::test]
-async fn every_listed_method_has_a_handler_or_is_known_to_lack_one() {
+async fn every_listed_method_has_a_handler() {
     let rig = Rig::new().await;
     let view = View::of(&rig.bridge().allow_account_management(async |_| true).build());
     for (index, method) in methods().enumerate() {
@@ -13,8 +13,8 @@ async fn every_listed_method_has_a_handler_or_is_known_to_lack_one() {
         view.open(&key).await;
         let reply = view.reply(method, args_for(method, &key)).await;
         let expected = match method.trim_start_matches("thread.") {
-            "providers.capabilities" | "switchAccount" => "unsupported",
-            _ if is_account(method) => "unsupported",
+            // Each has a test of its own.
+            _ if is_account(method) || method == "providers.capabilities" => continue,
             // The rest of these name something that an idle thread does not have.
             "approve" | "respond" => "approval_not_found",
             "rows.older" | "queue.restore" => "invalid_option",

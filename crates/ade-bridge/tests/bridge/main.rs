@@ -1,6 +1,7 @@
 //! The bridge on a real client and the mock runtime. The tables walk the allowlist itself.
 #![allow(clippy::panic, clippy::unwrap_used)]
 
+mod accounts;
 #[path = "../../src/methods.rs"]
 mod allowlist;
 mod calls;
@@ -38,7 +39,8 @@ fn needs_open(method: &str) -> bool {
 }
 
 fn is_account(method: &str) -> bool {
-    ["accounts.", "credentials.", "presets."].iter().any(|group| method.starts_with(group))
+    let groups = ["accounts.", "credentials.", "presets.", "thread.switchAccount"];
+    groups.iter().any(|group| method.starts_with(group))
 }
 
 /// Well-formed arguments for any method.

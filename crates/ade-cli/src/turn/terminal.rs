@@ -23,7 +23,7 @@ pub(crate) async fn detached<T: Send + 'static>(
 
 /// A line, or `None` for Ctrl-D. The read begins only once the line is typed, so that a prompt
 /// that is given up does not swallow the next one.
-pub(super) async fn read_line(is_secret: bool) -> Outcome<Option<String>> {
+pub(crate) async fn read_line(is_secret: bool) -> Outcome<Option<String>> {
     let modes = Modes::save();
     if is_secret {
         modes.hide_typing();

@@ -1,6 +1,7 @@
 //! The end-to-end suite. `cargo xtask test-e2e` runs it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod accounts;
 mod agent;
 mod cli;
 mod commands;
@@ -10,6 +11,7 @@ mod errors;
 mod faults;
 mod history;
 mod launch;
+mod newer;
 mod page;
 mod plain_server;
 mod policy;
@@ -38,6 +40,8 @@ fn main() -> std::process::ExitCode {
         continuing::scenarios(),
         safety::scenarios(),
         policy::scenarios(),
+        accounts::scenarios(),
+        newer::scenarios(),
         errors::scenarios(),
         storing::scenarios(),
         faults::scenarios(),

@@ -50,16 +50,22 @@ async fn a_steer_can_move_up_the_queue() {
 }
 
 #[tokio::test]
-async fn a_limited_turn_goes_on_in_a_new_session_on_the_alternate_account() {
-    let (_mock, mut raw) =
-        start(Script::new().once("", Reply::new().usage_limit(Some("spare"))), "claude").await;
-    assert_eq!(raw.act("resumeUsageLimitNow", json!({})).await["reason"], "no_live_usage_limit");
-    raw.send("hi").await;
-    assert_eq!(raw.next("session_meta_updated").await["usageLimitResume"]["state"], "armed");
-    let moved = raw.act("continueUsageLimitOnAlternate", json!({})).await;
-    assert_ne!(moved["sessionId"], raw.session);
-    raw.session = moved["sessionId"].as_str().unwrap().into();
-    assert_eq!(raw.act("getSummary", json!({})).await["instanceId"], "spare");
+async fn only_the_old_profile_makes_a_new_session_for_the_alternate_account() {
+    for profile in [Profile::V1_2_77, Profile::Current] {
+        let script =
+            Script::new().profile(profile).once("", Reply::new().usage_limit(Some("spare")));
+        let (_mock, mut raw) = start(script, "claude").await;
+        assert_eq!(
+            raw.act("resumeUsageLimitNow", json!({})).await["reason"],
+            "no_live_usage_limit"
+        );
+        raw.send("hi").await;
+        assert_eq!(raw.next("session_meta_updated").await["usageLimitResume"]["state"], "armed");
+        let moved = raw.act("continueUsageLimitOnAlternate", json!({})).await;
+        assert_eq!(moved["sessionId"] == raw.session, profile == Profile::Current);
+        let account = raw.act("getSummary", json!({})).await["instanceId"].take();
+        assert_eq!(account == "spare", profile == Profile::Current);
+    }
 }
 
 #[tokio::test]

@@ -77,8 +77,8 @@ async fn only_the_current_profile_pages_by_sequence() {
 }
 
 #[tokio::test]
-async fn a_row_larger_than_the_largest_page_is_refused() {
-    let (mock, mut raw) = start(Script::new(), "codex").await;
+async fn a_row_larger_than_the_largest_page_is_refused_by_the_old_profile() {
+    let (mock, mut raw) = start(Script::new().profile(Profile::V1_2_77), "codex").await;
     let row = |bytes| [json!({"type": "text", "text": "x".repeat(bytes)})];
     let newest = json!({"beforeOffset": LARGEST_OFFSET});
     mock.control().seed_events(&raw.session, row(1_999_000)).await.unwrap();

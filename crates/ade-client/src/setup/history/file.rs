@@ -77,3 +77,17 @@ pub(super) fn row_before(home: &Home, session_id: &str, end: u64) -> io::Result<
     }
     Err(io::Error::other("the file has no row of this session there"))
 }
+
+#[cfg(test)]
+#[test]
+fn a_row_is_found_in_a_packed_transcript() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::new(folder.path()).unwrap();
+    let row = |id| format!(r#"{{"sessionId":"{id}","timestamp":"t","event":{{"type":"text"}}}}"#);
+    let packed = path(&home, "s").unwrap().with_added_extension("gz");
+    std::fs::create_dir_all(packed.parent().unwrap()).unwrap();
+    let mut file = flate2::write::GzEncoder::new(File::create(packed).unwrap(), <_>::default());
+    writeln!(file, "{}\n{}", row("x"), row("s")).and_then(|()| file.finish()).unwrap();
+    assert_eq!(row_at(&home, "s", row("x").len() as u64 + 1).unwrap().json(), row("s"));
+    assert!(row_at(&home, "s", 0).is_err() && row_at(&home, "s", 3).is_err());
+}

@@ -1,6 +1,6 @@
 //! Tasks, commands, stuck turns and usage limits.
 
-use ade_e2e::{Agent, Backends, Lab, Scenario};
+use ade_e2e::{Agent, Backends, Lab, Runtime, Scenario};
 use ade_mock::{Answer, Reply};
 use ade_sdk::event::DeliveryState;
 use ade_sdk::outcome::{RecoveryAction, RecoveryStatus, ResolutionStatus, UnprocessedAction};
@@ -15,7 +15,10 @@ use serde_json::json;
 use crate::support::{eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), a_limit_fails_over_once)]
+    vec![Scenario::new(
+        Backends::of(&[Runtime::MockOld]).only(&[Agent::Claude]),
+        a_limit_fails_over_once,
+    )]
 }
 
 pub(super) async fn knows_what_the_provider_lacks(lab: &Lab, thread: &Thread) -> Result<()> {

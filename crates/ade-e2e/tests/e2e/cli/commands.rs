@@ -51,7 +51,11 @@ async fn doctor_and_models_give_remedies(lab: Lab) -> Result<()> {
     lab.script(|script| script.provider("claude", missing.clone()).provider("codex", signed_out))
         .await?;
     let (doctor, models) = (run(&lab, &["doctor"]).await?, run(&lab, &["models"]).await?);
-    for remedy in ["install it with `install claude`", "sign in with `codex login`"] {
+    let missing_one = match lab.backend().is_old() {
+        true => "install it with `install claude`",
+        false => "It has not been downloaded.",
+    };
+    for remedy in [missing_one, "sign in with `codex login`"] {
         assert!(doctor.ok().contains(remedy) && models.stderr.contains(remedy), "{doctor:?}");
     }
     assert_eq!(doctor.stdout.contains("outside the supported range"), lab.backend().is_old());

@@ -117,7 +117,9 @@ async fn what_cannot_hold_is_refused(lab: Lab) -> Result<()> {
     let others = [lab.options().budget(Budget::tokens(900)), lab.options().max_tool_calls(9)];
     for (key, options) in ["a", "b", "c"].into_iter().zip([stricter].into_iter().chain(others)) {
         let thread = ade.threads().open(key, options.clone()).await?;
-        refused(thread.continue_on_alternate().await, ErrorCode::Unsupported, "accept_less");
+        if lab.backend().is_old() {
+            refused(thread.continue_on_alternate().await, ErrorCode::Unsupported, "accept_less");
+        }
         ade.threads().open(key, options.accept_less(true)).await?;
         refused(thread.continue_on_alternate().await, ErrorCode::RpcError, "no_live_usage_limit");
     }

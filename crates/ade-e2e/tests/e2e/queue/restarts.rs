@@ -1,7 +1,7 @@
 //! What becomes of the queue when the runtime or the client ends.
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_mock::Answer;
+use ade_mock::{Answer, Cue};
 use ade_sdk::ErrorCode;
 use ade_sdk::event::DeliveryState;
 use ade_sdk::transcript::{RowBody, RowFold};
@@ -136,8 +136,16 @@ async fn opencodes_queue_ends_with_the_runtime(lab: Lab) -> Result<()> {
     other.dispose().await?;
 
     lab.release().await?;
-    turn.finish().await?;
-    next_text(&mut thread.current_turn().await?.unwrap()).await.unwrap();
+    // OpenCode 2 answers them in the turn that runs.
+    let (mut turn, state) = (
+        turn,
+        if lab.backend().is_old() { DeliveryState::Delivered } else { DeliveryState::Inline },
+    );
+    if lab.backend().is_old() {
+        turn.finish().await?;
+        turn = thread.current_turn().await?.unwrap();
+    }
+    while next_text(&mut turn).await.unwrap() == Cue::RELEASED {}
     assert_eq!(queued(&thread).await?, ["second"]);
     lab.release().await?;
     until_idle(&thread).await?;
@@ -149,6 +157,6 @@ async fn opencodes_queue_ends_with_the_runtime(lab: Lab) -> Result<()> {
         RowBody::User(user) if user.text == "second" => Some(user.delivery_state.clone()),
         _ => None,
     });
-    assert_eq!(shown.collect::<Vec<_>>(), [Some(DeliveryState::Delivered)]);
+    assert_eq!(shown.collect::<Vec<_>>(), [Some(state)]);
     Ok(ade.dispose().await?)
 }

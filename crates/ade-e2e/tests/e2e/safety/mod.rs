@@ -1,6 +1,7 @@
 //! A stranger's text or repository does no harm. Each guard is judged by its effect.
 
 mod alone;
+mod bypassed;
 mod erasing;
 mod folder;
 mod logins;
@@ -24,6 +25,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         erasing::scenarios,
         sizes::scenarios,
         unlaunched::scenarios,
+        bypassed::scenarios,
     ];
     topics.into_iter().flat_map(|topic| topic()).collect()
 }

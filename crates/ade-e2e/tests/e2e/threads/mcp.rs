@@ -227,6 +227,7 @@ async fn the_users_own_setup_is_opt_in(lab: Lab) -> Result<()> {
 }
 
 async fn servers_are_replaced(lab: Lab) -> Result<()> {
+    lab.script(|script| script.without_capability("deferredMcpUpdates")).await?;
     let url = serve().await?;
     let with = |badge: &str| servers("desk", McpServer::http(&url).header("X-Badge", badge));
     let ade = supplying(lab.builder(), "supplied").start().await?;
@@ -270,20 +271,21 @@ async fn servers_are_replaced(lab: Lab) -> Result<()> {
 }
 
 async fn headers_outlive_a_crash(lab: Lab) -> Result<()> {
-    static ASKED: AtomicUsize = AtomicUsize::new(0);
+    static TOKEN: AtomicUsize = AtomicUsize::new(0);
     let url = serve().await?;
     let desk = |badge: &str| McpServer::http(&url).header("X-Badge", badge);
     let options = (lab.options().permissions(Permissions::AlwaysAllow))
         .mcp_server("desk", desk("given"))
         .mcp_server("gate", McpServer::http(&url));
     let rotating = lab.builder().mcp_headers(async |_, server| {
-        let next = || ("X-Badge".to_owned(), ASKED.fetch_add(1, Ordering::Relaxed).to_string());
+        let next = || ("X-Badge".to_owned(), TOKEN.load(Ordering::Relaxed).to_string());
         Headers::from_iter((server == "gate").then(next))
     });
     let ade = rotating.auto_restart(at_once()).start().await?;
     let thread = ade.threads().open("a", options.clone()).await?;
     assert_eq!(badge(&thread, "gate").await?, "0");
     let mut events = ade.events();
+    TOKEN.store(1, Ordering::Relaxed);
     assert!(lab.runtime_process()?.kill());
     while !matches!(events.next().await.unwrap(), ClientEvent::Restart { ok: true, .. }) {}
     assert_eq!([badge(&thread, "gate").await?, badge(&thread, "desk").await?], ["1", "given"]);
