@@ -272,3 +272,34 @@ fn a_record_of_any_length_reads_back_among_others() {
         }
     }
 }
+
+#[test]
+fn tool_filters_and_the_payer_have_the_typescript_clients_names() {
+    let server = |filter: Value| {
+        let mut server = filter;
+        (server["type"], server["url"]) = ("http".into(), "http://127.0.0.1:1".into());
+        server
+    };
+    let stored = json!({
+        "provider": "codex", "instanceId": "team", "credentialId": "k1", "presetId": "p1",
+        "mcpServers": {
+            "kept": server(json!({"allowedTools": ["a"], "disallowedTools": ["b"]})),
+            // Without its filter, either would show tools that were hidden.
+            "odd": server(json!({"disallowedTools": "b"})),
+            "none": server(json!({"allowedTools": []})),
+        },
+    });
+    let record = Site::with_record(stored.clone()).open().records().unwrap().remove(0).1;
+    let filtered = McpServer::http("http://127.0.0.1:1").allow_tool("a").deny_tool("b");
+    let servers: Vec<_> = record.mcp_servers.values().map(|it| it.to_server()).collect();
+    assert_eq!(servers, [filtered.into()]);
+    assert_eq!(record.present_payer().unwrap().account.as_deref(), Some("team"));
+
+    let copy = Site::new();
+    copy.open().insert("k", None, record).unwrap();
+    for member in ["/instanceId", "/credentialId", "/presetId", "/mcpServers/kept"] {
+        assert_eq!(copy.json()["threads"]["k"].pointer(member), stored.pointer(member));
+    }
+    let moved = copy.open().update("k", |it| it.provider = Provider::Claude).unwrap().unwrap();
+    assert_eq!(moved.present_payer(), None);
+}

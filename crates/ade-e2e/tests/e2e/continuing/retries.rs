@@ -1,6 +1,6 @@
 //! `retry` and `edit_last`, whether or not the runtime can roll the provider back.
 
-use ade_e2e::{Backends, Lab, Scenario};
+use ade_e2e::{Agent, Backends, Lab, Runtime, Scenario};
 use ade_sdk::event::ContinuationReason;
 use ade_sdk::{ErrorCode, Event};
 use anyhow::Result;
@@ -13,8 +13,9 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, retry_and_edit),
         Scenario::new(MOCKS, another_client_follows_the_key),
+        // Only this runtime gives a queued message of OpenCode's a turn of its own.
         Scenario::new(
-            Backends::MOCKS.only(&[ade_e2e::Agent::OpenCode]),
+            Backends::of(&[Runtime::MockOld]).only(&[Agent::OpenCode]),
             a_queued_message_is_retried,
         ),
     ]

@@ -92,7 +92,10 @@ async fn headers_are_asked_for_before_each_turn(lab: Lab) -> Result<()> {
     let options = free(&lab).mcp_server("gate", McpServer::http(&url));
     let options = options.mcp_server("desk", McpServer::http(&url).header("X-Badge", "given"));
     let thread = ade.threads().open("a", options).await?;
-    let updates = async || calls(&lab, "updateSession").await.unwrap().len();
+    let updates = async || {
+        let all = calls(&lab, "updateSession").await.unwrap();
+        all.iter().filter(|args| args.get("mcpServers").is_some()).count()
+    };
     assert_eq!((badge(&thread, "gate").await?, updates().await), ("0".into(), 0));
     TOKEN.store(1, Relaxed);
     assert_eq!([badge(&thread, "desk").await?, badge(&thread, "gate").await?], ["given", "1"]);

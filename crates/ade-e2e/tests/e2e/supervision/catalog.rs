@@ -34,14 +34,16 @@ async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
     assert_eq!(models.list().await?, refreshed);
 
     let fresh = providers.refresh().await?;
-    assert_eq!(fresh.values().filter(|status| status.source == StatusSource::Probed).count(), 6);
+    let probed = fresh.values().filter(|status| status.source == StatusSource::Probed);
+    assert_eq!(probed.count(), if lab.backend().is_old() { 6 } else { 13 });
     let (present, absent) = (&fresh[&Provider::OpenCode], &fresh[&Provider::Droid]);
     assert!(present.installed && present.binary_path.is_some(), "{present:?}");
     // The real runtime gives a program 5 s to print its version, which a busy machine can miss.
     assert!(present.version.is_some() || lab.backend().is_real(), "{present:?}");
     let server = &fresh[&local.provider];
     assert!(server.available && server.source == StatusSource::Derived, "{server:?}");
-    assert!(!absent.installed && absent.install_command.is_some(), "{absent:?}");
+    let remedy = if lab.backend().is_old() { &absent.install_command } else { &absent.detail };
+    assert!(!absent.installed && remedy.is_some(), "{absent:?}");
     assert_eq!(providers.status().await?[&Provider::OpenCode].version, present.version);
     assert!(providers.changes().next().await.unwrap()[&Provider::OpenCode].installed);
 
@@ -79,12 +81,12 @@ async fn a_poll_finds_anothers_refresh(lab: Lab) -> Result<()> {
 async fn a_status_is_probed_or_derived(lab: Lab) -> Result<()> {
     let odd = json!({"requiresConfiguration": true, "connected": false, "stale": true});
     lab.script(|script| {
-        (script.model("qwen", "qwen/a", odd).model(
-            "qwen",
-            "qwen/b",
+        (script.model("zed", "zed/a", odd).model(
+            "zed",
+            "zed/b",
             json!({"isAvailable": false, "connected": false}),
         ))
-        .provider("codex", json!({"docsUrl": "docs", "stale": true, "detail": "slow"}))
+        .provider("codex", json!({"docsUrl": "docs", "stale": true, "detail": "slow", "installCommand": "install codex"}))
     })
     .await?;
     let ade = lab.builder().auto_restart(at_once()).start().await?;
@@ -92,6 +94,7 @@ async fn a_status_is_probed_or_derived(lab: Lab) -> Result<()> {
     let status = async |name: &str| -> Result<Value> {
         let mut status = json!(providers.status().await?)[name].take();
         assert!(status["checkedAt"].take().as_str().unwrap().ends_with('Z'));
+        status["capabilities"] = status["capabilities"]["multipleAccounts"].clone();
         Ok(status)
     };
     let probed = json!({
@@ -100,15 +103,17 @@ async fn a_status_is_probed_or_derived(lab: Lab) -> Result<()> {
         "authMethod": "api-key", "installCommand": "install codex", "loginCommand": "codex login",
         "docsUrl": "docs", "available": true, "requiresConfiguration": false, "modelCount": 3,
         "stale": true, "source": "probed", "checkedAt": null, "detail": "slow",
+        "isolation": "shared", "capabilities": true,
     });
     assert_eq!(status("codex").await?, probed);
     let derived = json!({
-        "provider": "qwen", "displayName": "qwen", "installed": true, "binaryPath": null,
+        "provider": "zed", "displayName": "zed", "installed": true, "binaryPath": null,
         "version": null, "authenticated": false, "authMethod": null, "installCommand": null,
         "loginCommand": null, "docsUrl": null, "available": true, "requiresConfiguration": true,
         "modelCount": 2, "stale": true, "source": "derived", "checkedAt": null, "detail": null,
+        "isolation": null, "capabilities": null,
     });
-    assert_eq!(status("qwen").await?, derived);
+    assert_eq!(status("zed").await?, derived);
     providers.refresh().await?;
     let probes = control.calls_of(PROBE).await?;
     assert_eq!(

@@ -53,7 +53,7 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
         (ok().permissions(policy().deny_tool(" ")), "rule is blank"),
         (ok().permissions(policy().approval_timeout(Duration::ZERO)), "timeout"),
         (ok().permissions(many_rules), "256"),
-        (ok().mcp_server("host", server()), "kept for the thread's tools"),
+        (ok().mcp_server("host", server()), "kept for the client"),
         (ok().mcp_server("s", server().header("X-Badge: hush", "")), "header's name"),
         (ok().mcp_server("s", server().header("X-Badge", "hush\r\nX: y")), "line break"),
         (ok().mcp_server("from-callback", server()), "line break"),
