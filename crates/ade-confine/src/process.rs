@@ -56,12 +56,23 @@ pub(crate) fn output(command: &mut Command) -> io::Result<String> {
     io::read_to_string(file)
 }
 
+#[cfg(unix)]
+pub(crate) fn is_running(pid: i32) -> bool {
+    let exists = |pid| rustix::process::test_kill_process(pid).is_ok();
+    rustix::process::Pid::from_raw(pid.max(0)).is_some_and(exists)
+}
+
+/// Only launchers note their ids, and there are none here.
+#[cfg(not(unix))]
+pub(crate) fn is_running(_: i32) -> bool {
+    false
+}
+
 /// Gives a process that was told to end a few seconds to do so.
 #[cfg(unix)]
 pub(crate) fn wait_for_end(pid: i32) {
     let deadline = Instant::now() + Duration::from_secs(3);
-    let is_running = |pid| rustix::process::test_kill_process(pid).is_ok();
-    while rustix::process::Pid::from_raw(pid).is_some_and(is_running) && Instant::now() < deadline {
+    while is_running(pid) && Instant::now() < deadline {
         std::thread::sleep(POLL);
     }
 }

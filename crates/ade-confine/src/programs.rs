@@ -65,7 +65,11 @@ impl Program {
 
     /// The newest download that is complete.
     fn downloaded(&self, variables: &Variables) -> Option<PathBuf> {
-        let os = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
+        let os = match std::env::consts::OS {
+            "macos" => "darwin",
+            "windows" => "win32",
+            other => other,
+        };
         let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
         let tools = variables.folder("ADE_TOOLS_ROOT", ".ade/tools");
         let versions = entries(&tools.join(format!("{}-{os}-{arch}", self.package))).ok()?;
@@ -77,7 +81,8 @@ impl Program {
             }
             None => vec![newest.join(self.entry)],
         };
-        places.into_iter().find(|place| is_executable(place))
+        let as_program = |place: PathBuf| place.with_extension(std::env::consts::EXE_EXTENSION);
+        places.into_iter().map(as_program).find(|place| is_executable(place))
     }
 }
 

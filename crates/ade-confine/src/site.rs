@@ -51,7 +51,7 @@ impl Site {
         let variables = variables.unwrap_or_else(|| env::vars_os().collect());
         let (home, launchers) = (home.clone(), Launchers::of(home));
         let (has_sandbox, codex_features) = (OnceLock::new(), OnceLock::new());
-        let missing = Missing::default();
+        let missing = Missing::read(&launchers);
         Self { home, launchers, variables, missing, is_prepared, has_sandbox, codex_features }
     }
 

@@ -3,19 +3,32 @@
 //! It is only asked to, by variables that a later release may ignore. So a launcher, and OpenCode's
 //! plugin, each leave an empty file, which has to be there once the provider has shown any life.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ade_protocol::config::Provider;
 
-use crate::Site;
-use crate::launchers::{STARTED, is_id};
+use crate::launchers::{Launchers, STARTED, is_id};
+use crate::{Site, disk, process};
+
+/// Begins the name of a file that has a provider's entry of [`Missing`], for later connections.
+const BYPASSED: &str = "bypassed-";
 
 /// For each provider that has run with no such file, the one that was missing last.
-#[derive(Default)]
 pub(crate) struct Missing(Mutex<Vec<(Provider, PathBuf)>>);
 
 impl Missing {
+    /// What has been found so far of the runtime that runs now.
+    pub(crate) fn read(launchers: &Launchers) -> Self {
+        let noted = [Provider::Codex, Provider::Claude, Provider::OpenCode].map(|provider| {
+            let note = disk::read(&launchers.started().join(format!("{BYPASSED}{provider}")));
+            let warn = |error: &_| tracing::warn!(%error, "a bypassed launcher may be missed");
+            Some((provider, launchers.started().join(note.inspect_err(warn).ok()??)))
+        });
+        Self(Mutex::new(noted.into_iter().flatten().collect()))
+    }
+
     fn all(&self) -> MutexGuard<'_, Vec<(Provider, PathBuf)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -43,11 +56,26 @@ impl Site {
         self.proof_of_start(provider, session_id).is_some_and(|it| !it.exists() && is_wanted())
     }
 
-    /// Remembers that, for all of the provider's threads.
-    pub fn note_bypass(&self, provider: &Provider, session_id: &str) {
-        let mut missing = self.missing.all();
-        missing.retain(|(other, _)| other != provider);
-        missing.extend(self.proof_of_start(provider, session_id).map(|it| (provider.clone(), it)));
+    /// Whether the process that has left the file is gone, so that it says nothing of one that runs.
+    pub fn has_old_proof(&self, provider: &Provider, session_id: &str) -> bool {
+        let has_own =
+            *provider != Provider::OpenCode && self.proof_of_start(provider, session_id).is_some();
+        let last = || disk::read(&self.launchers.plan(session_id).ok()?.join("ran")).ok()?;
+        has_own && last().is_some_and(|pid| !pid.trim().parse().is_ok_and(process::is_running))
+    }
+
+    /// Remembers that it has run past its launcher, for all of the provider's threads.
+    pub fn note_bypass(&self, provider: &Provider, session_id: &str) -> io::Result<()> {
+        let Some(proof) = self.proof_of_start(provider, session_id) else { return Ok(()) };
+        {
+            let mut missing = self.missing.all();
+            missing.retain(|(other, _)| other != provider);
+            missing.push((provider.clone(), proof.clone()));
+        }
+        if self.has_old_proof(provider, session_id) {
+            disk::remove(&proof)?;
+        }
+        disk::put(&proof.with_file_name(format!("{BYPASSED}{provider}")), disk::name_of(&proof))
     }
 
     /// Whether that has ever been found of `provider` on this runtime. It reads no file.

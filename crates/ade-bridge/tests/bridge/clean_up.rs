@@ -6,7 +6,7 @@ use ade_protocol::event::TurnStatus;
 use super::*;
 
 async fn assert_released(view: &View, key: &str) {
-    for method in methods().filter(|method| needs_open(method)) {
+    for method in methods().filter(|method| needs_open(method) && !is_account(method)) {
         assert_eq!(view.code(method, args_for(method, key)).await, "thread_not_found", "{method}");
     }
 }

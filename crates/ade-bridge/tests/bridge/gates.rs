@@ -69,7 +69,8 @@ async fn without_hooks_only_accounts_and_unopened_threads_are_refused() {
 async fn the_key_gate_judges_the_key_that_the_client_would_use() {
     let rig = Rig::new().await;
     rig.thread("secret").await;
-    let view = View::of(&rig.bridge().allow_thread_key(async |ask| ask.key != "secret").build());
+    let bridge = rig.bridge().allow_thread_key(async |ask| ask.key != "secret");
+    let view = View::of(&bridge.allow_account_management(async |_| true).build());
     for method in methods().filter(|method| is_keyed(method)) {
         for key in ["secret", " secret", "secret\n", "\u{a0}secret\u{2003}"] {
             assert_eq!(view.code(method, args_for(method, key)).await, "unauthorized", "{method}");

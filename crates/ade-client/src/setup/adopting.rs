@@ -5,7 +5,7 @@ use ade_protocol::ErrorCode;
 use super::budget::offer_budget;
 use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
 use super::onward::check_fallbacks;
-use super::servers::{note_given, replace_servers};
+use super::servers::{replace_servers, with_own_values};
 use super::settings::replace_attachment_roots;
 use super::{Binding, Options, Watch};
 use crate::{Error, Result};
@@ -14,8 +14,9 @@ use crate::{Error, Result};
 pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
     tighten(thread, options).await?;
-    note_given(thread, &options.mcp_servers);
-    note_given(thread, options.given_servers());
+    for servers in [&options.mcp_servers, options.given_servers()] {
+        thread.facts().given_servers.extend(with_own_values(servers));
+    }
     if is_resumed {
         replace_fallbacks(thread, options).await?;
         let record = thread.record();

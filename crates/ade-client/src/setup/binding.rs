@@ -34,7 +34,7 @@ pub(crate) struct Facts {
     pub(crate) capabilities: Capabilities,
     /// The MCP servers as the runtime was last given them, header values included.
     pub(crate) servers: Option<McpServers>,
-    /// Those that the host has given in a call. Their values are not asked for again.
+    /// Those whose values the host has given in a call, and which are not asked for again.
     pub(crate) given_servers: McpServers,
     /// The account that the runtime says pays.
     pub(crate) account: Option<String>,

@@ -11,7 +11,6 @@ use ade_store::Record;
 use super::guards::{Session, Watch, plan_of};
 use super::stamps::end_if_stale;
 use super::{Binding, Facts, folder, tools_with_consent};
-use crate::connection::Link;
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -168,28 +167,6 @@ pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Re
             .await?;
     }
     in_force(&thread.facts()).and_then(|it| it.shortfall.clone()).map_or(Ok(must_look), Err)
-}
-
-/// Whether a provider that has run a turn of this session is past our launcher, which the host has
-/// not accepted. If it is, no thread gets a message to it any more.
-pub(crate) async fn is_unconfined(
-    thread: &Binding,
-    link: Arc<Link>,
-    (session_id, provider): (String, Provider),
-) -> Result<bool> {
-    let (its_link, id, its_provider) = (link.clone(), session_id.clone(), provider.clone());
-    if !blocking(move || Ok(its_link.site.lacks_proof(&its_provider, &id))).await? {
-        return Ok(false);
-    }
-    // Another client may have switched the provider, or have started another runtime.
-    if link.call(Some(&session_id), &GetSummary::new()).await?.provider != provider {
-        return Ok(false);
-    }
-    if !link.site.was_bypassed(&provider) {
-        tracing::warn!("this runtime starts {provider} without the launcher that confines it");
-    }
-    link.site.note_bypass(&provider, &session_id);
-    Ok(thread.facts().record.accepts_less != Some(true))
 }
 
 /// Refuses a change after which the thread could not run. It returns the session as it is now.

@@ -4,6 +4,7 @@
 mod adopting;
 mod binding;
 mod budget;
+mod bypass;
 mod capabilities;
 mod catalog;
 mod commands;
@@ -43,10 +44,11 @@ use futures_util::future::BoxFuture;
 pub(crate) use self::adopting::adopt;
 pub(crate) use self::binding::{Binding, Facts, bind, load};
 pub(crate) use self::budget::{check_budget_on, check_prices, costing, replace_budget};
+pub(crate) use self::bypass::is_unconfined;
 pub use self::capabilities::Capabilities;
 pub(crate) use self::catalog::CatalogCache;
 pub(crate) use self::commands::end_commands;
-pub(crate) use self::confinement::{check_confined, check_switch, claim_turn, is_unconfined};
+pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
 pub(crate) use self::consent::{
     needs_consent, note_consent, tools_with_consent, withdraw_consents,
 };

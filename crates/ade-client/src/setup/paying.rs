@@ -102,16 +102,48 @@ pub(super) async fn restore_secret(thread: &Binding) -> Result<()> {
     let (record, link) = (thread.record(), thread.context.hub.link().await?);
     let id = record.present_payer().and_then(|payer| payer.credential.clone());
     let Some(id) = id.filter(|_| link.features.has_accounts) else { return Ok(()) };
-    let Some(secret) = secret_of(&thread.context, &record.provider, &id).await? else {
+    match secret_of(&thread.context, &record.provider, &id).await? {
+        None => Ok(()),
+        secret => give_key(thread, &id, secret).await,
+    }
+}
+
+async fn give_key(thread: &Binding, id: &str, secret: Option<Secret>) -> Result<()> {
+    let mut update = UpdateSession::new();
+    (update.credential_id, update.credential_secret) = (Some(id.into()), secret);
+    let answer = thread.call(&update).await;
+    answer.map(drop).map_err(|error| hiding(update.credential_secret.as_ref(), error))
+}
+
+/// Has the payer pay again in a session that has come back to its provider.
+pub(super) async fn restore_payer(thread: &Binding) -> Result<()> {
+    let (record, link) = (thread.record(), thread.context.hub.link().await?);
+    let Some(payer) = record.present_payer().filter(|_| link.features.has_accounts) else {
         return Ok(());
     };
-    let mut update = UpdateSession::new();
-    (update.credential_id, update.credential_secret) = (Some(id), Some(secret.clone()));
-    thread.call(&update).await.map(drop).map_err(|error| error.without(&secret.0))
+    if let Some(id) = payer.preset.as_ref() {
+        tracing::warn!(
+            key = thread.key,
+            id,
+            "a preset pays only from the thread's next session on"
+        );
+    }
+    if let Some(id) = payer.account.as_ref().filter(|_| thread.facts().account != payer.account) {
+        move_session(thread, id).await?;
+    }
+    let Some(id) = &payer.credential else { return Ok(()) };
+    give_key(thread, id, secret_of(&thread.context, &record.provider, id).await?).await
 }
 
 /// Moves the session to another account, which its later sessions then have too.
 pub(crate) async fn switch_account(thread: &Binding, id: &str) -> Result<()> {
+    move_session(thread, id).await?;
+    let account = Some(id.to_owned());
+    let payer = Payer { provider: thread.record().provider, account, ..Payer::default() };
+    thread.amend(move |record| record.payer = Some(payer.clone())).await
+}
+
+async fn move_session(thread: &Binding, id: &str) -> Result<()> {
     let link = thread.context.hub.link().await?;
     link.require::<SwitchAccount>().map_err(|_| link.no_accounts())?;
     let verdict = thread.call(&SwitchAccount::new(id)).await?;
@@ -120,11 +152,7 @@ pub(crate) async fn switch_account(thread: &Binding, id: &str) -> Result<()> {
         true => Error::new(ErrorCode::TurnInFlight, error.to_string()),
         false => error,
     })?;
-    let account = Some(id.to_owned());
-    let payer = Payer { provider: thread.record().provider, account, ..Payer::default() };
-    {
-        let mut facts = thread.facts();
-        (facts.account, facts.last_look) = (payer.account.clone(), None);
-    }
-    thread.amend(move |record| record.payer = Some(payer.clone())).await
+    let mut facts = thread.facts();
+    (facts.account, facts.last_look) = (Some(id.into()), None);
+    Ok(())
 }

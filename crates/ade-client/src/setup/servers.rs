@@ -94,11 +94,19 @@ pub(super) async fn tool_token(context: &Context, key: &str) -> Result<Option<St
     Ok(access.map(|access| access.token().to_owned()))
 }
 
-/// Remembers the servers whose header values the host has given itself.
-pub(super) fn note_given(thread: &Binding, servers: &McpServers) {
-    let has_values = |(_, server): &(&String, &McpServer)| matches!(server, McpServer::Http(it) | McpServer::Sse(it) if !it.headers.is_empty());
-    let given = servers.iter().filter(has_values).map(|(name, it)| (name.clone(), it.clone()));
-    thread.facts().given_servers.extend(given);
+/// Those of these servers whose header values the host has given itself, without the values.
+pub(super) fn with_own_values(servers: &McpServers) -> McpServers {
+    let stored = stored_form(servers).into_iter();
+    let given = stored.filter(|(_, server)| !server.header_names().is_empty());
+    given.map(|(name, server)| (name, server.to_server())).collect()
+}
+
+/// The servers as any client has stored them last, with the values that this one has sent.
+async fn stored_in_use(thread: &Binding) -> Result<McpServers> {
+    let stored = thread.context.disk.record(&thread.key).await?;
+    let mut servers = recorded(&stored.ok_or_else(|| Error::no_thread(&thread.key))?);
+    thread.facts().servers.iter().for_each(|sent| lend_headers(&mut servers, sent));
+    Ok(servers)
 }
 
 /// Asks the host's callback for header values again, and gives the runtime those that are new.
@@ -108,16 +116,11 @@ pub(crate) async fn renew_headers(thread: &Binding) -> Result<()> {
     let link =
         context.hub.link_now().filter(|it| can_renew(it) && context.defaults.mcp_headers.is_some());
     let Some(link) = link else { return Ok(()) };
-    let in_use = || {
-        let facts = thread.facts();
-        let mut servers = recorded(&facts.record);
-        facts.servers.iter().for_each(|given| lend_headers(&mut servers, given));
-        servers
-    };
-    let (before, given) = (in_use(), thread.facts().given_servers.clone());
-    let mut servers = before.clone();
-    for (name, server) in servers.iter_mut().filter(|(name, it)| given.get(*name) != Some(it)) {
-        let Some(values) = headers(server) else { continue };
+    let before = stored_in_use(thread).await?;
+    let (mut servers, given) = (before.clone(), thread.facts().given_servers.clone());
+    for (name, server) in &mut servers {
+        let is_given = given.get(name) == Some(&StoredServer::from(&*server).to_server());
+        let Some(values) = headers(server).filter(|_| !is_given) else { continue };
         let fresh = supply_headers(context, key, name).await?;
         check_headers(name, &fresh)?;
         if !fresh.is_empty() {
@@ -129,7 +132,10 @@ pub(crate) async fn renew_headers(thread: &Binding) -> Result<()> {
     }
     let _turn = thread.turn.lock().await;
     // Servers that have been replaced meanwhile have newer values still.
-    if in_use() == before { push_servers(thread, &link, servers).await } else { Ok(()) }
+    match stored_in_use(thread).await? == before {
+        true => push_servers(thread, &link, servers).await,
+        false => Ok(()),
+    }
 }
 
 /// Gives a runtime that may have forgotten them the values of the recorded servers' headers.
@@ -176,7 +182,7 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
         changed.mcp_servers.extend(stored_form(&servers));
         check_change(thread, changed, thread.watch()).await?;
     }
-    note_given(thread, &servers);
+    let given = with_own_values(&servers);
     if let Some(tools) = record.mcp_servers.get(TOOL_SERVER)
         && tool_token(&thread.context, &thread.key).await?.is_some()
     {
@@ -185,9 +191,11 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
     let servers = with_headers(&thread.context, &thread.key, &record, servers, &[]).await?;
     let in_use = thread.facts().servers.clone().unwrap_or_else(|| recorded(&record));
     if in_use == servers {
+        thread.facts().given_servers = given;
         return Ok(());
     }
     push_servers(thread, &link, servers.clone()).await?;
+    thread.facts().given_servers = given;
     thread
         .amend(move |record| {
             note_servers(record, &servers);

@@ -9,6 +9,7 @@ use ade_store::Record;
 use semver::Version;
 
 use super::confinement::confine_or_report;
+use super::paying::restore_payer;
 use super::{Binding, Facts};
 use crate::Result;
 
@@ -47,6 +48,9 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
         }
     }
     thread.store_summary(&stored).await?;
+    if thread.record().provider != stored.provider {
+        restore_payer(thread).await?;
+    }
     match update.reasoning_effort.change().map(Option::<&String>::cloned) {
         Some(effort) => thread.amend(move |r| r.reasoning_effort = effort.clone()).await,
         None => Ok(()),

@@ -10,7 +10,7 @@ use crate::Result;
 
 const LAUNCH_LIMIT: Duration = Duration::from_secs(10);
 
-fn stamp_of(provider: &Running) -> Option<&str> {
+pub(super) fn stamp_of(provider: &Running) -> Option<&str> {
     provider.variable("ADESDK_RULES")?.to_str()
 }
 

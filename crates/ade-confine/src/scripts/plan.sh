@@ -32,4 +32,4 @@ if [ -n "$runs_alone" ]; then . "$ADESDK_LAUNCHERS/succeed"; fi
 # The provider keeps this process id.
 echo "$$" >"$plan/ran"
 # Without this file, the client stops the provider's turn.
-true >"$ADESDK_STARTED/${0##*/}-$ADE_CHAT_SESSION_ID"
+true >"$ADESDK_STARTED/${0##*/}-$ADE_CHAT_SESSION_ID" || exit

@@ -95,14 +95,14 @@ fn what_we_do_not_know_or_cannot_read_survives() {
         r#""noObject": 1e999"#,
         r#""fastMode": true"#,
         r#""budget": {"maxTurns":3}"#,
-        r#""allowedTools": ["find"]"#,
+        r#""pinnedTools": ["find"]"#,
         r#""odd": {"type":"ws"}"#,
         &format!(r#""deep": {deep}"#),
     ];
-    let [owner, no_session, no_object, fast, budget, allowed, odd, deep] = kept;
+    let [owner, no_session, no_object, fast, budget, pinned, odd, deep] = kept;
     let site = Site::with(format!(
         r#"{{"version":1,{owner},"threads":{{{no_session},{no_object},"k":{{"sessionId":"s",{fast},
-        {budget},{deep},"mcpServers":{{{odd},"a":{{"type":"sse","url":"old",{allowed}}}}}}}}}}}"#
+        {budget},{deep},"mcpServers":{{{odd},"a":{{"type":"sse","url":"old",{pinned}}}}}}}}}}}"#
     ));
     let store = site.open();
     let moved = McpServer::from(McpServer::http("new"));

@@ -54,8 +54,10 @@ async fn a_thread_keeps_its_account(lab: Lab) -> Result<()> {
 
     // Its id means nothing to another provider.
     thread.set_model(Agent::Claude.model_id()).await?;
-    ade.threads().fork("c", "d").await?;
+    let fork = ade.threads().fork("c", "d").await?;
     assert_eq!(calls(&lab, "create").await?.pop().unwrap().get("instanceId"), None);
+    fork.set_model(lab.model_id()).await?;
+    assert_eq!(fork.summary().await?.instance_id, Some(team));
     Ok(ade.dispose().await?)
 }
 

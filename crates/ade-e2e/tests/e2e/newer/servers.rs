@@ -106,11 +106,23 @@ async fn headers_are_asked_for_before_each_turn(lab: Lab) -> Result<()> {
     assert_eq!(updates().await, 3);
     drop(thread);
 
-    let thread = ade.threads().resume("a").await?;
+    let again = McpServer::http(&url).header("X-Badge", "unsent");
+    let thread = ade.threads().open("a", OpenOptions::new().mcp_server("desk", again)).await?;
     assert_eq!([badge(&thread, "desk").await?, badge(&thread, "gate").await?], ["given", "3"]);
     TOKEN.store(9, Relaxed);
     assert!(refused(thread.send("Hi").await, ErrorCode::InvalidOption, "X-Badge").is_unsent());
     assert_eq!(updates().await, 3);
+
+    // A new value does not bring back what another client has taken away.
+    let other = lab.builder().start().await?;
+    let hiding =
+        McpServers::from([("gate".into(), McpServer::http(&url).deny_tool("badge").into())]);
+    other.threads().resume("a").await?.update_mcp_servers(hiding).await?;
+    other.dispose().await?;
+    TOKEN.store(4, Relaxed);
+    for server in ["gate", "desk"] {
+        assert!(badge(&thread, server).await?.contains("No such tool"), "{server}");
+    }
     Ok(ade.dispose().await?)
 }
 
