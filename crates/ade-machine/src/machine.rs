@@ -523,7 +523,8 @@ impl Machine {
         let is_aimed_at =
             |target: &Target| !matches!(target, Target::Turn(other) if *other != turn);
         let is_free = || {
-            let is_writing = self.line.has_any_in_the_air(&self.turns);
+            // This turn may be that of a late message, with the job's own still to come.
+            let is_writing = self.line.has_steer_in_the_air() || self.line.has_job();
             !(self.is_draining || is_writing) && self.spend.bar(&self.profile).is_none()
         };
         let leave = match done.status {

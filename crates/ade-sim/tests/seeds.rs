@@ -12,6 +12,11 @@ fn no_seed_fails() {
 }
 
 #[test]
+fn a_late_message_is_not_repeated_under_a_call_that_begins_a_turn() {
+    assert_eq!(replay(95_520).failure, None);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..50 {
         let report = replay(seed);

@@ -155,8 +155,12 @@ impl Line {
         self.flights.iter().any(|it| it.letter.is_steer() && !it.has_arrived())
     }
 
+    pub(crate) fn has_job(&self) -> bool {
+        self.job.is_some()
+    }
+
     /// Whether a job may yet begin a turn or fill the queue, unseen.
-    pub(crate) fn has_job_in_the_air(&self, turns: &Turns) -> bool {
+    fn has_job_in_the_air(&self, turns: &Turns) -> bool {
         let has_begun =
             |it: &RunningJob| it.job.begins_turn && turns.gate.count() > it.turns_before;
         self.job.as_ref().is_some_and(|it| !has_begun(it))
