@@ -57,7 +57,9 @@ pub(crate) use self::disk::Disk;
 pub(crate) use self::folder::in_folder;
 pub(crate) use self::guards::{Watch, may_wake};
 pub use self::history::HistoryPage;
-pub(crate) use self::history::{PageHint, Reader, Source, Stored, end_torn_row, is_stored, page};
+pub(crate) use self::history::{
+    PageHint, Reader, Source, Stored, end_torn_row, is_stored, last_said_at, page,
+};
 pub(crate) use self::judging::{Court, judge, with_allowances};
 pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};
 pub(crate) use self::limits::{check_name, check_size, check_update};

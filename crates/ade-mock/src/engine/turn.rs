@@ -214,7 +214,11 @@ impl Chat {
         if provider == Provider::Codex {
             turn.joined.drain(..).for_each(|input| self.leave_unprocessed(input, id));
         }
-        let spent = self.report_spend(&turn.spend, id, status, !more.is_null());
+        let mut spent = self.report_spend(&turn.spend, id, status, !more.is_null());
+        if provider == Provider::Claude && status == "interrupted" {
+            // Only the end of a turn that has died with its runtime names the model.
+            spent = merged(merged(json!({}), &spent), &json!({"model": null, "modelId": null}));
+        }
         self.close(id, status, message, &merged(spent, more));
         if provider == Provider::Claude {
             // Claude is no longer there to measure after a failure that it did not report itself.

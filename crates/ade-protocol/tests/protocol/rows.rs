@@ -260,3 +260,56 @@ fn changes_cross_to_a_view_as_plain_json() {
     let retraction = json!({ "type": "transcript_retraction", "messageIds": ["m"] });
     assert_eq!(json!(chat.push(retraction)), json!([{ "op": "remove", "id": id }]));
 }
+
+#[test]
+fn a_new_session_has_a_row() {
+    let chat =
+        Chat::of([json!({ "type": "thread_continued", "reason": "outage", "modelId": "b" })]);
+    assert_eq!(chat.lines(), ["continued outage"]);
+    assert_eq!(chat.body(0)["modelId"], "b");
+}
+
+#[test]
+fn a_command_has_its_exit_code_on_every_provider() {
+    for (told, code, status) in [
+        (json!({ "structured": "Error: Exit code 3\nno" }), json!(3), "failed"),
+        (json!({ "structured": "Error: User denied this tool call." }), json!(null), "failed"),
+        (
+            json!({ "structured": { "stdout": "Exit code 3", "interrupted": false } }),
+            json!(0),
+            "completed",
+        ),
+        (
+            json!({ "structured": { "interrupted": false, "backgroundTaskId": "b" } }),
+            json!(null),
+            "completed",
+        ),
+        (json!({ "result": { "metadata": { "exit": 2 } } }), json!(2), "completed"),
+        (
+            json!({ "tool": "mcp__a__b", "result": { "metadata": { "exit": 2 } } }),
+            json!(null),
+            "completed",
+        ),
+    ] {
+        let row = Chat::of([call("a", json!({})), with(result("a"), told)]).body(0);
+        assert_eq!((&row["exitCode"], &row["status"]), (&code, &json!(status)));
+    }
+    let codex = with(command("false", "", "failed"), json!({ "exitCode": 1 }));
+    assert_eq!(Chat::of([codex]).body(0)["exitCode"], 1);
+}
+
+#[test]
+fn a_claude_turn_that_died_with_its_runtime_is_not_one_that_was_stopped() {
+    let claude = json!({ "modelId": "anthropic/claude-sonnet-5" });
+    for (more, pause, is_cut_off) in [
+        (claude.clone(), 9, true),
+        (claude, 900, false),
+        (json!({}), 9, false),
+        (json!({ "modelId": "openai/gpt-5.5" }), 9, false),
+    ] {
+        let mut chat = Chat::of([status("t", "interrupted"), with(done("t", "interrupted"), more)]);
+        let next = stored_at(3, 2 + pause, json!({ "type": "user_message", "text": "Go on" }));
+        chat.step(|fold| fold.push(&next));
+        assert_eq!(chat.body(0)["synthetic"], is_cut_off);
+    }
+}

@@ -139,6 +139,7 @@ impl Chat {
             RowBody::Status(status) => format!("status {}", status.turn_status),
             RowBody::Error(error) => format!("error {}", error.message),
             RowBody::Gap(gap) => format!("gap {:?}", gap.missed),
+            RowBody::Continued(moved) => format!("continued {}", moved.reason),
             other => panic!("unknown row {other:?}"),
         };
         self.fold.rows().iter().map(line).collect()

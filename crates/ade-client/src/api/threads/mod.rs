@@ -16,6 +16,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 pub use self::options::OpenOptions;
 pub use self::summary::ThreadSummary;
+use self::summary::with_true_times;
 pub(super) use self::temporary::{erase_abandoned, erase_and_close};
 use super::{Ade, Thread, Transcript};
 use crate::connection::{ClientEvent, ThreadChange};
@@ -176,6 +177,7 @@ impl Threads {
             let rest = stream::iter(keys).map(row).buffer_unordered(CALLS_AT_ONCE);
             rows.extend(rest.try_collect::<Vec<_>>().await?.into_iter().flatten());
         }
+        let mut rows = with_true_times(&hub.home, rows).await?;
         rows.sort_by(|a, b| b.updated_at.cmp(&a.updated_at));
         Ok(rows)
     }
@@ -185,9 +187,10 @@ impl Threads {
         let Context { hub, catalog, .. } = &**self.0.context();
         let Some(record) = self.record(key).await? else { return Ok(None) };
         let (session, ()) = tokio::join!(hub.summary(&record.session_id), catalog.load_names(hub));
-        Ok(session?.map(|session| {
+        let row = session?.map(|session| {
             ThreadSummary::new(catalog, Some((key.trim().into(), Some(record.created_at))), session)
-        }))
+        });
+        Ok(with_true_times(&hub.home, row.into_iter().collect()).await?.pop())
     }
 
     /// The whole transcript of `key`, however long, read a page at a time. Each envelope's

@@ -1,12 +1,14 @@
 //! A thread as a list shows it.
 
+use ade_paths::Home;
 use ade_protocol::config::Provider;
 use ade_protocol::session::{SessionStatus, SessionSummary};
 use serde::Serialize;
 
+use crate::Result;
 use crate::api::ModelSelection;
-use crate::setup::CatalogCache;
-use crate::util::not_empty;
+use crate::setup::{CatalogCache, last_said_at};
+use crate::util::{blocking, not_empty};
 
 /// A thread as a list shows it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -25,6 +27,8 @@ pub struct ThreadSummary {
     pub title: Option<String>,
     /// Whether a turn is running.
     pub status: SessionStatus,
+    /// Whether an approval or a question waits for its answer.
+    pub awaiting_input: bool,
     /// When it was created.
     pub started_at: String,
     /// When something last happened.
@@ -57,10 +61,28 @@ impl ThreadSummary {
             model: session.model,
             title: not_empty(session.title),
             status: session.status,
+            awaiting_input: session.awaiting_input,
             started_at: created_at.unwrap_or(session.started_at),
             updated_at: session.last_activity_at.clone(),
             last_activity_at: session.last_activity_at,
             model_selection: Some(selection).filter(|selection| !selection.model_id.is_empty()),
         }
     }
+}
+
+/// A runtime that stops counts that as an activity of each chat, so the transcript is asked.
+pub(super) async fn with_true_times(
+    home: &Home,
+    mut rows: Vec<ThreadSummary>,
+) -> Result<Vec<ThreadSummary>> {
+    let home = home.clone();
+    blocking(move || {
+        for row in rows.iter_mut().filter(|row| row.status != SessionStatus::Active) {
+            if let Some(time) = last_said_at(&home, &row.session_id) {
+                (row.last_activity_at, row.updated_at) = (time.clone(), time);
+            }
+        }
+        Ok(rows)
+    })
+    .await
 }

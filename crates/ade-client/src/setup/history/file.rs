@@ -7,12 +7,13 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use ade_paths::Home;
-use ade_protocol::Envelope;
 use ade_protocol::frame::MAX_FRAME_BYTES;
 use ade_protocol::outcome::StoredEvents;
+use ade_protocol::{Envelope, Event};
 use flate2::read::MultiGzDecoder;
 
 const FIRST_READ_BYTES: u64 = 4 << 20;
+const TAIL_BYTES: u64 = 16 << 10;
 
 fn path(home: &Home, session_id: &str) -> io::Result<PathBuf> {
     if !session_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
@@ -49,6 +50,21 @@ pub(super) fn row_at(home: &Home, session_id: &str, offset: u64) -> io::Result<E
         true => Ok(envelope),
         false => Err(io::Error::other("the file has no row of this session there")),
     }
+}
+
+/// The time of the newest event of a turn, if that is near the end of the file.
+pub(crate) fn last_said_at(home: &Home, session_id: &str) -> Option<String> {
+    let (mut file, mut tail) = (File::open(path(home, session_id).ok()?).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TAIL_BYTES))).ok()?;
+    file.take(TAIL_BYTES).read_to_end(&mut tail).ok()?;
+    let is_said = |it: &Envelope| {
+        let is_of_turn =
+            it.event().turn_id().is_some() || matches!(it.event(), Event::UserMessage(_));
+        is_of_turn && it.session_id() == session_id
+    };
+    let rows = tail.rsplit(|byte| *byte == b'\n');
+    let mut events = rows.filter_map(|row| String::from_utf8_lossy(row).parse::<Envelope>().ok());
+    events.find(is_said).map(|it| it.timestamp().to_owned())
 }
 
 /// The last whole row before the offset `end`, as a page. The runtime refuses to read a long one.

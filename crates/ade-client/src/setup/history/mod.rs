@@ -14,6 +14,7 @@ use std::sync::Mutex;
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
 use serde::Serialize;
 
+pub(crate) use self::file::last_said_at;
 use self::pages::{Pages, Place};
 pub(crate) use self::source::{LastTurn, Source};
 pub(crate) use self::stored::Stored;

@@ -1,5 +1,6 @@
 //! The rows of a chat view.
 
+mod late_ends;
 mod list;
 mod prose;
 mod requests;
@@ -9,6 +10,7 @@ mod tools;
 
 use std::collections::HashSet;
 
+use self::late_ends::LateEnds;
 use self::list::List;
 use self::prose::Prose;
 use self::requests::Requests;
@@ -49,6 +51,7 @@ pub struct RowFold {
     calls: CallFold,
     requests: Requests,
     steers: Steers,
+    late_ends: LateEnds,
     /// The turns whose closing `status` has a row, until their `done`.
     closing: HashSet<Option<String>>,
 }
@@ -121,6 +124,9 @@ impl RowFold {
             Event::PendingInputResolved(resolved) => self.requests.resolve(list, resolved),
             Event::Error(error) => add(list, envelope, RowBody::Error(Box::new(error.clone()))),
             Event::Gap(gap) => add(list, envelope, RowBody::Gap(gap.clone())),
+            Event::ThreadContinued(moved) => {
+                add(list, envelope, RowBody::Continued(Box::new(moved.clone())));
+            }
             Event::Status(status) => {
                 if event.ends_turn() {
                     self.closing.insert(status.turn_id.clone());
@@ -142,6 +148,7 @@ impl RowFold {
                 self.steers.push(list, envelope);
             }
         }
+        self.late_ends.push(list, envelope);
         if event.ends_turn() {
             self.requests.end_turn(list, event);
         }

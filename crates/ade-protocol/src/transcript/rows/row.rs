@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::ToolUse;
 use crate::config::Attachment;
 use crate::event::{
-    DeliveryState, Error, Gap, ItemStatus, ResourceLink, Status, TextPhase, ToolIdentity,
+    DeliveryState, Error, Gap, ItemStatus, ResourceLink, Status, TextPhase, ThreadContinued,
+    ToolIdentity,
 };
 use crate::input::{Answers, Request};
 
@@ -41,12 +42,14 @@ pub enum RowBody {
     Tool(Box<ToolRow>),
     /// An approval or a question.
     Request(Box<RequestRow>),
-    /// A turn has started or ended.
+    /// A turn has started or ended. It is `synthetic` if the end of the runtime cut the turn off.
     Status(Status),
     /// Something went wrong. The turn may still complete.
     Error(Box<Error>),
     /// Events are missing here.
     Gap(Gap),
+    /// The key goes on in a new session from here.
+    Continued(Box<ThreadContinued>),
 }
 
 impl RowBody {
@@ -153,6 +156,8 @@ pub struct ToolRow {
     pub text: String,
     /// Its answer. `null` until there is one.
     pub result: Value,
+    /// How a command ended, if its provider says.
+    pub exit_code: Option<i64>,
     /// Resources that the answer points to.
     pub resource_links: Vec<ResourceLink>,
     /// How far it has got. The end of its turn leaves this alone, since a result may yet follow.

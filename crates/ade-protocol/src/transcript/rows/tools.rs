@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::list::{Key, List, set};
 use super::{RowBody, ToolKind, ToolRow, id_of};
-use crate::event::{ItemStatus, ToolIdentity};
+use crate::event::{ItemStatus, ToolIdentity, ToolResult};
 use crate::input::Request;
 use crate::tool_use::{call_id_of, shown_in};
 use crate::{Envelope, Event};
@@ -58,6 +58,7 @@ impl Tools {
             changed |= !is_empty(&news.args) && set(&mut row.args, news.args);
             changed |= !news.text.is_empty() && set(&mut row.text, news.text);
             changed |= !news.result.is_null() && set(&mut row.result, news.result);
+            changed |= news.exit_code.is_some() && set(&mut row.exit_code, news.exit_code);
             let links = news.resource_links;
             changed | (!links.is_empty() && set(&mut row.resource_links, links))
         });
@@ -97,7 +98,8 @@ fn read(event: &Event) -> Option<ToolRow> {
         Event::ToolResult(result) => ToolRow {
             result: result.result.clone(),
             resource_links: result.resource_links.clone(),
-            status: result.status.clone().unwrap_or(ItemStatus::Completed),
+            status: status_of(result),
+            exit_code: exit_code_of(result),
             ..named(&result.tool, &result.result, result.mcp.as_ref())
         },
         Event::Command(command) => {
@@ -111,6 +113,7 @@ fn read(event: &Event) -> Option<ToolRow> {
                 text: command.output.clone(),
                 result: result.into(),
                 status: command.status.clone(),
+                exit_code: command.exit_code.map(Into::into),
                 ..ToolRow::default()
             }
         }
@@ -132,6 +135,28 @@ fn read(event: &Event) -> Option<ToolRow> {
         },
         _ => return None,
     })
+}
+
+/// Claude calls a call completed that it has refused, or that has failed.
+fn status_of(result: &ToolResult) -> ItemStatus {
+    let has_failed = result.structured.as_str().is_some_and(|it| it.starts_with("Error: "));
+    match result.status.clone().unwrap_or(ItemStatus::Completed) {
+        ItemStatus::Completed if has_failed => ItemStatus::Failed,
+        status => status,
+    }
+}
+
+/// OpenCode gives the number. Claude words a failure, and gives the streams of a success.
+fn exit_code_of(result: &ToolResult) -> Option<i64> {
+    if !result.tool.eq_ignore_ascii_case("bash") {
+        return None;
+    }
+    let told = &result.structured;
+    let worded = || told.as_str()?.lines().next()?.strip_prefix("Error: Exit code ")?.parse().ok();
+    let is_plain_success = told["interrupted"] == false
+        && told["backgroundTaskId"].is_null()
+        && told["returnCodeInterpretation"].is_null();
+    result.result["metadata"]["exit"].as_i64().or_else(worded).or(is_plain_success.then_some(0))
 }
 
 fn named(tool: &str, payload: &Value, mcp: Option<&ToolIdentity>) -> ToolRow {
