@@ -165,6 +165,17 @@ impl BridgeBuilder {
         self
     }
 
+    /// Decides each `thread.fork`. Without it, all are refused: a fork is a new thread that
+    /// [`open_options`](Self::open_options) is not asked about, with a budget that nothing has been
+    /// spent of.
+    pub fn allow_forks<F>(mut self, allow: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.hooks.forks = boxed(allow);
+        self
+    }
+
     /// Gives the options of every `threads.open`, in place of the view's. This is where a thread
     /// gets its policy, directory and tools.
     ///

@@ -16,7 +16,7 @@ use crate::args::Args;
 use crate::session::Session;
 use crate::topics::Topic;
 use crate::wire::{Json, invalid, to_json};
-use crate::{MAX_TRANSCRIPT_BYTES, options};
+use crate::{MAX_TRANSCRIPT_BYTES, forks, options};
 
 const PAGE_EVENTS: usize = 200;
 const MAX_PAGE_EVENTS: usize = 20_000;
@@ -34,6 +34,7 @@ struct Opened<'a> {
     id: String,
     key: &'a str,
     title: Option<String>,
+    cwd: String,
     model: ModelSelection,
     #[serde(flatten)]
     capabilities: Capabilities,
@@ -94,7 +95,8 @@ impl Context<'_> {
             "threads.open" => {
                 let thread = self.session.open(self.ade, key, self.args.fields()).await?;
                 let (id, title, model) = (thread.id(), thread.title(), thread.model());
-                to_json(Opened { id, key, title, model, capabilities: thread.capabilities() })
+                let cwd = thread.cwd().display().to_string();
+                to_json(Opened { id, key, title, cwd, model, capabilities: thread.capabilities() })
             }
             "threads.unarchive" => to_json(threads.unarchive(key).await?),
             other => Err(unsupported(other)),
@@ -103,6 +105,7 @@ impl Context<'_> {
 
     pub(crate) async fn on_thread(mut self, thread: Thread) -> Result<Json> {
         let (ade, args, key, queue) = (self.ade, &mut self.args, thread.key(), thread.queue());
+        let uploads = || self.session.take_uploads(key);
         match self.method {
             "thread.subscribe" => self.subscribe(Topic::Thread(key.to_owned())).await,
             "thread.rows.subscribe" => self.subscribe(Topic::Rows(key.to_owned())).await,
@@ -111,14 +114,19 @@ impl Context<'_> {
             }
 
             "thread.send" => {
-                let message = options::message(ade, args, &["displayText", "reasoningEffort"]);
+                let message =
+                    options::message(ade, args, &["displayText", "reasoningEffort"], uploads);
                 to_json(thread.send(message.await?).await.map(drop)?)
             }
-            "thread.steer" => to_json(thread.steer(options::message(ade, args, &[]).await?).await?),
+            "thread.steer" => {
+                to_json(thread.steer(options::message(ade, args, &[], uploads).await?).await?)
+            }
             "thread.editLast" => {
-                let message = options::message(ade, args, &["displayText"]).await?;
+                let message = options::message(ade, args, &["displayText"], uploads).await?;
                 to_json(thread.edit_last(message).await?.1)
             }
+            "thread.upload" => to_json(self.session.upload(key, args)?),
+            "thread.fork" => to_json(forks::fork(self.session, ade, key, args).await?),
             "thread.retry" => to_json(thread.retry().await?.1),
             "thread.interrupt" => {
                 to_json(thread.interrupt_with(options::stop_mode(args.fields())).await?)

@@ -33,11 +33,16 @@ pub(crate) async fn dispatch(
         let allowed = hooks.commands.is_some() && session.ask(&hooks.commands, call).await?;
         require(allowed, "commands")?;
     }
+    let fork = (method == "thread.fork").then(call);
     let mut args = Args::new(args);
     let mut key = String::new();
     if matches!(scope, Scope::Key | Scope::Opened) {
         key = args.id("key")?;
         require(session.allows_key(&key).await?, "this thread")?;
+    }
+    if let Some(call) = fork {
+        session.thread(&key)?;
+        require(hooks.forks.is_some() && session.ask(&hooks.forks, || call).await?, "forks")?;
     }
 
     let ade = session.follow_client().await?;

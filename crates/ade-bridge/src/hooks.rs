@@ -15,6 +15,7 @@ pub(crate) struct Hooks {
     pub(crate) authorize: Hook<Call, bool>,
     pub(crate) accounts: Hook<Call, bool>,
     pub(crate) commands: Hook<Call, bool>,
+    pub(crate) forks: Hook<Call, bool>,
     pub(crate) key: Hook<KeyAccess, bool>,
     pub(crate) model: Hook<ModelAccess, bool>,
     pub(crate) open_options: Hook<Opening, Result<OpenOptions>>,

@@ -38,6 +38,7 @@ mod accounts;
 mod args;
 mod bridge;
 mod dispatch;
+mod forks;
 mod gates;
 mod hooks;
 mod methods;
@@ -47,6 +48,7 @@ mod rows;
 mod session;
 mod shared;
 mod topics;
+mod uploads;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -46,6 +46,7 @@ pub(crate) const METHODS: [(Scope, &[&str]); 4] = [
         &[
             "thread.approve",
             "thread.editLast",
+            "thread.fork",
             "thread.history",
             "thread.historyPage",
             "thread.interrupt",
@@ -71,6 +72,7 @@ pub(crate) const METHODS: [(Scope, &[&str]); 4] = [
             "thread.subscribe",
             "thread.switchAccount",
             "thread.update",
+            "thread.upload",
             "thread.usage",
             "thread.usageLimit.continueOnAlternate",
             "thread.usageLimit.resumeNow",

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::Opening;
 use crate::args::{Args, Fields};
+use crate::uploads::Files;
 use crate::wire::invalid;
 
 /// The option that makes a message a command. The gates have judged it.
@@ -41,7 +42,12 @@ impl Opening {
 }
 
 /// Reads `text, options`. `extras` names what the method takes besides `attachments`.
-pub(crate) async fn message(ade: &Ade, args: &mut Args, extras: &[&str]) -> Result<Message> {
+pub(crate) async fn message(
+    ade: &Ade,
+    args: &mut Args,
+    extras: &[&str],
+    uploads: impl FnOnce() -> Files,
+) -> Result<Message> {
     let (text, mut options) = (args.text("text")?, args.fields());
     let is_command = options.keep(COMMAND) == Some(true);
     let mut message = if is_command { Message::command(text) } else { Message::new(text) };
@@ -57,24 +63,36 @@ pub(crate) async fn message(ade: &Ade, args: &mut Args, extras: &[&str]) -> Resu
     }
     let Some(listed) = options.keep::<Vec<Value>>("attachments") else { return Ok(message) };
     let is_cleared = listed.is_empty();
-    let files: Vec<_> = listed.into_iter().filter_map(|file| attachment(file.into())).collect();
+    let mut uploads = uploads();
+    let files = listed.into_iter().filter_map(|it| attachment(it.into(), &mut uploads).transpose());
+    let files = files.collect::<Result<Vec<_>>>()?;
     if files.is_empty() && !is_cleared {
         return Ok(message);
     }
     Ok(message.attachments(outside_state(ade, files).await?))
 }
 
-fn attachment(mut fields: Fields) -> Option<Attachment> {
-    let path = fields.keep::<String>("path").filter(|path| !path.trim().is_empty())?;
-    let mut file = Attachment::new(path);
-    file.name = fields.keep("name");
+fn attachment(mut fields: Fields, uploads: &mut Files) -> Result<Option<Attachment>> {
+    let name: Option<String> = fields.keep("name");
+    let path = fields.keep::<String>("path").filter(|path| !path.trim().is_empty());
+    let mut file = match (fields.check::<String>("uploadId", "a string")?, path) {
+        (Some(id), _) => {
+            let missing =
+                || invalid("an attachment's `uploadId` is unknown or used; upload it again");
+            let content = uploads.remove(id.trim()).ok_or_else(missing)?;
+            Attachment::from_bytes(name.clone().unwrap_or(id), content)
+        }
+        (None, Some(path)) => Attachment::new(path),
+        (None, None) => return Ok(None),
+    };
+    file.name = name;
     file.mime_type = fields.keep("mimeType");
-    file.bytes = fields.keep("bytes");
+    file.bytes = file.bytes.or(fields.keep("bytes"));
     file.hydrate = fields.keep("hydrate");
     // An `image-url` would have the provider fetch an address of the view's choosing.
     let is_on_disk = |kind: &_| matches!(kind, AttachmentType::File | AttachmentType::Image);
     file.kind = fields.keep("type").filter(is_on_disk);
-    Some(file)
+    Ok(Some(file))
 }
 
 /// The runtime takes attachments from its state folder, which holds every thread's transcript.

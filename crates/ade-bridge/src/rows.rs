@@ -1,7 +1,11 @@
 //! A thread as a chat window needs it, so that a view folds no events itself.
 
+use std::future::ready;
+
 use ade_client::{ChatView, ModelSelection, Result, Thread, ViewUpdate};
+use ade_protocol::event::ApiRetry;
 use ade_protocol::transcript::{Row, RowChange, Usage};
+use ade_protocol::{Envelope, Event};
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
@@ -46,6 +50,24 @@ struct State {
     title: Option<String>,
     model: ModelSelection,
     usage: Usage,
+    /// Set while the provider waits to try its model again. No row tells, since it is never stored.
+    retry: Option<ApiRetry>,
+}
+
+enum News {
+    Any,
+    Retry(Option<ApiRetry>),
+}
+
+/// Whether a retry has begun, or something shows that it is over.
+fn retry_news(envelope: &Envelope) -> Option<News> {
+    match envelope.event() {
+        Event::ApiRetry(retry) => Some(News::Retry(Some(retry.clone()))),
+        Event::Text(_) | Event::Reasoning(_) | Event::ToolCall(_) | Event::Command(_) => {
+            Some(News::Retry(None))
+        }
+        event => event.ends_turn().then_some(News::Retry(None)),
+    }
 }
 
 pub(crate) async fn follow(
@@ -103,7 +125,8 @@ impl Rows {
 /// Rows cannot tell whether a turn runs: one that died with its runtime has no end in them.
 struct States {
     thread: Thread,
-    news: BoxStream<'static, ()>,
+    news: BoxStream<'static, News>,
+    retry: Option<ApiRetry>,
     /// The running turn, which ends with whether it failed.
     turn: Option<BoxFuture<'static, bool>>,
     last: Option<State>,
@@ -112,8 +135,10 @@ struct States {
 impl States {
     fn new(thread: Thread) -> Self {
         let events = stream::select(thread.status_events(), thread.usage_events());
-        let news = stream::iter([()]).chain(events.ready_chunks(256).map(drop)).boxed();
-        Self { thread, news, turn: None, last: None }
+        let events = stream::iter([()]).chain(events.ready_chunks(256).map(drop));
+        let retries = thread.events().filter_map(|envelope| ready(retry_news(&envelope)));
+        let news = stream::select(events.map(|()| News::Any), retries).boxed();
+        Self { thread, news, retry: None, turn: None, last: None }
     }
 
     async fn next(&mut self) -> Option<State> {
@@ -125,7 +150,14 @@ impl States {
                     self.turn = None;
                     has_failed
                 }
-                more = self.news.next() => more.map(|()| false)?,
+                news = self.news.next() => match news? {
+                    News::Retry(retry) if retry == self.retry => continue,
+                    News::Retry(retry) => {
+                        self.retry = retry;
+                        false
+                    }
+                    News::Any => false,
+                },
             };
             let thread = &self.thread;
             if self.turn.is_none() && !has_failed {
@@ -136,7 +168,9 @@ impl States {
                 self.turn = turn.map(|turn| turn.finish().map(|end| end.is_err()).boxed());
             }
             let (title, model, usage) = (thread.title(), thread.model(), thread.usage());
-            let state = State { running: self.turn.is_some(), title, model, usage };
+            let running = self.turn.is_some();
+            let retry = self.retry.clone().filter(|_| running);
+            let state = State { running, title, model, usage, retry };
             if self.last.replace(state.clone()).as_ref() != Some(&state) {
                 return Some(state);
             }

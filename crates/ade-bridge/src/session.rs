@@ -12,11 +12,12 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::Fields;
+use crate::args::{Args, Fields};
 use crate::hooks::Hook;
 use crate::rows::Pager;
 use crate::shared::Shared;
 use crate::topics::Topic;
+use crate::uploads::{Files, Uploads};
 use crate::wire::{Json, Push, disposed, invalid};
 use crate::{KeyAccess, MAX_SUBSCRIPTIONS, ModelAccess, Opening, lock};
 
@@ -42,6 +43,7 @@ struct Held {
     subscriptions: HashMap<String, Subscribed>,
     subscriptions_made: u64,
     sign_ins: HashMap<String, SignIn>,
+    uploads: Uploads,
     /// Read before each use of the rest. A task could be late, and release a key made anew.
     deletions: Option<Subscription<ClientEvent>>,
 }
@@ -75,6 +77,7 @@ impl Session {
         while let Some(event) = held.deletions.as_mut().and_then(|all| all.next().now_or_never()?) {
             if let ClientEvent::ThreadLifecycle { key, change: ThreadChange::Deleted, .. } = event {
                 held.threads.remove(&key);
+                held.uploads.take(&key);
                 // These end by themselves, once the view has the thread's last events.
                 held.subscriptions.retain(|_, one| one.topic.key() != Some(&key));
             }
@@ -102,9 +105,18 @@ impl Session {
         Ok(thread)
     }
 
+    pub(crate) fn upload(&self, key: &str, args: &mut Args) -> Result<()> {
+        self.held()?.uploads.add(key, args)
+    }
+
+    pub(crate) fn take_uploads(&self, key: &str) -> Files {
+        lock(&self.held).uploads.take(key)
+    }
+
     pub(crate) fn release(&self, key: &str) {
         let mut held = lock(&self.held);
         held.threads.remove(key);
+        held.uploads.take(key);
         let of_key = held.subscriptions.extract_if(|_, one| one.topic.key() == Some(key));
         of_key.for_each(|(_, one)| one.ended.cancel());
     }

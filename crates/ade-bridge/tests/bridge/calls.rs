@@ -6,7 +6,8 @@ use super::*;
 #[tokio::test]
 async fn every_listed_method_has_a_handler() {
     let rig = Rig::new().await;
-    let view = View::of(&rig.bridge().allow_account_management(async |_| true).build());
+    let bridge = rig.bridge().allow_account_management(async |_| true).allow_forks(async |_| true);
+    let view = View::of(&bridge.build());
     for (index, method) in methods().enumerate() {
         let key = index.to_string();
         say(&rig.thread(&key).await, "Hi").await;

@@ -6,9 +6,11 @@ mod accounts;
 mod allowlist;
 mod calls;
 mod clean_up;
+mod forks;
 mod gates;
 mod options;
 mod pushes;
+mod uploads;
 
 use std::time::Duration;
 
@@ -51,6 +53,7 @@ fn args_for(method: &str, key: &str) -> Value {
         "respond" => json!([key, "item", {}]),
         "update" => json!([key, { "title": "New" }]),
         "setModel" => json!([key, OTHER_MODEL]),
+        "upload" => json!([key, "id", 0, ""]),
         "queue.edit" => json!([key, "id", "text"]),
         "queue.move" => json!([key, "id", 0]),
         "recover" => json!([key, { "turnId": "turn" }]),
