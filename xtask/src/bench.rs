@@ -11,7 +11,7 @@ pub(crate) struct Bench {
     #[arg(long)]
     check: bool,
     /// Take only the measures whose name contains this: events, round-trip, start, memory,
-    /// idle-keys, resume, reopen, export
+    /// idle-keys, resume, reopen, send, export
     filter: Option<String>,
 }
 
@@ -19,7 +19,7 @@ impl Bench {
     pub(crate) fn run(self, workspace: &Workspace) -> Result<()> {
         let launcher = workspace.build(&[LAUNCHER], &[])?;
         let programs = workspace.build_bench()?;
-        let mut sandbox = workspace.sandbox(&launcher, "codex")?;
+        let mut sandbox = workspace.sandbox(&launcher, "all")?;
         sandbox.arg("--").arg(programs.get("ade-bench")?);
         sandbox.arg("--client").arg(programs.get("ade-bench-client")?);
         exec(sandbox.args(self.check.then_some("--check")).args(self.filter))

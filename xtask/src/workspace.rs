@@ -98,7 +98,8 @@ impl Workspace {
 
     /// Builds the benchmark's programs in release mode.
     pub(crate) fn build_bench(&self) -> Result<Programs> {
-        let selection = ["--release", "--package=ade-e2e", "--bench=*"];
+        let selection =
+            ["--release", "--package=ade-e2e", "--bench=*", "--package=ade-cli", "--bin=ade-chat"];
         Programs::built_by(cargo().args(BUILD).args(selection))
     }
 

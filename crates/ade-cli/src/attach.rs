@@ -1,13 +1,13 @@
 //! Attachments, named as in a shell.
 //!
-//! The client takes files only from the thread's folders and from the runtime's state, of which it
-//! keeps a copy. So any other file passes through the state.
+//! The client takes a path only in the thread's folders or the runtime's state. So any other file
+//! is given as bytes, or if it is too large for that, passes through the state.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ade_sdk::{Attachment, Home, Thread};
+use ade_sdk::{Attachment, Home, MAX_ATTACHMENT_BYTES, Thread};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -41,6 +41,10 @@ pub(crate) fn prepare(
         }
         let name = file.file_name().unwrap_or("file".as_ref());
         let action = format!("copy {} into the home", file.display());
+        if path.metadata().is_ok_and(|it| it.len() <= MAX_ATTACHMENT_BYTES as u64) {
+            let content = fs::read(&path).map_err(|cause| Failure::io(&action, cause))?;
+            return Ok(Attachment::from_bytes(name.to_string_lossy(), content));
+        }
         let own = copy(&path, name, &folder(home, thread.key()));
         let own = own.map_err(|cause| Failure::io(&action, cause))?;
         let copy = Attachment::new(own.path().join(name));
@@ -68,6 +72,7 @@ pub(crate) fn remove_copies(home: &Home, key: &str) -> Outcome {
     }
 }
 
-fn folder(home: &Home, key: &str) -> PathBuf {
+/// The program's own files about a thread, which `delete` removes.
+pub(crate) fn folder(home: &Home, key: &str) -> PathBuf {
     home.state_dir().join("ade-chat-files").join(hex::encode(&Sha256::digest(key.trim())[..8]))
 }

@@ -14,8 +14,8 @@ use crate::{accounts, chat, models, send, serve, threads};
 const EXAMPLES: &str = "\
 Examples:
   ade-chat chat ideas                         Talk; the same key resumes later
-  git diff | ade-chat send review             Send standard input, print the reply
-  ade-chat export ideas | ade-chat render -   The conversation as Markdown
+  git diff | ade-chat send k 'Review this'    Send a text and standard input, print the reply
+  ade-chat history ideas > ideas.md           The conversation as Markdown
   ade-chat doctor                             Find out why something does not work";
 
 /// Durable, named conversations with Claude, Codex, OpenCode and other agents
@@ -32,12 +32,14 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Send one message and stream the reply; a new key begins a thread
     Send(send::Args),
-    /// Talk to a thread in the terminal; a new key begins one
+    /// Talk to a thread in the terminal; a new key, or none, begins one
     Chat(chat::Args),
     /// List the threads, most recently active first
     List,
     /// Print a thread's whole transcript as JSON Lines
     Export(Key),
+    /// Print a thread's conversation, for reading
+    History(Key),
     /// Print an export as Markdown; needs no runtime
     Render {
         /// What `export` wrote, or - for standard input
@@ -66,6 +68,11 @@ pub(crate) enum Command {
     Doctor,
     /// Serve a chat page on 127.0.0.1 and print its address
     Serve(serve::Args),
+    /// End the runtime that --keep-alive has kept
+    Stop,
+    /// The process behind --keep-alive
+    #[command(hide = true)]
+    Keeper,
     /// Print a script that completes commands and options in a shell
     Completions { shell: Shell },
 }

@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use ade_sdk::{Ade, AdeBuilder, DownloadProgress, Error, Home, Price};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Outcome};
-use crate::output;
 use crate::presence::Presence;
 use crate::signals::Signals;
+use crate::{lease, output};
 
 /// How long background work, such as a cancelled download's tidying up, may delay the exit.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(clap::Args)]
+/// What is serialized is what shapes a runtime, and goes to the process that keeps one.
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = Self::HEADING)]
 pub(crate) struct Options {
     /// Where threads and the runtime's state are kept [default: ~/.ade-chat]
@@ -31,18 +33,36 @@ pub(crate) struct Options {
     #[arg(long, global = true, value_name = "URL", env = "ADE_CHAT_RELEASE_URL")]
     #[arg(hide_env_values = true)]
     release_url: Option<String>,
+    /// Leave the runtime running for this long after its last use, such as 10m
+    #[arg(long, global = true, value_name = "TIME", env = "ADE_CHAT_KEEP_ALIVE")]
+    #[arg(value_parser = humantime::parse_duration)]
+    #[serde(skip)]
+    keep_alive: Option<Duration>,
     #[arg(skip)]
     pub(crate) env: Vec<(String, String)>,
     #[arg(skip)]
     pub(crate) pass_env: Vec<String>,
     #[arg(skip)]
+    #[serde(skip)]
     pub(crate) prices: Vec<(String, Price)>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
+    #[serde(skip)]
     pub(crate) json: bool,
     /// Tell on standard error what the client does
     #[arg(long, short, global = true)]
+    #[serde(skip)]
     pub(crate) verbose: bool,
+}
+
+/// Which runtime will do for a command, if `--keep-alive` has left one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Any,
+    /// One that has this run's options and variables.
+    Exact,
+    /// One that no time limit ends.
+    Own,
 }
 
 /// A started client, for a command that acts on signals itself.
@@ -57,7 +77,12 @@ impl Options {
 
     /// Runs `command` on a client, until it ends or a signal comes.
     pub(crate) fn run(&self, command: impl AsyncFnOnce(&Ade) -> Outcome) -> Outcome {
-        self.run_session(async |session| session.signals.race(command(&session.ade)).await)
+        self.run_for(Need::Any, async |it| it.signals.race(command(&it.ade)).await)
+    }
+
+    /// The same, for a command whose result depends on the providers' variables.
+    pub(crate) fn run_exact(&self, command: impl AsyncFnOnce(&Ade) -> Outcome) -> Outcome {
+        self.run_session(async |it| it.signals.race(command(&it.ade)).await)
     }
 
     /// Starts a client and runs `command`. However that ends, the client is disposed.
@@ -65,35 +90,69 @@ impl Options {
         &self,
         command: impl AsyncFnOnce(&mut Session) -> Outcome,
     ) -> Outcome {
-        let tokio =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-        let tokio = tokio.map_err(|cause| Failure::io("start a thread", cause))?;
-        let outcome = tokio.block_on(async {
-            let mut session = self.start().await?;
+        self.run_for(Need::Exact, command)
+    }
+
+    pub(crate) fn run_for(
+        &self,
+        need: Need,
+        command: impl AsyncFnOnce(&mut Session) -> Outcome,
+    ) -> Outcome {
+        block_on(async {
+            let mut session = self.start(need).await?;
             let outcome = command(&mut session).await;
             output::end_line();
             session.end(outcome).await
-        });
-        tokio.shutdown_timeout(LAST_WAIT);
-        outcome
+        })
     }
 
-    async fn start(&self) -> Outcome<Session> {
-        let mut signals = Signals::catch().map_err(|cause| Failure::io("catch signals", cause))?;
+    pub(crate) fn home(&self) -> Outcome<Home> {
         let home = self.home.clone().or_else(|| Some(std::env::home_dir()?.join(".ade-chat")));
         let home = home.ok_or_else(|| Failure::invalid("there is no home folder; pass --home"))?;
-        let home = Home::new(home).map_err(Error::from)?;
+        Ok(Home::new(home).map_err(Error::from)?)
+    }
+
+    async fn start(&self, need: Need) -> Outcome<Session> {
+        let (mut signals, home) = (Signals::catch()?, self.home()?);
         home.create().map_err(Error::from)?;
         let presence = Presence::new(&home)?;
         let starting = async {
-            presence.enter().await;
-            self.builder(&home).start().await
+            self.enter(&home, &presence, need).await?;
+            Outcome::Ok(self.builder(&home).start().await?)
         };
         let ade = signals.race(starting).await?;
         Ok(Session { ade, signals, presence })
     }
 
-    fn builder(&self, home: &Home) -> AdeBuilder {
+    /// Enters the home, and sees to a runtime that is kept or is to be.
+    async fn enter(&self, home: &Home, presence: &Presence, need: Need) -> Outcome {
+        let lease = lease::Lease::of(home);
+        let keep_alive = self.keep_alive.filter(|time| !time.is_zero() && need != Need::Own);
+        if keep_alive.is_none() && !lease.is_held() {
+            presence.enter().await;
+            return Ok(());
+        }
+        let settings = lease::Settings::of(self, self.runtime.as_deref())?;
+        let _turn = lease.take_turn().await?;
+        let fits = need == Need::Any || (need == Need::Exact && lease.is_for(&settings));
+        if !fits && lease.is_held() {
+            if presence.is_alone() {
+                lease.end().await?;
+            } else if !lease.is_for(&settings) {
+                output::warning(
+                    "another ade-chat is using the kept runtime, so this run has the variables and \
+                     global options that it was started with",
+                );
+            }
+        }
+        presence.enter().await;
+        match keep_alive {
+            Some(time) => lease.keep_for(time, &settings).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn builder(&self, home: &Home) -> AdeBuilder {
         let mut builder = Ade::builder(home.as_path())
             .auto_restart(true)
             .allow_download(!self.no_download)
@@ -111,6 +170,14 @@ impl Options {
         }
         builder
     }
+}
+
+pub(crate) fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+    let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let tokio = tokio.map_err(|cause| Failure::io("start a thread", cause))?;
+    let outcome = tokio.block_on(work);
+    tokio.shutdown_timeout(LAST_WAIT);
+    outcome
 }
 
 impl Session {

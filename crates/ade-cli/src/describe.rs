@@ -2,14 +2,19 @@
 
 use std::path::PathBuf;
 
-use ade_sdk::event::ItemStatus;
+use ade_sdk::event::{ContinuationReason, ItemStatus, ThreadContinued};
 use ade_sdk::transcript::{RequestRow, RequestState, ToolKind, ToolRow};
 use ade_sdk::{Request, ToolUse, Usage, input::Answer};
 use serde_json::Value;
 
 /// What the tool is called, and what it was given. That is empty until the arguments are known.
 pub(crate) fn call(tool: &ToolRow) -> (String, String) {
-    in_words(&tool.tool_use)
+    let (label, subject) = in_words(&tool.tool_use);
+    match (tool.kind, tool.args["kind"].as_str()) {
+        (ToolKind::FileChange, Some("create")) => ("Create".into(), subject),
+        (ToolKind::FileChange, Some("delete")) => ("Delete".into(), subject),
+        _ => (label, subject),
+    }
 }
 
 fn in_words(call: &ToolUse) -> (String, String) {
@@ -69,7 +74,7 @@ fn parts_in_words(result: &Value) -> Option<String> {
 
 /// How the call ended, unless it went well.
 pub(crate) fn mishap(tool: &ToolRow) -> Option<String> {
-    match (&tool.status, tool.result["exitCode"].as_i64()) {
+    match (&tool.status, tool.exit_code) {
         (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
         (ItemStatus::Completed, _) => None,
         (ItemStatus::Running, _) => Some("not finished".into()),
@@ -92,6 +97,18 @@ pub(crate) fn request(request: &Request) -> String {
         None => String::new(),
     };
     format!("{description}\n{shown}").trim().to_owned()
+}
+
+/// Why a thread goes on in a new session.
+pub(crate) fn continuation(moved: &ThreadContinued) -> String {
+    match &moved.reason {
+        ContinuationReason::Fork => "The thread was forked here.".into(),
+        reason if reason.is_fallback() => format!(
+            "{} is out ({reason}), so the thread goes on with {}.",
+            moved.from_model_id, moved.model_id
+        ),
+        reason => format!("The thread goes on in a new session ({reason})."),
+    }
 }
 
 /// What became of a request.

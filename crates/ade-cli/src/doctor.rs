@@ -77,9 +77,6 @@ fn describe(ade: &Ade, report: &Report) -> String {
         report.providers.values().filter(|one| one.provider.is_known() || one.available);
     let mut parts =
         vec![output::table(&facts), output::table(&providers.map(provider).collect::<Vec<_>>())];
-    if report.providers.values().any(|status| status.installed && !status.authenticated) {
-        parts.push(STDOUT.paint(DIM, "A local model works without a login.") + "\n");
-    }
     let problem = |text: String| {
         format!("{} {}\n", STDOUT.paint(RED, "Problem:"), STDOUT.paint(PLAIN, &text))
     };
@@ -88,8 +85,16 @@ fn describe(ade: &Ade, report: &Report) -> String {
     parts.join("\n")
 }
 
-fn problems(Report { runtime, threads, recent_errors, .. }: &Report) -> Vec<String> {
+fn problems(Report { runtime, threads, recent_errors, providers, .. }: &Report) -> Vec<String> {
     let mut problems = Vec::new();
+    let installed = || providers.values().filter(|it| it.installed && it.provider.is_known());
+    if installed().next().is_some() && !installed().any(|status| status.authenticated) {
+        problems.push(
+            "nobody is signed in to a provider, so only a local model can answer.\n  Sign in with \
+             one of the commands above."
+                .into(),
+        );
+    }
     if !runtime.compatibility.supported {
         problems.push(format!(
             "this runtime is outside the supported range, {}, so some features are missing.\n  \

@@ -1,12 +1,18 @@
 //! Files and standard input as text, however they were saved.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::failure::{Failure, Outcome};
+use crate::output;
+
+/// How long a program that is piped in has to begin its output.
+const FIRST_BYTE_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) fn name(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
@@ -21,16 +27,50 @@ pub(crate) fn open(path: &Path) -> Outcome<impl Read + use<>> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
-/// All of the text, or `None` if there is more than `limit` bytes of it.
-pub(crate) fn read(path: &Path, limit: usize) -> Outcome<Option<String>> {
+/// All of it, or `None` if there is more than `limit` bytes.
+pub(crate) fn read(path: &Path, limit: usize) -> Outcome<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     let read = open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes);
-    if read.map_err(|cause| unreadable(path, &cause))? > limit {
-        return Ok(None);
+    Ok((read.map_err(|cause| unreadable(path, &cause))? <= limit).then_some(bytes))
+}
+
+/// Whether standard input is worth reading. A program that runs this one may leave it open and
+/// never write, so silence is waited out only in a pipe that a shell has laid for this command.
+pub(crate) fn is_coming() -> Outcome<bool> {
+    let (sender, receiver) = mpsc::channel();
+    let peek =
+        move || _ = sender.send(io::stdin().lock().fill_buf().is_ok_and(|it| !it.is_empty()));
+    std::thread::Builder::new()
+        .spawn(peek)
+        .map_err(|cause| Failure::io("start a thread", cause))?;
+    if let Ok(has_bytes) = receiver.recv_timeout(FIRST_BYTE_WAIT) {
+        return Ok(has_bytes);
     }
-    String::from_utf8(bytes).map(Some).map_err(|_| {
-        Failure::invalid(format!("{} is not UTF-8 text; save it as UTF-8", name(path)))
-    })
+    let is_coming = is_end_of_pipeline();
+    match is_coming {
+        true => output::note("waiting for standard input"),
+        false => output::warning(
+            "standard input is open but silent, so it is left out; put - after the text to wait \
+             for it, or close it to save this wait",
+        ),
+    }
+    Ok(is_coming)
+}
+
+/// A shell keeps neither end of such a pipe. One that the parent has open is not of that kind.
+#[cfg(target_os = "linux")]
+fn is_end_of_pipeline() -> bool {
+    use std::fs::{read_dir, read_link};
+
+    let parents = read_dir(format!("/proc/{}/fd", std::os::unix::process::parent_id()));
+    let (Ok(own), Ok(parents)) = (read_link("/proc/self/fd/0"), parents) else { return false };
+    own.to_string_lossy().starts_with("pipe:")
+        && parents.flatten().all(|file| read_link(file.path()).ok().as_ref() != Some(&own))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_end_of_pipeline() -> bool {
+    false
 }
 
 pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Failure {

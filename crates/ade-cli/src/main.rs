@@ -9,7 +9,10 @@ mod describe;
 mod doctor;
 mod failure;
 mod input;
+mod keep;
+mod lease;
 mod log;
+mod markdown;
 mod models;
 mod open;
 mod output;
@@ -28,6 +31,7 @@ use ade_sdk::ThreadChange::{Archived, Deleted, Unarchived};
 use ade_sdk::{Error, ErrorCode};
 
 use crate::cli::{Cli, Command};
+use crate::client::Need;
 use crate::failure::{Failure, Outcome};
 
 fn main() -> ExitCode {
@@ -44,6 +48,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Chat(args) => chat::run(&options, args),
         Command::List => options.run(async |ade| threads::list(ade, json).await),
         Command::Export(it) => options.run(async |ade| threads::export(ade, &it.key).await),
+        Command::History(it) => options.run(async |ade| threads::history(ade, &it.key, json).await),
         Command::Render { file } => render::run(&file, json),
         Command::Usage(it) => options.run(async |ade| threads::usage(ade, &it.key, json).await),
         Command::Budget(args) => options.run(async |ade| threads::budget(ade, args, json).await),
@@ -51,15 +56,17 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Archive(it) => change(&it.key, Archived),
         Command::Unarchive(it) => change(&it.key, Unarchived),
         Command::Delete(it) => change(&it.key, Deleted),
-        Command::Models(args) => options.run(async |ade| models::run(ade, args, json).await),
         Command::Login(args) => options.run(async |ade| accounts::login(ade, args, json).await),
         Command::Accounts(args) => options.run(async |ade| accounts::run(ade, args, json).await),
-        Command::Doctor => options.run(async |ade| doctor::run(ade, json).await),
-        Command::Serve(args) => options.run_session(async |session| {
+        Command::Models(args) => options.run_exact(async |ade| models::run(ade, args, json).await),
+        Command::Doctor => options.run_exact(async |ade| doctor::run(ade, json).await),
+        Command::Serve(args) => options.run_for(Need::Own, async |session| {
             // A server idles for days, so the runtime's owner must not wait for it.
             session.presence.leave();
             session.signals.race(serve::run(&session.ade, args)).await
         }),
+        Command::Stop => keep::stop(&options),
+        Command::Keeper => keep::run_keeper(),
         Command::Completions { shell } => output::print(&Cli::completions(shell)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ade_sdk::Error;
 use anstream::{AutoStream, ColorChoice};
@@ -32,6 +32,22 @@ pub(crate) static STDERR: LazyLock<Stream> = LazyLock::new(|| Stream {
 /// Whether the terminal's cursor is past the start of a line.
 static IS_MID_LINE: AtomicBool = AtomicBool::new(false);
 
+static ASIDES: AtomicU64 = AtomicU64::new(0);
+
+/// How often standard error has written to the terminal.
+pub(crate) fn asides() -> u64 {
+    ASIDES.load(Relaxed)
+}
+
+pub(crate) fn of_diff_line(line: &str) -> Style {
+    match line.bytes().next() {
+        Some(b'+') => GREEN,
+        Some(b'-') => AnsiColor::Red.on_default(),
+        Some(b'@') => CYAN,
+        _ => PLAIN,
+    }
+}
+
 pub(crate) struct Stream {
     pub(crate) is_terminal: bool,
     has_color: bool,
@@ -44,6 +60,11 @@ impl Stream {
         format!("{style}{}{style:#}", harmless(text))
     }
 
+    /// Whether Markdown is styled here, and not left as it was written.
+    pub(crate) fn is_styled(&self) -> bool {
+        self.is_terminal && self.has_color
+    }
+
     /// `text` exactly as it is, unless this is a terminal.
     pub(crate) fn verbatim(&self, text: String) -> String {
         if self.is_terminal { harmless(&text) } else { text }
@@ -51,7 +72,7 @@ impl Stream {
 }
 
 /// Shows control characters as symbols, such as ␛, and likewise those that reverse text.
-fn harmless(text: &str) -> String {
+pub(crate) fn harmless(text: &str) -> String {
     // The other half of a CRLF may be in the next delta.
     let text = text.strip_suffix('\r').unwrap_or(text).replace("\r\n", "\n");
     let shown = |c| match c {
@@ -98,6 +119,7 @@ pub(crate) fn tell(text: &str) {
 
 /// As [`tell`], with the cursor left after the text.
 pub(crate) fn prompt(text: &str) {
+    ASIDES.fetch_add(STDERR.is_terminal.into(), Relaxed);
     let is_mid_line = STDERR.is_terminal && IS_MID_LINE.swap(!text.ends_with('\n'), Relaxed);
     let text = if is_mid_line { &format!("\n{text}") } else { text };
     // There is nowhere left to report a failure.

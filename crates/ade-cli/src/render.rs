@@ -1,16 +1,17 @@
-//! `ade-chat render`: an export as Markdown.
+//! A conversation as Markdown, and `ade-chat render`.
 
+use std::collections::HashMap;
 use std::io::BufReader;
 use std::path::Path;
 
 use ade_sdk::event::DeliveryState;
 use ade_sdk::jsonl::{self, ReadError};
 use ade_sdk::transcript::{Row, RowBody, RowFold, ToolKind, ToolRow, UserRow};
-use ade_sdk::{Error, ErrorCode, TurnStatus};
+use ade_sdk::{Error, ErrorCode, ToolUse, TurnStatus};
 
 use crate::failure::Outcome;
 use crate::output::{self, STDOUT};
-use crate::{describe, input};
+use crate::{describe, input, markdown};
 
 /// With this many bad lines in a row, the file is something else.
 const HOPELESS: usize = 20;
@@ -34,12 +35,11 @@ pub(crate) fn run(path: &Path, json: bool) -> Outcome {
             break;
         }
     }
-    let rows: Vec<_> = fold.rows().iter().filter(|row| is_told(row)).collect();
-    output::print(&if json { output::json(&rows)? } else { STDOUT.verbatim(markdown(&rows)) })?;
+    output::print(&conversation(fold.rows(), json)?)?;
 
     let name = input::name(path);
     let Some(fault) = first_fault else {
-        if rows.is_empty() {
+        if !fold.rows().iter().any(is_told) {
             output::warning(&format!("{name} holds no messages"));
         }
         return Ok(());
@@ -55,6 +55,35 @@ pub(crate) fn run(path: &Path, json: bool) -> Outcome {
     Err(Error::new(ErrorCode::ProtocolError, message).into())
 }
 
+/// The rows for standard output: as JSON, as Markdown, or on a terminal styled.
+pub(crate) fn conversation(rows: &[Row], json: bool) -> Outcome<String> {
+    if json {
+        return output::json(&rows.iter().filter(|row| is_told(row)).collect::<Vec<_>>());
+    }
+    let blocks = blocks(rows);
+    Ok(match STDOUT.is_styled() {
+        true => {
+            blocks.iter().map(|it| markdown::terminal::styled(it)).collect::<Vec<_>>().join("\n")
+        }
+        false => STDOUT.verbatim(blocks.join("\n")),
+    })
+}
+
+/// The id of the last row of each turn that has begun and has no end, by the turn's id.
+fn loose_ends(rows: &[Row]) -> HashMap<&str, &str> {
+    let mut open = HashMap::new();
+    for (row, turn) in rows.iter().filter_map(|row| Some((row, row.turn_id.as_deref()?))) {
+        match &row.body {
+            RowBody::Status(status) if status.turn_status != TurnStatus::Started => {
+                _ = open.remove(turn)
+            }
+            RowBody::Status(_) => _ = open.insert(turn, row.id.as_str()),
+            _ => _ = open.entry(turn).and_modify(|last| *last = &row.id),
+        }
+    }
+    open
+}
+
 /// That a turn has started or completed goes without saying.
 fn is_told(row: &Row) -> bool {
     match &row.body {
@@ -66,10 +95,18 @@ fn is_told(row: &Row) -> bool {
     }
 }
 
-fn markdown(rows: &[&Row]) -> String {
-    let mut blocks = Vec::new();
+fn blocks(rows: &[Row]) -> Vec<String> {
+    let (mut blocks, loose_ends) = (Vec::new(), loose_ends(rows));
     let (mut has_assistant_begun, mut last_error) = (false, None);
+    let is_loose_end =
+        |row: &Row| row.turn_id.as_deref().and_then(|it| loose_ends.get(it)) == Some(&&*row.id);
     for row in rows {
+        let ending = is_loose_end(row)
+            .then(|| "*The turn has no end: it was cut off, or still runs.*\n".to_owned());
+        if !is_told(row) {
+            blocks.extend(ending);
+            continue;
+        }
         let is_users = matches!(row.body, RowBody::User(_));
         if is_users || !has_assistant_begun {
             blocks.push(if is_users { "## User\n" } else { "## Assistant\n" }.to_owned());
@@ -90,6 +127,10 @@ fn markdown(rows: &[&Row]) -> String {
                 last_error = Some(&error.message);
                 quote(&format!("**Error:** {}", error.message))
             }
+            RowBody::Continued(moved) => quote(&describe::continuation(moved)),
+            RowBody::Status(status) if status.synthetic && status.message.is_none() => {
+                "*The turn was cut off.*\n".to_owned()
+            }
             RowBody::Status(status) if status.turn_status == TurnStatus::Interrupted => {
                 "*The turn was interrupted.*\n".to_owned()
             }
@@ -101,8 +142,9 @@ fn markdown(rows: &[&Row]) -> String {
             },
             _ => "*Some events are missing here.*\n".to_owned(),
         });
+        blocks.extend(ending);
     }
-    blocks.join("\n")
+    blocks
 }
 
 fn user_message(message: &UserRow) -> String {
@@ -121,8 +163,14 @@ fn tool_call(tool: &ToolRow) -> String {
     let mut text = format!("**Tool:** {}", code(&label));
     text.extend(describe::mishap(tool).map(|mishap| format!(" ({mishap})")));
     text.push('\n');
-    let language = if tool.kind == ToolKind::FileChange { "diff" } else { "" };
-    for (language, block) in [("", subject), (language, output)] {
+    let (diff, output) = match &tool.tool_use {
+        ToolUse::Edit { diff, .. } if tool.kind == ToolKind::FileChange => {
+            (diff.clone(), String::new())
+        }
+        ToolUse::Edit { diff, .. } => (diff.clone(), output),
+        _ => (String::new(), output),
+    };
+    for (language, block) in [("", subject), ("diff", diff), ("", output)] {
         if !block.trim().is_empty() {
             text += &format!("\n{}", fenced(language, &block));
         }

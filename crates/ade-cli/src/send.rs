@@ -15,8 +15,14 @@ use crate::{attach, input, output};
 pub(crate) struct Args {
     /// The thread's name, of your choice
     key: String,
-    /// The message; without it, or with -, standard input
+    /// The message, which what is piped in follows; without it, or with -, standard input alone
     text: Option<String>,
+    /// Wait for standard input however long it is silent
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true, conflicts_with = "command")]
+    waits: Option<String>,
+    /// Print each event of the turn as a line of JSON, as it happens
+    #[arg(long)]
+    stream_json: bool,
     /// Send a file or an image with the message; may be repeated
     #[arg(long, short, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -28,8 +34,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(global: &Options, args: Args) -> Outcome {
+    let layout = match (global.json, args.stream_json) {
+        (true, true) => {
+            return Err(Failure::Usage("give --json or --stream-json, not both".into()));
+        }
+        (true, false) => Layout::Silent,
+        (false, true) => Layout::Events,
+        (false, false) => Layout::Reply,
+    };
     let (options, text) = (args.open.options()?, args.text()?);
-    let layout = if global.json { Layout::Silent } else { Layout::Reply };
     global.run_session(async |session| {
         let mut follower = Follower::new(layout);
         let opening = async {
@@ -77,12 +90,17 @@ impl Args {
     fn text(&self) -> Outcome<String> {
         let text = match self.text.as_deref() {
             None if io::stdin().is_terminal() => String::new(),
-            None | Some("-") => input::read("-".as_ref(), MAX_MESSAGE_BYTES)?.ok_or_else(|| {
-                Failure::invalid(format!(
-                    "standard input has more than {MAX_MESSAGE_BYTES} bytes; save it and send the \
-                     file with --attach"
-                ))
-            })?,
+            None | Some("-") => piped()?,
+            // What is piped in may be a stranger's, and so is never part of a command.
+            Some(text) if self.command => text.to_owned(),
+            Some(text)
+                if self.waits.is_some() || (!io::stdin().is_terminal() && input::is_coming()?) =>
+            {
+                match piped()? {
+                    more if more.trim().is_empty() => text.to_owned(),
+                    more => format!("{text}\n\n{more}"),
+                }
+            }
             Some(text) => text.to_owned(),
         };
         if text.trim().is_empty() && self.attach.is_empty() {
@@ -91,5 +109,19 @@ impl Args {
             ));
         }
         Ok(text)
+    }
+}
+
+/// A diff or a log can have a stray byte of another encoding, which costs only itself.
+fn piped() -> Outcome<String> {
+    let refuse = |why: &str| {
+        Failure::invalid(format!("standard input {why}; save it and send the file with --attach"))
+    };
+    match input::read("-".as_ref(), MAX_MESSAGE_BYTES)? {
+        None => Err(refuse(&format!("has more than {MAX_MESSAGE_BYTES} bytes"))),
+        Some(bytes) if bytes.contains(&0) && str::from_utf8(&bytes).is_err() => {
+            Err(refuse("is not text"))
+        }
+        Some(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
     }
 }

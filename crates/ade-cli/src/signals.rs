@@ -33,8 +33,12 @@ impl Signals {
         }
     }
 
+    pub(crate) fn catch() -> Outcome<Self> {
+        Self::listen().map_err(|cause| Failure::io("catch signals", cause))
+    }
+
     #[cfg(unix)]
-    pub(crate) fn catch() -> io::Result<Self> {
+    fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
@@ -44,7 +48,7 @@ impl Signals {
     }
 
     #[cfg(windows)]
-    pub(crate) fn catch() -> io::Result<Self> {
+    fn listen() -> io::Result<Self> {
         use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
         Ok(Self { hangup: ctrl_close()?, interrupt: ctrl_c()?, terminate: ctrl_break()? })
     }

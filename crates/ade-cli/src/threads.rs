@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use ade_sdk::session::SessionStatus;
+use ade_sdk::transcript::RowFold;
 use ade_sdk::{
     Ade, Budget, Cursor, Error, ErrorCode, ErrorKind, Thread, ThreadChange, ThreadSummary, Usage,
 };
@@ -10,8 +11,8 @@ use serde::Serialize;
 
 use crate::failure::{Failure, Outcome};
 use crate::open::Limits;
-use crate::output::{self, BOLD, DIM, GREEN, PLAIN, STDOUT, show};
-use crate::{attach, describe};
+use crate::output::{self, BOLD, DIM, GREEN, PLAIN, STDOUT, YELLOW, show};
+use crate::{attach, describe, render};
 
 const EXPORT_CHUNK_BYTES: usize = 64 * 1024;
 
@@ -50,6 +51,7 @@ pub(crate) async fn list(ade: &Ade, json: bool) -> Outcome {
     }
     let row = |thread: ThreadSummary| {
         let (style, state) = match thread.status {
+            _ if thread.awaiting_input => (YELLOW, "waiting"),
             SessionStatus::Active => (GREEN, "running"),
             _ if thread.archived => (DIM, "archived"),
             _ => (PLAIN, "idle"),
@@ -87,6 +89,18 @@ pub(crate) async fn export(ade: &Ade, key: &str) -> Outcome {
         }
     }
     show(STDOUT.verbatim(lines)).await
+}
+
+pub(crate) async fn history(ade: &Ade, key: &str, json: bool) -> Outcome {
+    let mut transcript = ade.threads().export(key).await.map_err(reworded(key))?;
+    let mut fold = RowFold::default();
+    while let Some(envelope) = transcript.next().await {
+        fold.push(&envelope?);
+    }
+    if fold.rows().is_empty() {
+        output::note("the thread has no messages yet");
+    }
+    show(render::conversation(fold.rows(), json)?).await
 }
 
 pub(crate) async fn usage(ade: &Ade, key: &str, json: bool) -> Outcome {

@@ -2,6 +2,7 @@
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
 mod child;
+mod command;
 mod events;
 mod feeder;
 mod idle;
@@ -20,7 +21,7 @@ use crate::report::Row;
 
 type Measure = fn() -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 
-const MEASURES: [(&str, Measure); 8] = [
+const MEASURES: [(&str, Measure); 9] = [
     ("events", || events::throughput().boxed_local()),
     ("round-trip", || real::round_trip().boxed_local()),
     ("start", || real::start().boxed_local()),
@@ -28,6 +29,7 @@ const MEASURES: [(&str, Measure); 8] = [
     ("idle-keys", || idle::keys().boxed_local()),
     ("resume", || opening::large_store().boxed_local()),
     ("reopen", || opening::long_thread().boxed_local()),
+    ("send", || command::send().boxed_local()),
     ("export", || real::export().boxed_local()),
 ];
 

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use ade_sdk::transcript::{Row, RowBody};
-use ade_sdk::{Ade, Message, Origin, Thread, TurnStatus, Update};
+use ade_sdk::{Ade, Message, Origin, Thread, ThreadChange, TurnStatus, Update};
 use futures_util::FutureExt;
 
 use self::editor::{Editor, Input};
@@ -21,6 +21,7 @@ use crate::{attach, threads};
 const RECALLED_MESSAGES: usize = 3;
 const HELP: &str = "\
 /attach FILE   Send a file with the next message
+/history       Show the whole conversation
 /model [ID]    Show the model, or move the thread to another
 /title TEXT    Rename the thread
 /usage         Show what the thread has spent
@@ -30,8 +31,8 @@ Any other /command goes to the agent.";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The thread's name, of your choice
-    key: String,
+    /// The thread's name, of your choice [default: a new thread, under a name that is made up]
+    key: Option<String>,
     #[command(flatten)]
     open: OpenArgs,
 }
@@ -51,13 +52,41 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
         return Err(Failure::Usage("`chat` has no JSON form; use `send --json`".into()));
     }
     let options = args.open.options()?;
+    let key = args.key.clone().map_or_else(new_key, Ok)?;
     global.run_session(async |session| {
         let (ade, follower) = (session.ade.clone(), Follower::new(Layout::Chat));
-        let opening = args.open.open(&ade, &args.key, options, follower.can_ask());
+        let opening = args.open.open(&ade, &key, options, follower.can_ask());
         let thread = session.signals.race(opening).await?;
         let (is_typed, roots) = (io::stdin().is_terminal(), args.open.attachment_roots.clone());
-        Chat { ade, thread, follower, is_typed, files: Vec::new(), roots }.run(session).await
+        let chat =
+            Chat { ade, thread: thread.clone(), follower, is_typed, files: Vec::new(), roots };
+        let outcome = chat.run(session).await;
+        if args.key.is_none() && !matches!(outcome, Err(Failure::Signal(_))) {
+            let parting = async {
+                session.presence.enter().await;
+                part(&session.ade, &thread).await
+            };
+            return outcome.and(session.signals.race(parting).await);
+        }
+        outcome
     })
+}
+
+/// A key like those that the page makes.
+fn new_key() -> Outcome<String> {
+    let number = getrandom::u32()
+        .map_err(|it| Failure::io("make up a key", io::Error::other(it.to_string())))?;
+    Ok(format!("chat-{number:08x}"))
+}
+
+/// Tells how to come back to a thread whose key was made up, or removes one that was never used.
+async fn part(ade: &Ade, thread: &Thread) -> Outcome {
+    let view = thread.view().await?;
+    if view.rows().is_empty() && !view.has_older() {
+        return threads::change(ade, thread.key(), ThreadChange::Deleted, false).await;
+    }
+    say(&format!("`ade-chat chat {}` resumes this.", thread.key()));
+    Ok(())
 }
 
 impl Chat {
@@ -117,7 +146,7 @@ impl Chat {
         let is_running = self.thread.current_turn().await?.is_some();
         let end = starts.last().filter(|_| is_running).map_or(view.rows().len(), |last| last + 1);
         if view.has_older() || starts.len() > RECALLED_MESSAGES {
-            say("`ade-chat export KEY | ade-chat render` shows the earlier messages.");
+            say("/history shows the earlier messages.");
         }
         Screen::new(Layout::Chat).recall(&view.rows()[first..end]);
         Ok(messages)
@@ -173,6 +202,7 @@ impl Chat {
         match (name, argument.trim()) {
             ("", _) => {}
             ("/help", _) | ("/attach" | "/title", "") => say(HELP),
+            ("/history", _) => threads::history(&self.ade, self.thread.key(), false).await?,
             ("/usage", _) => threads::show_usage(&self.thread, false).await?,
             ("/model", "") => say(&self.thread.model().model_id),
             ("/model", id) => {

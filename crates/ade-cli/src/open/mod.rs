@@ -2,13 +2,15 @@
 
 mod mcp;
 pub(crate) mod model;
+mod unproven;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use ade_sdk::{
-    Ade, Budget, ErrorKind, Fallback, Instructions, McpServer, OpenOptions, PermissionPolicy,
-    Permissions, Provider, Thread,
+    Ade, Budget, ErrorKind, Fallback, Instructions, McpServer, OpenOptions, Origin,
+    PermissionPolicy, Permissions, Provider, Thread,
 };
 use clap::ValueEnum;
 
@@ -77,10 +79,13 @@ pub(crate) struct OpenArgs {
     /// Add an MCP server that speaks HTTP; may be repeated
     #[arg(long, value_name = "NAME=URL", value_parser = name_and_value)]
     mcp: Vec<(String, String)>,
-    /// Add the servers of a JSON file with an "mcpServers" object. Headers are not kept: give it
+    /// Add the servers of a JSON file with "mcpServers" or "servers". Headers are not kept: give it
     /// on every run
     #[arg(long, value_name = "FILE")]
     mcp_config: Option<PathBuf>,
+    /// That file. It can be standard input, and so is read once.
+    #[arg(skip)]
+    listed: OnceLock<mcp::Config>,
     /// Load your own MCP servers too, from the provider's settings
     #[arg(long)]
     load_user_mcp_servers: bool,
@@ -184,16 +189,25 @@ impl OpenArgs {
         let load = self.load_user_mcp_servers.then_some(true);
         given(&mut all, load, OpenOptions::load_user_mcp_servers);
 
-        let listed = self.mcp_config.as_deref().map(mcp::read).transpose()?.unwrap_or_default();
+        let listed = self.listed()?.servers.clone();
         let named = self.mcp.iter().map(|(name, url)| (name.clone(), McpServer::http(url).into()));
         Ok(listed.into_iter().chain(named).fold(all, |all, (name, one)| all.mcp_server(name, one)))
     }
 
+    fn listed(&self) -> Outcome<&mcp::Config> {
+        let unread = self.mcp_config.as_deref().filter(|_| self.listed.get().is_none());
+        let read = unread.map(|path| mcp::Config::read(path, self.cwd.as_deref())).transpose()?;
+        Ok(self.listed.get_or_init(|| read.unwrap_or_default()))
+    }
+
     pub(crate) fn permissions(&self) -> Outcome<Option<Permissions>> {
+        let listed = self.listed()?;
+        let rules = |given: &[String]| given.iter().map(|it| listed.rule(it)).collect::<Vec<_>>();
         let mut policy = PermissionPolicy::new(Fallback::Ask);
-        policy.allowed_tools.clone_from(&self.allow_tool);
-        policy.denied_tools.clone_from(&self.deny_tool);
-        policy.auto_approve_mcp_servers.clone_from(&self.allow_mcp);
+        policy.allowed_tools = rules(&self.allow_tool);
+        policy.denied_tools = [rules(&self.deny_tool), listed.denied_tools.clone()].concat();
+        policy.auto_approve_mcp_servers =
+            self.allow_mcp.iter().map(|it| listed.server_name(it)).collect();
         policy.sandbox_root.clone_from(&self.sandbox_root);
         let has_rules = policy != PermissionPolicy::new(Fallback::Ask);
         Ok(Some(match (self.permissions, has_rules) {
@@ -208,7 +222,8 @@ impl OpenArgs {
             (Some(Mode::ReadOnly), false) => Permissions::ReadOnly,
             (Some(Mode::AlwaysAllow), false) => Permissions::AlwaysAllow,
             (Some(_), true) => {
-                let message = "rules for tools need `--permissions ask` or `--permissions deny`";
+                let message = "rules for tools, and a server's `disabledTools`, need \
+                               `--permissions ask` or `--permissions deny`";
                 return Err(Failure::Usage(message.into()));
             }
         }))
@@ -229,11 +244,8 @@ impl OpenArgs {
         let (provider, model) = (self.provider.clone(), self.model.clone());
         let choice = match known {
             _ if is_new => Some(model::choose(ade, provider, model).await?),
-            // The thread keeps its own. These are passed on for the warning if they differ.
-            Some(known) if provider.is_some() || model.is_some() => {
-                Some((provider.unwrap_or(known.provider), model.unwrap_or(known.model)))
-            }
-            _ => provider.zip(model),
+            Some(_) => None,
+            None => provider.zip(model),
         };
         if let Some((provider, model)) = choice {
             // By its own rules, Claude asks no question and fetches nothing.
@@ -251,6 +263,16 @@ impl OpenArgs {
         }
         // Claude asks only where there is a handler. This one leaves each request to the turn's reader.
         let options = options.on_request(|_, _| async { None });
-        Ok(threads.open(key, options).await?)
+        let thread = threads.open(key, options).await?;
+        match thread.origin() {
+            Origin::Resumed => {
+                unproven::reconsider(ade, &thread, &self.provider, &self.model).await?
+            }
+            _ if is_new && self.provider.is_none() && self.model.is_none() => {
+                unproven::note_guess(ade, &thread)
+            }
+            _ => {}
+        }
+        Ok(thread)
     }
 }

@@ -2,6 +2,7 @@
 
 mod assets;
 mod guard;
+mod prose;
 mod socket;
 
 use std::future::ready;
@@ -41,6 +42,7 @@ pub(crate) async fn run(ade: &Ade, Args { port, open }: Args) -> Outcome {
     let has_policy = open.permissions()?.is_some();
     // Whoever has the token is the user, who may use every thread and model.
     let bridge = Bridge::builder(ade.clone())
+        .allow_forks(async |_| true)
         .open_options(move |asked| ready(Ok(with_choices(options.clone(), asked, has_policy))))
         .build();
     let port = port.unwrap_or(0);
@@ -65,6 +67,7 @@ async fn serve(listener: TcpListener, bridge: Bridge) -> io::Result<()> {
     let guard = Guard::new(listener.local_addr()?.port())?;
     let routes = assets::routes(guard.token())
         .merge(Router::new().route("/ws", get(socket::upgrade)).with_state(bridge))
+        .merge(prose::routes())
         .layer(middleware::from_fn_with_state(guard.clone(), guard::admit));
     writeln!(io::stdout(), "{}", guard.address())?;
     let listener = listener.tap_io(|stream| {

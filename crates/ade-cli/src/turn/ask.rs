@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use ade_sdk::input::{Answer, Question, RequestKind};
-use ade_sdk::{Decision, Envelope, ErrorCode, Event, Request, Response, Subscription, Thread};
+use ade_sdk::{
+    Decision, Envelope, ErrorCode, Event, Request, Response, Subscription, Thread, ToolUse,
+};
 
 use super::terminal;
 use crate::describe;
@@ -63,7 +65,15 @@ async fn ask(request: &Request) -> Outcome<Response> {
     terminal::discard_typed();
     let is_plan = request.request_kind == RequestKind::PlanApproval;
     if !request.request_kind.is_question() || is_plan {
-        heading(&describe::request(request));
+        match &request.tool_use {
+            Some(ToolUse::Edit { diff, .. }) => {
+                let whole = describe::request(request);
+                heading(whole.strip_suffix(diff.trim_end()).unwrap_or(&whole));
+                let paint = |line| format!("  {}", STDERR.paint(output::of_diff_line(line), line));
+                diff.lines().for_each(|line| output::tell(&paint(line)));
+            }
+            _ => heading(&describe::request(request)),
+        }
         return Ok(approval().await?.into());
     }
     let mut whole = Question::default();

@@ -32,7 +32,9 @@ pub(crate) struct Follower {
 
 impl Follower {
     pub(crate) fn new(layout: Layout) -> Self {
-        let can_ask = layout != Layout::Silent && io::stdin().is_terminal() && STDERR.is_terminal;
+        let can_ask = matches!(layout, Layout::Reply | Layout::Chat)
+            && io::stdin().is_terminal()
+            && STDERR.is_terminal;
         Self { screen: Screen::new(layout), can_ask }
     }
 
@@ -94,7 +96,7 @@ impl Follower {
     async fn stop(
         &mut self,
         thread: &Thread,
-        turn: Turn,
+        mut turn: Turn,
         reason: Failure,
         signals: &mut Signals,
     ) -> Outcome<Ending> {
@@ -104,7 +106,10 @@ impl Follower {
         }
         // An adopted runtime outlives this process, and would go on with the turn.
         match signals.race(timeout(STOP_WAIT, turn.interrupt()).map(Outcome::Ok)).await? {
-            Ok(Ok(())) if by_ctrl_c => return Ok(Ending { reply: turn.finish().await, by_ctrl_c }),
+            Ok(Ok(())) if by_ctrl_c => {
+                signals.race(self.screen.push_last_events(&mut turn)).await?;
+                return Ok(Ending { reply: turn.finish().await, by_ctrl_c });
+            }
             Ok(Ok(())) => {}
             Ok(Err(error)) => output::warning(&format!("the turn was not stopped: {error}")),
             Err(_) => output::warning(&format!("the turn on {:?} does not stop", thread.key())),

@@ -4,21 +4,25 @@ use std::collections::HashMap;
 
 use ade_sdk::event::ItemStatus;
 use ade_sdk::transcript::{RequestState, Row, RowBody, RowChange, RowFold, ToolRow};
-use ade_sdk::{Envelope, Event, TextStream, Turn, TurnStatus};
+use ade_sdk::{Envelope, Event, TextStream, ToolUse, Turn, TurnStatus};
 use anstyle::Style;
 use futures_util::FutureExt;
 
 use crate::describe::{self, clip};
 use crate::failure::Outcome;
+use crate::markdown::{self, live::Live};
 use crate::output::{self, BOLD, CYAN, DIM, PLAIN, RED, STDERR, STDOUT, show};
 
 const OUTPUT_LINES: usize = 5;
+const DIFF_LINES: usize = 40;
 const LINE_CHARS: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
     /// Nothing.
     Silent,
+    /// Each event, as a line of JSON.
+    Events,
     /// The reply. In a pipe it is exactly `Reply::text`.
     Reply,
     /// One reply after another, each ending its line.
@@ -38,6 +42,8 @@ pub(crate) struct Screen {
     tools: HashMap<String, Shown>,
     /// What a piped reply is read from, since the events do not always show its breaks.
     piped: Option<TextStream>,
+    /// The message that is being styled, and the count of asides when it was last written to.
+    live: Option<(Live, u64)>,
     has_text: bool,
     is_line_open: bool,
 }
@@ -45,7 +51,7 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) fn new(layout: Layout) -> Self {
         let (fold, tools) = Default::default();
-        Self { layout, fold, tools, piped: None, has_text: false, is_line_open: false }
+        Self { layout, fold, tools, piped: None, live: None, has_text: false, is_line_open: false }
     }
 
     pub(super) fn begin_turn(&mut self, turn: &Turn) {
@@ -54,8 +60,10 @@ impl Screen {
     }
 
     pub(super) async fn push(&mut self, envelope: &Envelope) -> Outcome {
-        if self.layout == Layout::Silent {
-            return Ok(());
+        match self.layout {
+            Layout::Silent => return Ok(()),
+            Layout::Events => return show(STDOUT.verbatim(format!("{}\n", envelope.json()))).await,
+            Layout::Reply | Layout::Chat => {}
         }
         for change in self.fold.push(envelope) {
             let (RowChange::Add { row, .. } | RowChange::Replace { row, .. }) = change else {
@@ -87,9 +95,20 @@ impl Screen {
         Ok(())
     }
 
+    /// A program that reads the events of a stopped turn gets them up to its `done`.
+    pub(super) async fn push_last_events(&mut self, turn: &mut Turn) -> Outcome {
+        while self.layout == Layout::Events
+            && let Some(envelope) = turn.next().await
+        {
+            self.push(&envelope).await?;
+        }
+        Ok(())
+    }
+
     /// Ends the reply's last line, where that adds nothing to a piped reply.
     pub(super) async fn end_turn(&mut self) -> Outcome {
         output::end_line();
+        self.live = None;
         let is_open = std::mem::take(&mut self.is_line_open);
         match is_open && self.layout == Layout::Chat && !STDOUT.is_terminal {
             true => show("\n".into()).await,
@@ -102,6 +121,9 @@ impl Screen {
         for row in rows {
             match &row.body {
                 RowBody::User(message) => self.aside(BOLD, &format!("\n> {}", message.text)),
+                RowBody::Text(reply) if STDERR.is_styled() => {
+                    output::tell(markdown::terminal::styled(&reply.text).trim_end());
+                }
                 RowBody::Text(reply) => self.aside(PLAIN, reply.text.trim_end()),
                 RowBody::Tool(tool) => self.tool(&row.id, tool),
                 RowBody::Request(row) if row.state != RequestState::Pending => {
@@ -128,7 +150,10 @@ impl Screen {
         if !text.is_empty() {
             (self.has_text, self.is_line_open) = (true, !text.ends_with('\n'));
         }
-        show(STDOUT.verbatim(text.to_owned())).await
+        let size = console::Term::stdout().size_checked().filter(|_| STDOUT.is_styled());
+        let Some(size) = size else { return show(STDOUT.verbatim(text.to_owned())).await };
+        let (live, asides) = self.live.get_or_insert_with(|| (Live::default(), output::asides()));
+        show(live.push(text, size, *asides == output::asides())).await
     }
 
     fn tool(&mut self, id: &str, tool: &ToolRow) {
@@ -148,10 +173,16 @@ impl Screen {
             self.aside(CYAN, format!("• {label} {}", clip(&subject, LINE_CHARS)).trim_end());
         }
         if due == Shown::Outcome {
-            let output = describe::output(tool);
+            let (output, most, is_diff) = match &tool.tool_use {
+                ToolUse::Edit { diff, .. } if tool.status == ItemStatus::Completed => {
+                    (diff.clone(), DIFF_LINES, true)
+                }
+                _ => (describe::output(tool), OUTPUT_LINES, false),
+            };
             let mut lines = output.trim_end().lines();
-            for line in lines.by_ref().take(OUTPUT_LINES) {
-                self.aside(DIM, &format!("  {}", clip(line, LINE_CHARS)));
+            for line in lines.by_ref().take(most) {
+                let style = if is_diff { output::of_diff_line(line) } else { DIM };
+                self.aside(style, &format!("  {}", clip(line, LINE_CHARS)));
             }
             if let more @ 1.. = lines.count() {
                 self.aside(DIM, &format!("  … and {more} more"));

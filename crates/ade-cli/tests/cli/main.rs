@@ -69,6 +69,9 @@ fn a_wrong_command_line_is_named_and_starts_nothing() {
         ("send k hi --permissions always-allow --deny-tool Bash", "--permissions ask"),
         ("budget k", "--clear"),
         ("chat k --json", "send --json"),
+        ("send k hi --json --stream-json", "not both"),
+        ("send k hi there", "there"),
+        ("list --keep-alive long", "--keep-alive"),
         ("completions cmd", "bash"),
     ] {
         user.run(&line.split(' ').collect::<Vec<_>>(), "").fails(2, "invalid_option", words);
@@ -80,13 +83,14 @@ fn a_wrong_command_line_is_named_and_starts_nothing() {
 fn bad_input_is_refused_before_a_start() {
     let user = User::new();
     user.run(&["send", "k"], " \n").fails(1, "invalid_option", "empty");
-    user.run(&["send", "k"], b"caf\xe9").fails(1, "invalid_option", "UTF-8");
+    user.run(&["send", "k"], b"\x89PNG\0").fails(1, "invalid_option", "not text");
     user.run(&["send", "k", "-"], "x".repeat(2_000_000)).fails(1, "invalid_option", "--attach");
 
     let configured = |config| user.run(&["send", "k", "hi", "--mcp-config", "-"], config);
     configured(r#"{"mcpServers": {"crm": {}}}"#).fails(1, "invalid_option", "\"crm\" needs");
-    let misplaced = configured(r#"{"mcpServers": {"crm": {"headers": "Bearer s3cret"}}}"#);
-    misplaced.fails(1, "invalid_option", "line 1");
+    let misplaced =
+        configured(r#"{"mcpServers": {"crm": {"url": "u", "headers": "Bearer s3cret"}}}"#);
+    misplaced.fails(1, "invalid_option", "`headers`");
     assert!(!misplaced.stderr.contains("s3cret"));
     assert_eq!(user.0.path().read_dir().unwrap().count(), 0);
 }

@@ -9,7 +9,10 @@ let lastId = 0;
 const failure = (code, message) => Object.assign(new Error(message), { code });
 const offline = () => failure("offline", "The connection to ade-chat is down.");
 
-/** Calls `onOpen` for each new connection, and `onClose(isRefused)` while there is none. */
+/**
+ * Calls `onOpen` for each new connection, and `onClose` while there is none.
+ * @type {(handlers: {onOpen: () => void, onClose: (isRefused: boolean) => void}, pause?: number) => void}
+ */
 export function connect({ onOpen, onClose }, pause = 250) {
   socket = new WebSocket(`ws://${location.host}/ws${location.search}`);
   socket.onopen = () => {
@@ -34,10 +37,13 @@ export function connect({ onOpen, onClose }, pause = 250) {
   };
 }
 
+export const isConnected = () => socket.readyState === WebSocket.OPEN;
+
+/** @type {(method: string, ...args: unknown[]) => Promise<any>} */
 export function call(method, ...args) {
   return new Promise((resolve, reject) => {
     const text = JSON.stringify({ id: ++lastId, method, args });
-    if (socket.readyState !== WebSocket.OPEN) throw offline();
+    if (!isConnected()) throw offline();
     if (new Blob([text]).size > MAX_CALL_BYTES) throw failure("invalid_option", "That is too long.");
     waiting.set(lastId, ({ ok, value, error }) =>
       ok ? resolve(value) : reject(failure(error.code, error.message)),
@@ -46,7 +52,10 @@ export function call(method, ...args) {
   });
 }
 
-/** Gives `{id, end}`. The reply comes before the first push, so none is missed. */
+/**
+ * The reply comes before the first push, so none is missed.
+ * @type {(method: string, args: unknown[], listener: (push: any) => void) => Promise<{id: string, end: () => void}>}
+ */
 export async function subscribe(method, args, listener) {
   const { subscriptionId: id } = await call(method, ...args);
   listeners.set(id, listener);

@@ -1,30 +1,24 @@
 // Writing, sending, steering and stopping. Text is kept until the runtime has taken it.
 
 import { call } from "./bridge.js";
-import { isRunning, openChat, scrollToEnd, whenOpen } from "./chat.js";
+import { isRunning, openChat } from "./chat.js";
 import { $, notify } from "./dom.js";
-import { chosenModel } from "./models.js";
-import { addressOf, currentKey } from "./threads.js";
+import { addFiles, showFiles, takeFiles } from "./files.js";
+import { pickedModel } from "./models.js";
+import { beingCreated, post, resume } from "./outbox.js";
+import { scrollToEnd } from "./scroll.js";
+import { keep, recall } from "./storage.js";
+import { addressOf, currentKey, newKey } from "./threads.js";
 
 const box = $("#message");
-/** Messages on their way, as `{key, text}`. They go one at a time, in order. */
-const unsent = [];
-let sending = Promise.resolve();
 
+/** @param {string | null} key */
 const slot = (key) => `draft:${key ?? ""}`;
-const joined = (...texts) => texts.filter(Boolean).join("\n\n");
-
-function store(key, text) {
-  try {
-    text ? sessionStorage.setItem(slot(key), text) : sessionStorage.removeItem(slot(key));
-  } catch (error) {
-    console.warn("The draft will not outlast a reload.", error);
-  }
-}
 
 export function showDraft() {
-  box.value = sessionStorage.getItem(slot(currentKey())) ?? "";
+  box.value = recall(slot(currentKey())) ?? "";
   fit();
+  showFiles();
 }
 
 function fit() {
@@ -32,61 +26,69 @@ function fit() {
   box.style.height = `${box.scrollHeight}px`;
 }
 
-function putBack({ key, text }) {
+/** @type {(key: string | null, text: string) => void} */
+function putBack(key, text) {
   const isShown = key === currentKey();
-  const draft = joined(text, isShown ? box.value : sessionStorage.getItem(slot(key)));
-  store(key, draft);
+  const draft = [text, isShown ? box.value : recall(slot(key))].filter(Boolean).join("\n\n");
+  keep(slot(key), draft);
   if (isShown) box.value = draft;
   fit();
 }
 
-async function create(text) {
-  const key = `chat-${crypto.randomUUID().slice(0, 8)}`;
-  const title = [...text.trim().slice(0, 200).split("\n")[0]].slice(0, 60).join("");
-  await call("threads.open", key, { ...(await chosenModel()), title });
-  for (const message of unsent) message.key ??= key;
-  if (currentKey()) return;
-  store(null, "");
-  store(key, box.value);
-  history.replaceState(null, "", addressOf(key));
-  await openChat(key);
-}
+/** @type {import("./outbox.js").Sender} */
+const sender = {
+  async onCreated(key) {
+    if (currentKey()) return;
+    keep(slot(null));
+    keep(slot(key), box.value);
+    const files = takeFiles(null);
+    history.replaceState(null, "", addressOf(key));
+    addFiles(key, files);
+    await openChat(key);
+  },
+  onFailed({ key, text, files, creates }, error) {
+    putBack(creates ? null : key, text);
+    addFiles(creates ? null : key, files);
+    notify(error);
+  },
+};
 
-async function deliver(message) {
-  await (message.key ? whenOpen() : create(message.text));
-  const { key, text } = message;
-  if (key === currentKey() && isRunning()) return call("thread.steer", key, text);
-  await call("thread.send", key, text).catch((error) => {
-    if (error.code !== "turn_in_flight") throw error;
-    return call("thread.steer", key, text);
-  });
-}
+export const resumeSending = () => resume(sender);
 
 $("#composer").onsubmit = (event) => {
   event.preventDefault();
-  const message = { key: currentKey(), text: box.value };
-  if (!message.text.trim()) return;
-  unsent.push(message);
+  const [key, text] = [currentKey(), box.value];
+  const files = takeFiles(key);
+  if (!text.trim() && !files.length) return;
+  const thread = key ? { key } : { key: beingCreated()?.key ?? newKey(), creates: pickedModel() ?? {} };
   box.value = "";
   box.oninput();
   box.focus();
   notify();
   scrollToEnd();
-  document.body.classList.add("sending");
-  sending = sending.then(async () => {
-    await deliver(message).catch((error) => (putBack(message), notify(error)));
-    unsent.shift();
-    document.body.classList.toggle("sending", unsent.length > 0);
-  });
+  post({ ...thread, text, files }, sender);
 };
+
+/**
+ * Queued messages return to the composer, so that stopping starts nothing and erases nothing. One
+ * with files cannot, and stays in the queue.
+ * @param {string} key
+ */
+async function stop(key) {
+  const queued = await call("thread.queue.list", key).catch(() => []);
+  for (const { id, text } of queued.filter(({ text, attachments }) => text && !attachments?.length).reverse()) {
+    await call("thread.queue.cancel", key, id).then(() => putBack(key, text), console.warn);
+  }
+  await call("thread.interrupt", key, { queue: "keep" });
+}
 
 $("#stop").onclick = () => {
   box.focus();
-  call("thread.interrupt", currentKey()).catch(notify);
+  stop(currentKey()).catch(notify);
 };
 
 box.oninput = () => {
-  store(currentKey(), box.value);
+  keep(slot(currentKey()), box.value);
   fit();
 };
 
@@ -98,5 +100,3 @@ box.onkeydown = (event) => {
     $("#composer").requestSubmit();
   }
 };
-
-addEventListener("pagehide", () => unsent.toReversed().forEach(putBack));

@@ -27,6 +27,7 @@ function take([models, statuses]) {
   draw();
 }
 
+/** @param {import("./types").ModelSelection} model */
 export function showModel({ modelId: id, provider, displayName }) {
   if (current?.id === id) return;
   current = { id, provider, displayName: displayName ?? id };
@@ -38,12 +39,17 @@ export function suggestModel(model) {
   if (model && !current) showModel(model);
 }
 
-/** What a new thread starts on. */
-export async function chosenModel() {
-  await loading.catch(console.warn);
+/** What the picker shows now. @returns {import("./types").Choice | undefined} */
+export function pickedModel() {
   const chosen = catalog.find(({ id }) => id === picker.value) ?? current;
-  if (!chosen) throw new Error("No model is available. Run `ade-chat doctor` to see why.");
-  return { provider: chosen.provider, model: chosen.id };
+  return chosen && { provider: chosen.provider, model: chosen.id };
+}
+
+/** What a new thread starts on, once the models are known. */
+export async function chosenModel() {
+  await (loading ?? loadModels()).catch(console.warn);
+  if (!pickedModel()) throw new Error("No model is available. Run `ade-chat doctor` to see why.");
+  return pickedModel();
 }
 
 /** `change(id)` may refuse, and the picker then goes back. */

@@ -18,7 +18,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
 }
 
 async fn threads_are_listed_archived_and_deleted(lab: Lab) -> Result<()> {
-    for command in ["export", "usage", "archive", "unarchive", "delete"] {
+    for command in ["export", "history", "usage", "archive", "unarchive", "delete"] {
         run(&lab, &[command, "nobody"]).await?.fails("thread_not_found", "nobody");
     }
     assert_eq!(run(&lab, &["list", "--json"]).await?.json(), json!([]));
@@ -58,6 +58,7 @@ async fn doctor_and_models_give_remedies(lab: Lab) -> Result<()> {
     for remedy in [missing_one, "sign in with `codex login`"] {
         assert!(doctor.ok().contains(remedy) && models.stderr.contains(remedy), "{doctor:?}");
     }
+    assert!(!doctor.stdout.contains("nobody is signed in"));
     assert_eq!(doctor.stdout.contains("outside the supported range"), lab.backend().is_old());
     assert!(models.ok().contains("openai/gpt-5.5") && !models.stdout.contains("anthropic/"));
     assert!(run(&lab, &["models", "--all"]).await?.ok().contains("anthropic/"));
@@ -69,8 +70,17 @@ async fn doctor_and_models_give_remedies(lab: Lab) -> Result<()> {
     assert_eq!(providers.collect::<Vec<_>>(), ["codex"; 3]);
     run(&lab, &["models", "--provider", "codx"]).await?.fails("invalid_option", "codex");
 
-    lab.script(|script| script.provider("codex", missing.clone()).provider("opencode", missing))
-        .await?;
+    let nobody = || json!({"authenticated": false});
+    lab.script(|script| script.provider("claude", nobody()).provider("opencode", nobody())).await?;
+    assert!(run(&lab, &["doctor"]).await?.ok().contains("nobody is signed in"));
+
+    lab.script(|script| {
+        script
+            .provider("claude", missing.clone())
+            .provider("codex", missing.clone())
+            .provider("opencode", missing)
+    })
+    .await?;
     run(&lab, &["doctor"]).await?.fails("unsupported", "no provider is ready");
     Ok(())
 }

@@ -35,7 +35,9 @@ pub(crate) async fn run(lab: &Lab, args: &[&str]) -> Result<Run> {
 /// `send` on the lab's model.
 pub(crate) fn start_send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Running> {
     let args = ["send", key, text, "--provider", lab.provider(), "--model", lab.model_id()];
-    spawn(lab, &[&args, more].concat())
+    let mut running = spawn(lab, &[&args, more].concat())?;
+    drop(running.child.stdin.take());
+    Ok(running)
 }
 
 pub(crate) async fn send(lab: &Lab, key: &str, text: &str, more: &[&str]) -> Result<Run> {
@@ -60,8 +62,8 @@ impl Running {
         signal(name, &self.child.id().context("it has ended")?.to_string()).await
     }
 
-    pub(crate) async fn feed(mut self, input: &str) -> Result<Run> {
-        self.child.stdin.as_mut().context("stdin is closed")?.write_all(input.as_bytes()).await?;
+    pub(crate) async fn feed(mut self, input: impl AsRef<[u8]>) -> Result<Run> {
+        self.child.stdin.as_mut().context("stdin is closed")?.write_all(input.as_ref()).await?;
         self.finish().await
     }
 

@@ -19,6 +19,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), options_reach_the_thread),
         Scenario::new(CURRENT, piped_text_is_unchanged),
         Scenario::new(CURRENT, a_model_is_chosen_among_the_installed),
+        Scenario::new(CURRENT, a_model_that_never_worked_is_left),
+        Scenario::new(CURRENT, events_come_as_they_happen),
     ]
 }
 
@@ -47,6 +49,7 @@ async fn a_second_run_resumes(lab: Lab) -> Result<()> {
     let export = run(&lab, &["export", "k"]).await?;
     let rendered = spawn(&lab, &["render", "-"])?.feed(export.ok()).await?;
     let first = "## User\n\nMy order is 7 {{say Noted}}\n\n## Assistant\n\nNoted\n\n";
+    assert_eq!(run(&lab, &["history", "k"]).await?.ok(), rendered.ok());
     let reply = second.stdout;
     assert_eq!(
         rendered.ok(),
@@ -214,5 +217,50 @@ async fn a_model_is_chosen_among_the_installed(lab: Lab) -> Result<()> {
     lab.script(|script| script.provider("codex", missing()).provider("opencode", missing()))
         .await?;
     run(&lab, &["send", "d", "hi"]).await?.fails("invalid_option", "ade-chat doctor");
+    Ok(())
+}
+
+async fn a_model_that_never_worked_is_left(lab: Lab) -> Result<()> {
+    let model_of = async |key: &str| {
+        let threads = run(&lab, &["list", "--json"]).await?.json();
+        let thread = threads.as_array().unwrap().iter().find(|thread| thread["key"] == key);
+        anyhow::Ok(thread.unwrap()["provider"].as_str().unwrap().to_owned())
+    };
+    let signed = |is_in| json!({"authenticated": is_in});
+    lab.script(|script| {
+        script.provider("codex", signed(false)).provider("opencode", signed(false))
+    })
+    .await?;
+    for (key, more) in [("guessed", &[][..]), ("named", &["--provider", "claude"])] {
+        run(&lab, &[&["send", key, "{{fail 401}}"], more].concat())
+            .await?
+            .fails("rpc_error", "failed");
+    }
+    lab.script(|script| script.provider("codex", signed(true)).provider("claude", signed(false)))
+        .await?;
+    assert!(run(&lab, &["send", "guessed", "hi"]).await?.stderr.contains("never answered"));
+    assert_eq!(model_of("guessed").await?, "codex");
+    // A model that was named is left only for another that is.
+    run(&lab, &["send", "named", "{{fail 401}}"]).await?;
+    assert_eq!(model_of("named").await?, "claude");
+    assert_eq!(send(&lab, "named", "hi", &[]).await?.ok(), "You said: hi");
+    assert_eq!(model_of("named").await?, "codex");
+    let late = run(&lab, &["send", "named", "hi", "--provider", "claude"]).await?;
+    assert!(late.stderr.contains("`model` is ignored"), "{late:?}");
+    Ok(())
+}
+
+async fn events_come_as_they_happen(lab: Lab) -> Result<()> {
+    let mut running = start_send(&lab, "k", "{{hold}}", &["--stream-json"])?;
+    running.wait_for_output("holding").await?;
+    running.signal("INT").await?;
+    let ended = running.finish().await?;
+    let events =
+        ended.stdout.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    let last = &events.last().unwrap()["event"];
+    assert_eq!(
+        (ended.code, &last["type"], &last["status"]),
+        (Some(130), &json!("done"), &json!("interrupted"))
+    );
     Ok(())
 }

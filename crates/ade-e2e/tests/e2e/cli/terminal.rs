@@ -73,6 +73,16 @@ async fn the_terminal_is_left_in_order(lab: Lab) -> Result<()> {
     screen.wait_for("Allow?").await?;
     screen.enter("y", "Gone\nexit 0").await?;
 
+    let table =
+        Reply::text("**Sizes**\n\n| a | b |\n|-|-|\n| 1 ").hold().say("| 2 |\n| long | 3 |");
+    lab.script(|script| script.on("table", table)).await?;
+    let before_the_table = screen.seen;
+    screen.enter("ade send k table", "Sizes\n\na │ b").await?;
+    screen.seen = before_the_table;
+    lab.release().await?;
+    screen.wait_for("table\nSizes\n\na    │ b\n1    │ 2\nlong │ 3\nexit 0").await?;
+    screen.enter("ade send k risky </dev/null", "exit 0").await?;
+
     for (variable, has_color) in [("NO_COLOR=1", false), ("NO_COLOR=", true)] {
         screen.seen = 0;
         screen.tmux(&["send-keys", "-R", ";", "clear-history"]).await?;
@@ -83,7 +93,10 @@ async fn the_terminal_is_left_in_order(lab: Lab) -> Result<()> {
 
     // A prompt that is given up takes nothing from the next line.
     screen.enter("ade chat k --request-timeout 200ms", "resumed").await?;
-    screen.wait_for("Gone").await?;
+    screen.wait_for("Kept").await?;
+    screen.say("/history", "User\n\nodd").await?;
+    screen.wait_for("long │ 3").await?;
+    screen.wait_for("Kept").await?;
     screen.say("risky", "Kept").await?;
     screen.say("first \\", "\n…").await?;
     screen.enter("second", "You said: first").await?;

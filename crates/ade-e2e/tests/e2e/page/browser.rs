@@ -1,5 +1,6 @@
 //! One tab of Chromium, driven over the DevTools protocol with real key presses and clicks.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -55,15 +56,50 @@ impl Browser {
         let (socket, _) = tokio_tungstenite::connect_async(address).await?;
         let mut browser =
             Self { lab: lab.clone(), process, socket, tab: None, last_id: 0, faults: Vec::new() };
-        let mut tab = browser.call("Target.createTarget", json!({ "url": "about:blank" })).await?;
-        tab["flatten"] = true.into();
-        browser.tab = Some(browser.call("Target.attachToTarget", tab).await?["sessionId"].take());
-        for domain in ["Runtime.enable", "Log.enable"] {
-            browser.call(domain, json!({})).await?;
-        }
-        browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true })).await?;
-        browser.resize(1040, 720).await?;
+        let permissions = ["clipboardReadWrite", "clipboardSanitizedWrite"];
+        browser.call("Browser.grantPermissions", json!({ "permissions": permissions })).await?;
+        browser.new_tab().await?;
         Ok(Some(browser))
+    }
+
+    /// Goes on in a new tab, and gives the one before for [`go_to`](Self::go_to).
+    pub(super) async fn new_tab(&mut self) -> Result<Option<Value>> {
+        let before = self.tab.take();
+        let target = json!({ "url": "about:blank", "newWindow": true });
+        let mut tab = self.call("Target.createTarget", target).await?;
+        tab["flatten"] = true.into();
+        self.tab = Some(self.call("Target.attachToTarget", tab).await?["sessionId"].take());
+        for domain in ["Runtime.enable", "Log.enable"] {
+            self.call(domain, json!({})).await?;
+        }
+        self.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true })).await?;
+        self.resize(1040, 720).await?;
+        Ok(before)
+    }
+
+    pub(super) fn go_to(&mut self, tab: Option<Value>) -> Option<Value> {
+        std::mem::replace(&mut self.tab, tab)
+    }
+
+    /// Chooses files as the browser's own dialog would.
+    pub(super) async fn pick(&mut self, files: &[&Path]) -> Result<()> {
+        let input = self.call("Runtime.evaluate", json!({ "expression": "picker" })).await?;
+        let chosen = json!({ "objectId": input["result"]["objectId"], "files": files });
+        self.call("DOM.setFileInputFiles", chosen).await.map(drop)
+    }
+
+    /// Presses Tab or Shift+Tab until the focus is on such an element.
+    pub(super) async fn reach(&mut self, key: &str, selector: &str, text: &str) -> Result<()> {
+        self.sees(selector, text).await?;
+        let (selector, text) = (json!(selector), json!(text));
+        let fits = format!("(it => it.matches({selector}) && it.innerText.includes({text}))");
+        for _ in 0..40 {
+            if self.eval(&format!("{fits}(document.activeElement)")).await? == true {
+                return Ok(());
+            }
+            self.press(key).await?;
+        }
+        bail!("{key} never reaches {selector} with {text}")
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
@@ -126,7 +162,7 @@ impl Browser {
         let centre = "(async node => { node.scrollIntoView({block: 'nearest'}); \
                       const {x, y, width, height} = node.getBoundingClientRect(); \
                       await new Promise(requestAnimationFrame); \
-                      const rests = !node.disabled && node.getBoundingClientRect().y === y; \
+                      const rests = !node.disabled && !node.ariaDisabled && node.getBoundingClientRect().y === y; \
                       return rests ? {x: x + width / 2, y: y + height / 2} : null; })";
         let mut event = self.until(&format!("{centre}({})", find(selector, text))).await?;
         (event["button"], event["clickCount"]) = ("left".into(), 1.into());
@@ -146,6 +182,10 @@ impl Browser {
         let (key, code, text, modifiers) = match chord {
             "Enter" => (chord, 13, "\r", 0),
             "Escape" => (chord, 27, "", 0),
+            "Tab" => (chord, 9, "", 0),
+            "ArrowDown" => (chord, 40, "", 0),
+            "Space" => (" ", 32, " ", 0),
+            "Ctrl+K" => ("k", 75, "", 2),
             "Shift+Tab" => ("Tab", 9, "", 8),
             _ => bail!("{chord} is not in the table"),
         };
@@ -208,7 +248,8 @@ impl Browser {
     pub(super) async fn screenshot(&mut self, name: &str) -> Result<()> {
         let shot = self.call("Page.captureScreenshot", json!({})).await?;
         let png = base64::prelude::BASE64_STANDARD.decode(shot["data"].as_str().unwrap())?;
-        let file = format!("page-{name}-{}.png", self.lab.backend().runtime.name());
+        let backend = [self.lab.backend().runtime.name(), self.lab.provider()];
+        let file = format!("page-{name}-{}.png", backend.join("-"));
         Ok(std::fs::write(self.lab.site().out().join(file), png)?)
     }
 

@@ -84,10 +84,6 @@ async fn requests_are_answered(page: &mut Browser) -> Result<()> {
     page.sees(".card.pending .command", "echo tagged v1.4.0").await?;
     assert_eq!(page.eval("document.querySelectorAll('.card').length").await?, 1);
     page.sees("#model:has(optgroup)", "").await?;
-    for scheme in ["dark", "light"] {
-        page.prefer(scheme).await?;
-        page.screenshot(scheme).await?;
-    }
     // The card's buttons are the last before the composer.
     for key in ["Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter"] {
         page.press(key).await?;
@@ -155,14 +151,17 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     page.sees(".user", "very first").await?;
     page.sees_no("#older", "").await?;
 
-    // A reply that outgrows the styled form arrives whole.
+    // A long reply arrives whole, but for the space at its end.
     page.click("#message", "").await?;
     page.say("{{flood 70 500}}").await?;
-    page.until("[...document.querySelectorAll('.reply')].at(-1).innerText.length === 35000")
+    page.until("[...document.querySelectorAll('.reply')].at(-1).innerText.length === 34999")
         .await?;
     page.hears("").await?;
     page.say("{{fail 400}}").await?;
-    page.sees(".problem", "").await?;
+    page.sees(".problem", "refused the request").await?;
+    page.sees_no("#rows", "API Error").await?;
+    page.click(".problem summary", "").await?;
+    page.sees(".problem pre", "400").await?;
     page.hears("").await?;
 
     // Claude queues a steer, which can be taken back.
@@ -173,6 +172,10 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     page.screenshot("phone").await?;
     let overflow = "[document.documentElement, scroller].some(it => it.scrollWidth > innerWidth)";
     assert_eq!(page.eval(overflow).await?, false);
+    let small = "[...document.querySelectorAll('button, a.button, select, summary, textarea')]\
+                 .filter(it => it.checkVisibility() && Math.min(it.offsetWidth, it.offsetHeight) < 44)\
+                 .map(it => it.outerHTML)";
+    assert_eq!(page.eval(small).await?, json!([]));
     page.click(".user button", "Cancel").await?;
     page.sees_no(".user", "Never mind").await?;
 
@@ -181,9 +184,17 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     page.sees("#notice", "turn is running").await?;
     page.until(&format!("model.value === '{}'", lab.model_id())).await?;
     page.click("#message", "").await?;
+
+    // Stopping neither runs nor erases what is queued.
+    for message in ["Then this", "And this"] {
+        page.say(message).await?;
+        page.sees(".user:has(button:not(.edit))", message).await?;
+    }
     page.press("Escape").await?;
     page.sees(".aside", "Stopped").await?;
     page.hears("").await?;
+    page.until(r"message.value === 'Then this\n\nAnd this'").await?;
+    page.sees_no(".user", "this").await?;
     lab.control()
         .await?
         .model("codex", "openai/new", json!({ "displayName": "Brand new" }))

@@ -16,7 +16,7 @@ pub(super) async fn a_card_lets_anothers_tool_run(lab: Lab) -> Result<()> {
     let server = Server::start(&lab, 0).await?;
     page.open(&server.address()).await?;
     page.click("#threads a", "Refunds").await?;
-    page.sees(".card.pending pre", r#""amount": 75"#).await?;
+    page.sees(".card.pending dl", "amount\n75").await?;
     assert!(till.take().is_empty());
     page.click(".card.pending button.primary", "Allow").await?;
     assert!(turn.finish().await?.text.contains("Paid."));

@@ -64,7 +64,7 @@ pub(super) async fn only_the_page_gets_in(lab: Lab) -> Result<()> {
             assert!(head.contains("content-security-policy: default-src 'none'"), "{head}");
         }
     }
-    for path in ["/", "/ws", "/assets/main.js"] {
+    for path in ["/", "/ws", "/assets/main.js", "/markdown"] {
         assert!(get(&server, path, &own).await?.starts_with("HTTP/1.1 401"), "{path}");
     }
 

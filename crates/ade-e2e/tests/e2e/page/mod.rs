@@ -2,9 +2,14 @@
 
 mod browser;
 mod chat;
+mod coding;
 mod consent;
 mod guards;
+mod keyboard;
+mod list;
+mod messages;
 mod outages;
+mod prose;
 
 use std::process::Stdio;
 
@@ -17,6 +22,7 @@ use crate::support::signal;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let (codex, claude) = (&[Agent::Codex], &[Agent::Claude]);
+    let both = &[Agent::Codex, Agent::Claude];
     vec![
         Scenario::new(Backends::CURRENT.only(codex), guards::only_the_page_gets_in),
         Scenario::new(Backends::CURRENT.only(codex), guards::the_demo_serves_its_tour),
@@ -24,7 +30,13 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::REAL.only(codex), chat::a_whole_conversation),
         Scenario::new(Backends::CURRENT.only(claude), chat::a_long_thread_on_a_phone),
         Scenario::new(Backends::CURRENT.only(codex), consent::a_card_lets_anothers_tool_run),
-        Scenario::new(Backends::CURRENT.only(codex), outages::outages_show_and_lose_nothing),
+        Scenario::new(Backends::CURRENT.only(both), outages::outages_show_and_lose_nothing),
+        Scenario::new(Backends::REAL.only(both), coding::a_coding_answer),
+        Scenario::new(Backends::CURRENT.only(claude), keyboard::the_keyboard_alone_will_do),
+        Scenario::new(Backends::CURRENT.only(claude), list::a_second_tab_keeps_up),
+        Scenario::new(Backends::REAL.only(codex), list::a_restart_changes_no_time),
+        Scenario::new(Backends::CURRENT.only(claude), messages::files_and_reloads),
+        Scenario::new(Backends::CURRENT.only(claude), prose::a_reply_is_styled_as_it_grows),
     ]
 }
 

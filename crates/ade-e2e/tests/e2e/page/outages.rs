@@ -11,6 +11,7 @@ pub(super) async fn outages_show_and_lose_nothing(lab: Lab) -> Result<()> {
     page.sees("#notice", "There is no thread").await?;
     page.click("#new", "").await?;
     page.sees("#welcome", "").await?;
+    page.choose_model(lab.model_id()).await?;
     page.say("{{hold}}").await?;
     page.sees(".reply", "holding").await?;
     page.sees_no("body.sending", "").await?;
@@ -20,16 +21,24 @@ pub(super) async fn outages_show_and_lose_nothing(lab: Lab) -> Result<()> {
     lab.script(|script| script.exit_at_start(1, "not yet")).await?;
     lab.runtime_process()?.kill();
     page.sees("#outage", "runtime is down").await?;
-    page.sees(".problem", "").await?;
+    page.sees(".problem", "cut off").await?;
+    page.sees_no("#rows", "SIGKILL").await?;
     page.sees_no("#stop", "").await?;
     page.screenshot("outage").await?;
     page.reload().await?;
     page.sees("#outage", "runtime is down").await?;
+    page.sees("#list-note", "Loading").await?;
+    page.sees("#loading", "Loading").await?;
     lab.script(|_| ade_mock::Script::new()).await?;
     page.sees_no("#outage", "").await?;
     page.hears("holding").await?;
+    page.sees(".problem", "cut off").await?;
     page.say("Still there?").await?;
     page.hears("You said: Still there?").await?;
+    page.reload().await?;
+    page.sees(".reply + .ending .problem", "cut off").await?;
+    page.sees_no(".aside", "Stopped").await?;
+    page.until("document.querySelectorAll('.problem').length === 1").await?;
 
     // A dropped socket is opened again, and the thread followed again.
     let spy = "const {send} = WebSocket.prototype; \
