@@ -51,18 +51,29 @@ struct State {
     model: ModelSelection,
     usage: Usage,
     /// Set while the provider waits to try its model again. No row tells, since it is never stored.
-    retry: Option<ApiRetry>,
+    retry: Option<Retry>,
+}
+
+/// Runtime 1.2.77 gives numbers, and newer ones give words.
+#[derive(Serialize, Clone, PartialEq)]
+#[serde(untagged)]
+enum Retry {
+    Counted(ApiRetry),
+    Worded { detail: Option<String> },
 }
 
 enum News {
     Any,
-    Retry(Option<ApiRetry>),
+    Retry(Option<Retry>),
 }
 
 /// Whether a retry has begun, or something shows that it is over.
 fn retry_news(envelope: &Envelope) -> Option<News> {
     match envelope.event() {
-        Event::ApiRetry(retry) => Some(News::Retry(Some(retry.clone()))),
+        Event::ApiRetry(retry) => Some(News::Retry(Some(Retry::Counted(retry.clone())))),
+        Event::Activity(activity) if activity.provider_retry => {
+            Some(News::Retry(Some(Retry::Worded { detail: activity.detail.clone() })))
+        }
         Event::Text(_) | Event::Reasoning(_) | Event::ToolCall(_) | Event::Command(_) => {
             Some(News::Retry(None))
         }
@@ -126,7 +137,7 @@ impl Rows {
 struct States {
     thread: Thread,
     news: BoxStream<'static, News>,
-    retry: Option<ApiRetry>,
+    retry: Option<Retry>,
     /// The running turn, which ends with whether it failed.
     turn: Option<BoxFuture<'static, bool>>,
     last: Option<State>,

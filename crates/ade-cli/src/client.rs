@@ -61,7 +61,7 @@ pub(crate) enum Need {
     Any,
     /// One that has this run's options and variables.
     Exact,
-    /// One that no time limit ends.
+    /// One that this run starts, if it can: no time limit ends it, and it lets accounts be managed.
     Own,
 }
 
@@ -83,6 +83,11 @@ impl Options {
     /// The same, for a command whose result depends on the providers' variables.
     pub(crate) fn run_exact(&self, command: impl AsyncFnOnce(&Ade) -> Outcome) -> Outcome {
         self.run_session(async |it| it.signals.race(command(&it.ade)).await)
+    }
+
+    /// The same, for a command that the runtime takes only from the process that has started it.
+    pub(crate) fn run_own(&self, command: impl AsyncFnOnce(&Ade) -> Outcome) -> Outcome {
+        self.run_for(Need::Own, async |it| it.signals.race(command(&it.ade)).await)
     }
 
     /// Starts a client and runs `command`. However that ends, the client is disposed.

@@ -75,8 +75,11 @@ fn describe(ade: &Ade, report: &Report) -> String {
     // The catalog also has a group for each local server that it might find.
     let providers =
         report.providers.values().filter(|one| one.provider.is_known() || one.available);
-    let mut parts =
-        vec![output::table(&facts), output::table(&providers.map(provider).collect::<Vec<_>>())];
+    // Newer runtimes know a dozen, which must not bury those that are there.
+    let mut providers: Vec<_> = providers.collect();
+    providers.sort_by_key(|status| !status.installed);
+    let providers: Vec<_> = providers.into_iter().map(provider).collect();
+    let mut parts = vec![output::table(&facts), output::table(&providers)];
     let problem = |text: String| {
         format!("{} {}\n", STDOUT.paint(RED, "Problem:"), STDOUT.paint(PLAIN, &text))
     };

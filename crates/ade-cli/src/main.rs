@@ -56,8 +56,10 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Archive(it) => change(&it.key, Archived),
         Command::Unarchive(it) => change(&it.key, Unarchived),
         Command::Delete(it) => change(&it.key, Deleted),
-        Command::Login(args) => options.run(async |ade| accounts::login(ade, args, json).await),
-        Command::Accounts(args) => options.run(async |ade| accounts::run(ade, args, json).await),
+        Command::Login(args) => options.run_own(async |ade| accounts::login(ade, args, json).await),
+        Command::Accounts(args) => {
+            options.run_own(async |ade| accounts::run(ade, args, json).await)
+        }
         Command::Models(args) => options.run_exact(async |ade| models::run(ade, args, json).await),
         Command::Doctor => options.run_exact(async |ade| doctor::run(ade, json).await),
         Command::Serve(args) => options.run_for(Need::Own, async |session| {

@@ -1,5 +1,7 @@
 //! `ade-chat models`: the catalog, and why a provider is missing from it.
 
+use std::collections::BTreeMap;
+
 use ade_sdk::{Ade, Model, Provider};
 
 use crate::failure::{Failure, Outcome};
@@ -69,10 +71,15 @@ pub(crate) async fn run(ade: &Ade, args: Args, json: bool) -> Outcome {
     } else {
         output::warning("no model can be used yet");
     }
+    // Newer runtimes say the same of each provider that they have not downloaded.
+    let mut troubled = BTreeMap::<_, Vec<&str>>::new();
     for status in statuses.values().filter(|status| is_wanted(&status.provider)) {
         if let Some(Trouble { state, remedy: Some(remedy) }) = trouble(status) {
-            output::note(&format!("{}: {state}; {remedy}", status.display_name));
+            troubled.entry((state, remedy)).or_default().push(&status.display_name);
         }
+    }
+    for ((state, remedy), names) in troubled {
+        output::note(&format!("{}: {state}; {remedy}", names.join(", ")));
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::failure::{Failure, Outcome};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of a new thread (it keeps them)")]
 pub(crate) struct OpenArgs {
-    /// claude, codex, opencode, cursor, droid or pi [default: one that is installed]
+    /// claude, codex, opencode or another that `ade-chat doctor` lists [default: one that is installed]
     #[arg(long, value_name = "P", value_parser = provider)]
     pub(crate) provider: Option<Provider>,
     /// An id from `ade-chat models`, or the provider's own name [default: the provider's]
@@ -29,6 +29,9 @@ pub(crate) struct OpenArgs {
     /// these too
     #[arg(long = "fallback", value_name = "M")]
     fallbacks: Vec<String>,
+    /// The account that pays, by its id in `ade-chat accounts`. A thread that exists moves to it
+    #[arg(long, value_name = "ID")]
+    account: Option<String>,
     /// A title, in place of the first words of the first message
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -254,6 +257,9 @@ impl OpenArgs {
             }
             options = options.model(provider, model);
         }
+        if let Some(id) = self.account.as_ref().filter(|_| is_new) {
+            options = options.account(id);
+        }
         let mut fallbacks = Vec::new();
         for name in &self.fallbacks {
             fallbacks.push(model::choose(ade, None, Some(name.clone())).await?);
@@ -272,6 +278,11 @@ impl OpenArgs {
                 unproven::note_guess(ade, &thread)
             }
             _ => {}
+        }
+        // A new thread too: the runtime ignores an id that it does not know.
+        let is_other = |id: &&str| thread.account().as_deref() != Some(id);
+        if let Some(id) = self.account.as_deref().map(str::trim).filter(is_other) {
+            thread.switch_account(id).await?;
         }
         Ok(thread)
     }

@@ -23,6 +23,7 @@ use crate::open::OpenArgs;
 #[derive(clap::Args)]
 #[command(mut_arg("provider", chosen_in_page::<Provider>))]
 #[command(mut_arg("model", chosen_in_page::<String>), mut_arg("title", chosen_in_page::<String>))]
+#[command(mut_arg("account", of_one_provider))]
 pub(crate) struct Args {
     /// The port to listen on [default: any free one]
     #[arg(long, value_name = "N")]
@@ -33,6 +34,11 @@ pub(crate) struct Args {
 
 fn chosen_in_page<T: Clone + Send + Sync + 'static>(arg: clap::Arg) -> clap::Arg {
     arg.hide(true).value_parser(|_: &str| Err::<T, _>("choose it in the page"))
+}
+
+fn of_one_provider(arg: clap::Arg) -> clap::Arg {
+    let advice = "the page has every provider; use `ade-chat accounts --default ID`";
+    arg.hide(true).value_parser(move |_: &str| Err::<String, _>(advice))
 }
 
 /// Serves until the future is dropped, which a signal does. The caller disposes the client.

@@ -82,6 +82,10 @@ impl Screen {
                 "the provider's request failed; trying again ({} of {})",
                 retry.attempt, retry.max_retries
             )),
+            Event::Activity(activity) if activity.provider_retry => output::warning(&format!(
+                "the provider's request failed; trying again{}",
+                activity.detail.as_ref().map(|it| format!(" ({it})")).unwrap_or_default()
+            )),
             Event::ThreadContinued(moved) if moved.reason.is_fallback() => {
                 output::warning(&format!(
                     "{} is out ({}), so the thread goes on with {}",

@@ -303,7 +303,7 @@ fn a_claude_turn_that_died_with_its_runtime_is_not_one_that_was_stopped() {
     let claude = json!({ "modelId": "anthropic/claude-sonnet-5" });
     for (more, pause, is_cut_off) in [
         (claude.clone(), 9, true),
-        (claude, 900, false),
+        (claude, 9_000, false),
         (json!({}), 9, false),
         (json!({ "modelId": "openai/gpt-5.5" }), 9, false),
     ] {

@@ -24,13 +24,18 @@ export function explain({ message, detail, errorInfo }) {
     return problem(`${program.displayName} is not installed. Install it, then retry.`, `${program.installCommand}\n\n${details}`);
   }
   if (program) return problem(`${program.displayName} is not signed in. Run “${program.authCommand}” in a terminal, then retry.`, details);
+  const { title, body, nextAction } = errorInfo?.presentation ?? {};
+  const sentences = [title, body, nextAction].filter((it) => it && typeof it === "string");
+  if (sentences.length) return problem(sentences.map((it) => it.replace(/[^.!?]$/, "$&.")).join(" "), details);
   const words = `${errorInfo?.code ?? ""} ${details.slice(0, 2000)}`;
   const fitting = SENTENCES.find(([pattern]) => pattern.test(words));
   return problem(fitting?.[1] ?? "Something went wrong. Retry, or look at the details.", details);
 }
 
 /** What the provider is doing while it shows nothing. @param {import("./types").State["retry"]} retry */
-export function retrying({ attempt, maxRetries, errorStatus }) {
+export function retrying({ attempt, maxRetries, errorStatus, detail }) {
+  const advice = "Wait, or stop and choose another model.";
+  if (attempt === undefined) return `The model's request failed. ${detail?.replace(/\.$/, "") ?? "Trying again"}. ${advice}`;
   const cause = errorStatus === 429 ? "The provider's limit is reached" : errorStatus ? "The model's service has a fault" : "The model cannot be reached";
-  return `${cause}. Trying again (${attempt} of ${maxRetries}). Wait, or stop and choose another model.`;
+  return `${cause}. Trying again (${attempt} of ${maxRetries}). ${advice}`;
 }

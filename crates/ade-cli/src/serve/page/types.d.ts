@@ -20,7 +20,7 @@ export type State = {
   title?: string | null;
   model?: ModelSelection;
   usage?: Record<string, number>;
-  retry?: { attempt: number; maxRetries: number; errorStatus?: number | null } | null;
+  retry?: { attempt?: number; maxRetries?: number; errorStatus?: number | null; detail?: string | null } | null;
 };
 
 /** `ToolUse`. Which fields it has depends on `type`. */

@@ -59,6 +59,13 @@ async fn doctor_and_models_give_remedies(lab: Lab) -> Result<()> {
         assert!(doctor.ok().contains(remedy) && models.stderr.contains(remedy), "{doctor:?}");
     }
     assert!(!doctor.stdout.contains("nobody is signed in"));
+    if !lab.backend().is_old() {
+        let at = |name: &str| doctor.stdout.find(&format!("\n{name} ")).unwrap();
+        for newer in ["antigravity", "copilot", "devin", "grok", "kimi", "muse", "qwen"] {
+            assert!(at("opencode") < at(newer), "{doctor:?}");
+        }
+        assert_eq!(models.stderr.matches(missing_one).count(), 1);
+    }
     assert_eq!(doctor.stdout.contains("outside the supported range"), lab.backend().is_old());
     assert!(models.ok().contains("openai/gpt-5.5") && !models.stdout.contains("anthropic/"));
     assert!(run(&lab, &["models", "--all"]).await?.ok().contains("anthropic/"));

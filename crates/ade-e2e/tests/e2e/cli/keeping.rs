@@ -37,6 +37,13 @@ async fn a_kept_runtime_is_replaced_and_runs_out(lab: Lab) -> Result<()> {
     let is_keeper = |it: &ade_e2e::Process| it.command.last().is_some_and(|word| word == "keeper");
     assert_eq!(lab.processes()?.into_iter().filter(is_keeper).count(), 1);
 
+    // A keeper that is killed leaves its terms behind, and they mislead no command.
+    assert!(lab.processes()?.into_iter().find(is_keeper).unwrap().kill());
+    lab.no_process_left().await?;
+    assert!(run(&lab, &["stop"]).await?.stderr.contains("no runtime"));
+    assert_eq!(send(&lab, "1", "Again", &LONG).await?.ok(), "You said: Again");
+    assert_eq!(lab.processes()?.into_iter().filter(is_keeper).count(), 1);
+
     send(&lab, "k", "Hi", &["--keep-alive=1h", "--env=OPENAI_API_KEY=s3cret"]).await?.ok();
     let kept = lab.control().await?.process().await?;
     assert!(kept.env.contains_key("OPENAI_API_KEY"));

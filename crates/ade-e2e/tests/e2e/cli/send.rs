@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::program::{run, send, spawn, start_send};
 use crate::support::{CURRENT, REAL, times_seen};
+use crate::threads::support::stored;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -21,6 +22,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(CURRENT, a_model_is_chosen_among_the_installed),
         Scenario::new(CURRENT, a_model_that_never_worked_is_left),
         Scenario::new(CURRENT, events_come_as_they_happen),
+        Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), retries_are_told),
+        Scenario::new(CURRENT, an_account_pays),
     ]
 }
 
@@ -262,5 +265,37 @@ async fn events_come_as_they_happen(lab: Lab) -> Result<()> {
         (ended.code, &last["type"], &last["status"]),
         (Some(130), &json!("done"), &json!("interrupted"))
     );
+    Ok(())
+}
+
+async fn retries_are_told(lab: Lab) -> Result<()> {
+    let failed = send(&lab, "k", "{{fail 429}}", &[]).await?;
+    let is_told = |line: &str| line.contains("trying again") && line.contains("2 of 10");
+    assert!(failed.stderr.lines().any(is_told), "{failed:?}");
+    Ok(())
+}
+
+async fn an_account_pays(lab: Lab) -> Result<()> {
+    // Only a runtime's owner can manage accounts, so a kept one has to make way.
+    run(&lab, &["list", "--keep-alive=1h"]).await?.ok();
+    let login = spawn(&lab, &["login", "claude", "Team", "--json"])?.feed("right\n").await?.json();
+    let team = login["id"].as_str().unwrap();
+    let payer = || anyhow::Ok(stored(&lab)?["k"]["instanceId"].clone());
+
+    let new = ["send", "k", "Hi", "--provider=claude", "--account"];
+    run(&lab, &[&new[..], &["typo"]].concat()).await?.fails("invalid_option", "no account");
+    run(&lab, &[&new[..], &[team]].concat()).await?.ok();
+    assert_eq!(payer()?, team);
+    let chat = spawn(&lab, &["chat", "k", "--account=claude"])?.feed("Hi").await?;
+    assert_eq!((chat.ok(), &*chat.stderr, payer()?), ("You said: Hi\n", "", json!("claude")));
+
+    // A guest of the runtime cannot list the accounts, and still no other pays.
+    for key in ["k", "new"] {
+        let args =
+            ["send", key, "Unpaid", "--provider=claude", "--account=typo", "--keep-alive=1h"];
+        assert_eq!(run(&lab, &args).await?.code, Some(1));
+        assert_eq!(times_seen(&lab, "Unpaid").await?, 0);
+    }
+    run(&lab, &["accounts"]).await?.ok();
     Ok(())
 }

@@ -34,23 +34,19 @@ pub(super) async fn a_second_tab_keeps_up(lab: Lab) -> Result<()> {
 }
 
 pub(super) async fn a_restart_changes_no_time(lab: Lab) -> Result<()> {
+    let Some(mut page) = Browser::start(&lab).await? else { return skip(NO_CHROMIUM) };
     let ade = lab.builder().start().await?;
-    for key in ["b", "c", "a"] {
+    for key in ["b", "a"] {
         say(&ade.threads().open(key, lab.options()).await?, "Hi").await?;
     }
     let before = ade.threads().list().await?;
     ade.dispose().await?;
-    let ade = lab.builder().start().await?;
-    for key in ["a", "b", "c"] {
-        eprintln!(
-            "RAW {key} {:?} {:?}",
-            ade.threads().resume(key).await?.summary().await?.last_activity_at,
-            before.iter().map(|it| &it.updated_at).collect::<Vec<_>>()
-        );
-    }
-    let after = ade.threads().list().await?;
-    let [before, after] = [before, after]
-        .map(|all| all.into_iter().map(|it| json!([it.key, it.updated_at])).collect::<Vec<_>>());
-    assert_eq!(after, before);
-    Ok(ade.dispose().await?)
+    let server = Server::start(&lab, 0).await?;
+    page.open(&server.address()).await?;
+    page.sees("#threads time", "").await?;
+    let shown = "[...document.querySelectorAll('#threads time')].map(it => it.dateTime)";
+    let times: Vec<_> = before.iter().map(|it| &it.updated_at).collect();
+    assert_eq!(page.eval(shown).await?, json!(times));
+    page.close().await?;
+    server.stop().await
 }

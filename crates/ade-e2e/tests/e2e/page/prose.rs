@@ -15,7 +15,9 @@ const BEGINNING: &str = "| a | b |\n|---|--:|\n| 1 | 2 |\n\n> Quoted\n\n- [web](
 pub(super) async fn a_reply_is_styled_as_it_grows(lab: Lab) -> Result<()> {
     let Some(mut page) = Browser::start(&lab).await? else { return skip(NO_CHROMIUM) };
     let retry = json!({"type": "api_retry", "attempt": 2, "maxRetries": 10, "errorStatus": 429, "turnId": "$TURN"});
-    let mut reply = Reply::new().live_event(retry).hold().say(BEGINNING).hold().say(" more.\n\n");
+    let newer = json!({"type": "activity", "activity": "working", "providerRetry": true, "detail": "Retrying Claude · attempt 3 of 10", "turnId": "$TURN"});
+    let retrying = Reply::new().live_event(retry).hold().live_event(newer).hold();
+    let mut reply = retrying.say(BEGINNING).hold().say(" more.\n\n");
     for _ in 0..100 {
         reply = reply.say(format!("*Long* {}\n\n", "word ".repeat(100)));
     }
@@ -26,9 +28,11 @@ pub(super) async fn a_reply_is_styled_as_it_grows(lab: Lab) -> Result<()> {
     page.say("Write").await?;
     page.sees("#working", "limit is reached. Trying again (2 of 10)").await?;
     lab.release().await?;
+    page.sees("#working", "failed. Retrying Claude · attempt 3 of 10. Wait").await?;
+    lab.release().await?;
 
     page.sees(".reply strong", "these words").await?;
-    page.sees_no("#working", "Trying again").await?;
+    page.sees("#working", "Working").await?;
     for (selector, text) in [("td.right", "2"), ("blockquote", "Quoted"), ("li li", "script")] {
         page.sees(&format!(".reply {selector}"), text).await?;
     }
@@ -51,6 +55,15 @@ pub(super) async fn a_reply_is_styled_as_it_grows(lab: Lab) -> Result<()> {
         links,
         json!(["https://a.example/", "https://a.example/a.png", "https://b.example/"])
     );
+
+    // A newer runtime has words of its own for a failure.
+    let words =
+        json!({"title": "No credit", "body": "The plan is spent.", "nextAction": "Top it up"});
+    let error = json!({"type": "error", "message": "{\"raw\": 1}", "errorInfo": {"presentation": words}, "turnId": "$TURN"});
+    lab.script(|script| script.on("Again", Reply::new().event(error))).await?;
+    page.say("Again").await?;
+    page.sees(".problem", "No credit. The plan is spent. Top it up.").await?;
+    page.sees_no("#rows", "raw").await?;
     page.close().await?;
     server.stop().await
 }

@@ -8,7 +8,8 @@ use super::list::{Key, List};
 use crate::event::TurnStatus;
 use crate::{Envelope, Event};
 
-const SAME_MOMENT_SECONDS: f64 = 0.25;
+/// The two are some 10 ms apart on an idle machine.
+const SAME_MOMENT_SECONDS: f64 = 3.0;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct LateEnds {
@@ -41,10 +42,19 @@ impl LateEnds {
 }
 
 fn is_just_before(time: &str, envelope: &Envelope) -> bool {
-    fn split(time: &str) -> Option<(&str, f64)> {
-        let (minute, seconds) = time.trim_end_matches('Z').rsplit_once(':')?;
-        Some((minute, seconds.parse().ok()?))
-    }
-    let times = split(time).zip(split(envelope.timestamp()));
-    times.is_some_and(|(then, now)| then.0 == now.0 && now.1 - then.1 < SAME_MOMENT_SECONDS)
+    let times = second_of_day(time).zip(second_of_day(envelope.timestamp()));
+    times.is_some_and(|(then, now)| (now - then).rem_euclid(86_400.0) < SAME_MOMENT_SECONDS)
+}
+
+fn second_of_day(time: &str) -> Option<f64> {
+    let mut parts = time.split_once('T')?.1.trim_end_matches('Z').split(':');
+    parts.try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))
+}
+
+#[test]
+fn a_moment_can_span_midnight() -> Result<(), serde_json::Error> {
+    let next = r#"{"sessionId":"s","timestamp":"2026-01-02T00:00:00.004Z","event":{"type":"x"}}"#;
+    assert!(is_just_before("2026-01-01T23:59:59.995Z", &next.parse()?));
+    assert!(!is_just_before("2026-01-01T23:58:59.995Z", &next.parse()?));
+    Ok(())
 }
