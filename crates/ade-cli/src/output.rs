@@ -128,7 +128,8 @@ pub(crate) fn prompt(text: &str) {
 
 /// Records where the terminal's own echo of a key has left the cursor.
 pub(crate) fn echoed(is_mid_line: bool) {
-    IS_MID_LINE.store(is_mid_line, Relaxed);
+    // With no terminal nothing was echoed, and a pipe must not get a line end for it.
+    IS_MID_LINE.store(is_mid_line && (STDERR.is_terminal || STDOUT.is_terminal), Relaxed);
 }
 
 /// Ends the terminal's line, if it has been begun.
