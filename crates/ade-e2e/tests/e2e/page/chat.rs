@@ -165,6 +165,7 @@ pub(super) async fn a_long_thread_on_a_phone(lab: Lab) -> Result<()> {
     page.hears("").await?;
 
     // Claude queues a steer, which can be taken back.
+    page.click("#message", "").await?;
     page.say("{{hold}}").await?;
     page.sees(".reply", "holding").await?;
     page.say("Never mind this").await?;

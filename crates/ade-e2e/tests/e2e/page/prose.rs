@@ -61,6 +61,7 @@ pub(super) async fn a_reply_is_styled_as_it_grows(lab: Lab) -> Result<()> {
         json!({"title": "No credit", "body": "The plan is spent.", "nextAction": "Top it up"});
     let error = json!({"type": "error", "message": "{\"raw\": 1}", "errorInfo": {"presentation": words}, "turnId": "$TURN"});
     lab.script(|script| script.on("Again", Reply::new().event(error))).await?;
+    page.click("#message", "").await?;
     page.say("Again").await?;
     page.sees(".problem", "No credit. The plan is spent. Top it up.").await?;
     page.sees_no("#rows", "raw").await?;
