@@ -62,6 +62,7 @@ pub(super) async fn a_coding_answer(lab: Lab) -> Result<()> {
     page.say("Fix it, and remove what is unused.").await?;
     page.sees(".card.pending .diff ins", "text.trim()").await?;
     page.sees(".card.pending", if is_codex { "old.rs (delete)" } else { "Write new.rs" }).await?;
+    page.sees_no(".tool .badge", "running").await?;
     page.screenshot("approval").await?;
     page.click(".card.pending button.primary", "Allow").await?;
     page.sees(".tool[open] ins", "text.trim()").await?;
@@ -71,7 +72,7 @@ pub(super) async fn a_coding_answer(lab: Lab) -> Result<()> {
     page.say("What was wrong?").await?;
     page.hears("should be refused").await?;
     page.sees(".reply td", "Some(8080)").await?;
-    for (size, width, height) in [("desktop", 1100, 900), ("phone", 390, 844)] {
+    for (size, width, height) in [("desktop", 1100, 1040), ("phone", 390, 844)] {
         page.resize(width, height).await?;
         for scheme in ["dark", "light"] {
             page.prefer(scheme).await?;
