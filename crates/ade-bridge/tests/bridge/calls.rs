@@ -35,7 +35,7 @@ async fn messages_have_the_typescript_shapes() {
     let opened = view.open(" notes ").await;
     let mut fields: Vec<_> = opened.as_object().unwrap().keys().cloned().collect();
     fields.sort();
-    let names = "id instructionsCapability key mcpCapability model permissionCapability \
+    let names = "cwd id instructionsCapability key mcpCapability model permissionCapability \
                  settingSourcesCapability title";
     assert_eq!((fields.join(" ").as_str(), &opened["key"]), (names, &json!("notes")));
 

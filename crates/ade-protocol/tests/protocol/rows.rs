@@ -307,8 +307,11 @@ fn a_claude_turn_that_died_with_its_runtime_is_not_one_that_was_stopped() {
         (json!({}), 9, false),
         (json!({ "modelId": "openai/gpt-5.5" }), 9, false),
     ] {
-        let mut chat = Chat::of([status("t", "interrupted"), with(done("t", "interrupted"), more)]);
-        let next = stored_at(3, 2 + pause, json!({ "type": "user_message", "text": "Go on" }));
+        // The pause crosses into the next minute.
+        let mut chat = Chat::of([status("t", "interrupted")]);
+        let end = stored_at(2, 59_995, with(done("t", "interrupted"), more));
+        let next = stored_at(3, 59_995 + pause, json!({ "type": "user_message", "text": "Go on" }));
+        chat.step(|fold| fold.push(&end));
         chat.step(|fold| fold.push(&next));
         assert_eq!(chat.body(0)["synthetic"], is_cut_off);
     }

@@ -113,7 +113,7 @@ fn read(event: &Event) -> Option<ToolRow> {
                 text: command.output.clone(),
                 result: result.into(),
                 status: command.status.clone(),
-                exit_code: command.exit_code.map(Into::into),
+                exit_code: command.exit_code,
                 ..ToolRow::default()
             }
         }
