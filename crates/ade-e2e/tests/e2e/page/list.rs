@@ -47,6 +47,10 @@ pub(super) async fn a_restart_changes_no_time(lab: Lab) -> Result<()> {
     let shown = "[...document.querySelectorAll('#threads time')].map(it => it.dateTime)";
     let times: Vec<_> = before.iter().map(|it| &it.updated_at).collect();
     assert_eq!(page.eval(shown).await?, json!(times));
+    // The runtime's own time has moved, or this would show nothing.
+    let guest = lab.builder().start().await?;
+    assert_ne!(guest.threads().resume("a").await?.summary().await?.last_activity_at, *times[0]);
+    guest.dispose().await?;
     page.close().await?;
     server.stop().await
 }
