@@ -24,6 +24,7 @@ pub use api::{
     Thread, ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor,
     pick_default_model,
 };
+pub use api::{ConnectionState, Stats};
 pub use connection::{
     AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,
 };

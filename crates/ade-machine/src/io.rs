@@ -25,6 +25,11 @@ pub struct CallId(pub(crate) u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TurnNumber(pub(crate) u64);
 
+impl TurnNumber {
+    /// That of a turn which is read from a transcript. No machine gives it out.
+    pub const STORED: Self = Self(0);
+}
+
 /// What the host asks of a conversation.
 #[derive(Debug, Clone)]
 pub enum Command {

@@ -37,5 +37,5 @@ pub use io::{
 pub use limits::Limits;
 pub use machine::Machine;
 pub use profile::{Attendance, Ledger, Link, Profile};
-pub use queue::{command_metadata, is_command, send_again};
+pub use queue::{command_metadata, is_command, keep_id, send_again};
 pub use timers::Time;

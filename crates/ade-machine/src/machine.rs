@@ -315,6 +315,11 @@ impl Machine {
         self.requests.is_hosts(request)
     }
 
+    /// Whether a request is open, and neither the client nor the handler is going to decide it.
+    pub fn is_left_open(&self, request: &Request) -> bool {
+        self.requests.is_left_open(request, &self.profile.attendance)
+    }
+
     /// All that the thread has spent.
     pub fn usage(&self) -> Usage {
         self.spend.usage()

@@ -261,11 +261,19 @@ fn again(echo: &UserMessage, earlier: Option<Steer>) -> Steer {
     steer
 }
 
+/// A sender's id stays with its turn, however often that is run.
+pub fn keep_id(echo: &UserMessage, again: &mut SendMessage) {
+    if let Some(id) = echo.given_id() {
+        again.metadata[UserMessage::ID_FIELD] = id.into();
+    }
+}
+
 /// The message that would begin the echo's turn again.
 pub fn send_again(echo: &UserMessage) -> SendMessage {
     let steer = again(echo, None);
     let mut send = SendMessage::new(steer.text);
     (send.display_text, send.attachments) = (steer.display_text, steer.attachments);
     send.metadata = steer.metadata;
+    keep_id(echo, &mut send);
     send
 }

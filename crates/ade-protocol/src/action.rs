@@ -178,6 +178,8 @@ actions! {
         reasoning_effort: Patch<String>,
         /// An object that the message's event echoes.
         metadata: Value,
+        /// A runtime after 1.2.77 may drop, without a word, a message that repeats a recent one's.
+        client_send_id: Option<String>,
     }
 
     /// Adds a message to the running turn or its queue, or starts a turn if none runs.
@@ -346,7 +348,7 @@ actions! {
 impl From<Steer> for SendMessage {
     fn from(steer: Steer) -> Self {
         let Steer { text, display_text, attachments, reasoning_effort, metadata } = steer;
-        Self { text, display_text, attachments, reasoning_effort, metadata }
+        Self { text, display_text, attachments, reasoning_effort, metadata, client_send_id: None }
     }
 }
 

@@ -26,6 +26,7 @@
 //! |---|---|
 //! | `download` (default) | Fetching the runtime when none is installed |
 //! | `tools` | `Tool`: Rust functions that the agent can call |
+//! | `ai-sdk` | `ai_sdk`: what the AI SDK's `useChat` needs of a server |
 //! | `bridge` | `bridge`: a dispatcher through which an untrusted view drives the client |
 //!
 //! # Stability
@@ -37,6 +38,9 @@
 //!
 //! Handles are `Clone + Send + Sync`, futures are `Send`, and streams are `'static + Send + Unpin`.
 
+#[cfg(feature = "ai-sdk")]
+#[doc(inline)]
+pub use ade_ai_sdk as ai_sdk;
 #[cfg(feature = "bridge")]
 #[doc(inline)]
 pub use ade_bridge as bridge;
@@ -50,6 +54,7 @@ pub use ade_client::{
     ThreadSummary, Threads, ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update,
     UsageLimitPolicy, ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
 };
+pub use ade_client::{ConnectionState, Stats};
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
     check_attachment_root, filter_attachment_roots,

@@ -48,6 +48,7 @@ all!([std::error::Error + Send + Sync + 'static]:
     Error, PathError, ParseCursorError, jsonl::ReadError, ade_mock::Error,
 );
 all!([Clone + Eq + Hash + Serialize]: ErrorCode, ErrorKind, Provider, Cursor, Origin, TurnStatus);
+all!([Copy + Eq + Serialize]: Stats, ConnectionState);
 
 // What crosses to a view, and what comes back from one.
 all!([Serialize]: Error);
@@ -195,6 +196,16 @@ fn tools() {
     all!([Clone + Debug + Send + Sync + 'static]: Tool, ToolContext);
     spawn! {
         ToolContext::new("key").cancelled();
+    }
+}
+
+#[cfg(feature = "ai-sdk")]
+fn ai_sdk(thread: Thread, request: ai_sdk::ChatRequest) {
+    all!([Stream + Debug + Send + Unpin + 'static]: ai_sdk::MessageStream);
+    spawn! {
+        ai_sdk::respond(&thread, request);
+        ai_sdk::resume(&thread);
+        ai_sdk::messages(&thread, 1);
     }
 }
 

@@ -49,6 +49,7 @@ pub use error::Error;
 pub use output::{IntoToolOutput, ToolOutput};
 pub use schemars;
 pub use server::ToolServer;
+pub use threads::Around;
 pub use tool::{Tool, check_tools};
 
 /// Locks a mutex whose value a panic cannot leave half changed.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::subscriber::NoSubscriber;
 
 use crate::listener::Listener;
-use crate::threads::{ConsentCheck, Threads, Toolbox};
+use crate::threads::{Around, ConsentCheck, Threads, Toolbox};
 use crate::{Error, Tool, http};
 
 /// An MCP server on 127.0.0.1 for the tools of any number of threads.
@@ -75,6 +75,13 @@ impl ToolServer {
         })?;
         started.await.map_err(io::Error::other)??;
         Ok(server)
+    }
+
+    /// Has every call run by `around`, unless it has been given one before.
+    #[must_use]
+    pub fn around_calls(self, around: Around) -> Self {
+        self.threads.around.get_or_init(|| around);
+        self
     }
 
     /// The port it listens on.

@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
@@ -20,6 +21,10 @@ const NO_CONSENT: &str = "the tool did not run, since nobody has given consent t
 
 /// Says whether a call has consent, given its thread's key, its tool and its arguments. It may block.
 pub(crate) type ConsentCheck = dyn Fn(&str, &str, &Value) -> io::Result<bool> + Send + Sync;
+
+/// Runs a call in the owner's surroundings, given its thread's key and its tool's name.
+pub type Around =
+    Arc<dyn for<'a> Fn(&str, &str, BoxFuture<'a, ()>) -> BoxFuture<'a, ()> + Send + Sync>;
 
 pub(crate) struct Toolbox {
     pub(crate) tools: Vec<Tool>,
@@ -51,6 +56,7 @@ pub(crate) struct Threads {
     host: Handle,
     stop: CancellationToken,
     has_consent: Arc<ConsentCheck>,
+    pub(crate) around: OnceLock<Around>,
 }
 
 impl Threads {
@@ -59,7 +65,7 @@ impl Threads {
         stop: CancellationToken,
         has_consent: Arc<ConsentCheck>,
     ) -> Self {
-        Self { entries: Mutex::default(), host, stop, has_consent }
+        Self { entries: Mutex::default(), host, stop, has_consent, around: OnceLock::new() }
     }
 
     pub(crate) fn serve(&self, key: &str, token: &str, toolbox: Toolbox) -> bool {
@@ -108,6 +114,7 @@ impl Threads {
             context: ToolContext { thread_key: key.clone(), cancel: entry.calls.child_token() },
             host: self.host.clone(),
             has_consent: self.has_consent.clone(),
+            around: self.around.get().cloned(),
             changes: entry.changes.subscribe(),
         })
     }
@@ -121,6 +128,7 @@ pub(crate) struct Caller {
     context: ToolContext,
     host: Handle,
     has_consent: Arc<ConsentCheck>,
+    around: Option<Around>,
     pub(crate) changes: watch::Receiver<()>,
 }
 
@@ -165,7 +173,7 @@ impl Caller {
     }
 
     async fn run(&self, name: String, arguments: Value) -> Outcome {
-        let Self { toolbox, context, .. } = self.clone();
+        let Self { toolbox, context, around, .. } = self.clone();
         let abandoned = context.cancel.clone().drop_guard();
         let call = self.host.spawn(async move {
             let tool = toolbox.allowed().find(|tool| tool.name() == name);
@@ -174,12 +182,20 @@ impl Caller {
                 return Err(CANCELLED.to_owned());
             }
             tracing::debug!(thread = context.thread_key(), tool = name, "calling a tool");
-            tokio::select! {
-                // The tool first, so that one which waits for the signal gets to see it.
-                biased;
-                outcome = (tool.run)(arguments, context.clone()) => outcome,
-                () = context.cancelled() => Err(CANCELLED.to_owned()),
+            let mut outcome = Err(CANCELLED.to_owned());
+            let running = Box::pin(async {
+                tokio::select! {
+                    // The tool first, so that one which waits for the signal gets to see it.
+                    biased;
+                    given = (tool.run)(arguments, context.clone()) => outcome = given,
+                    () = context.cancelled() => {}
+                }
+            });
+            match around {
+                Some(around) => around(context.thread_key(), &name, running).await,
+                None => running.await,
             }
+            outcome
         });
         let outcome = call.await.unwrap_or_else(|error| Err(explain(error)));
         abandoned.disarm();

@@ -103,6 +103,7 @@ impl Ade {
     pub async fn shutdown(&self, grace: Duration) -> Result<()> {
         let client = self.client().clone();
         self.hub().drain();
+        client.load.lift();
         self.hub().spawn(async move {
             let conversations = client.registry.live();
             let idle = join_all(conversations.iter().map(|it| it.wait(Wait::AtRest)));

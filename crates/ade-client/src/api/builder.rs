@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 
 use super::Ade;
 use crate::connection::{self, AutoRestart, Hub, Rules, Source};
-use crate::driver::{AfterTool, Audit, Keeper, ToolRecord, UsageLimitPolicy};
+use crate::driver::{AfterTool, Audit, Keeper, LoadLimits, ToolRecord, UsageLimitPolicy};
 use crate::setup::{Context, Defaults, Disk, check_instructions, check_prices};
 use crate::util::blocking;
 use crate::{Error, Result};
@@ -47,6 +47,7 @@ pub struct AdeBuilder {
     defaults: Defaults,
     on_usage_limit: UsageLimitPolicy,
     after_tool: Option<AfterTool>,
+    load: LoadLimits,
 }
 
 /// Declares setters that hand their arguments to one of the builder's parts.
@@ -74,6 +75,7 @@ impl AdeBuilder {
                 logins: Logins::Machine,
             },
             after_tool: None,
+            load: LoadLimits::default(),
             defaults: Defaults {
                 audits: false,
                 instructions: None,
@@ -233,6 +235,31 @@ impl AdeBuilder {
         self
     }
 
+    /// How many threads run a turn at a time: 16 by default. Each has a provider's process, so this
+    /// bounds memory. Further messages wait in order.
+    ///
+    /// A turn that waits for consent keeps its place, so give it a
+    /// [time limit](crate::OpenOptions::turn_timeout). What a tool, a hook or a handler sends does
+    /// not wait.
+    pub fn max_running_turns(mut self, limit: usize) -> Self {
+        self.load.running = limit;
+        self
+    }
+
+    /// How many messages wait for a [place](Self::max_running_turns): 256 by default. One more fails
+    /// at once, with [`Overloaded`](crate::ErrorKind::Overloaded).
+    pub fn max_waiting_turns(mut self, limit: usize) -> Self {
+        self.load.waiting = limit;
+        self
+    }
+
+    /// How long a message waits for a [place](Self::max_running_turns) before it fails with
+    /// [`Overloaded`](crate::ErrorKind::Overloaded): 10 minutes by default.
+    pub fn max_turn_wait(mut self, limit: Duration) -> Self {
+        self.load.wait = limit;
+        self
+    }
+
     /// How often a stream of provider or model changes asks the runtime: 30 s by default, and 10 ms
     /// at the least.
     pub fn catalog_poll_interval(mut self, interval: Duration) -> Self {
@@ -277,7 +304,13 @@ impl AdeBuilder {
             defaults,
             on_usage_limit,
             after_tool,
+            load,
         } = self;
+        if load.running == 0 {
+            return Err(Error::invalid(
+                "`max_running_turns` is 0, so no turn could run; allow one",
+            ));
+        }
         let tokio = tokio::runtime::Handle::try_current().map_err(|cause| {
             Error::invalid("the client needs a tokio runtime; start it in one").caused_by(cause)
         })?;
@@ -298,8 +331,9 @@ impl AdeBuilder {
         };
         let audit = after_tool.map(|hook| Audit::start(hook, &tokio));
         let hub = |sink| Arc::new(Hub::new(home, source, rules, sink, tokio));
-        let ade =
-            Ade(Keeper::new(on_usage_limit, audit, |sink| Context::new(hub(sink), disk, defaults)));
+        let ade = Ade(Keeper::new(on_usage_limit, audit, load, |sink| {
+            Context::new(hub(sink), disk, defaults)
+        }));
         connection::start(ade.hub(), ade.client().clone()).await?;
         super::threads::erase_abandoned(ade.client()).await;
         Ok(ade)

@@ -5,6 +5,7 @@ mod ade;
 mod builder;
 mod catalog;
 pub mod doctor;
+mod stats;
 mod thread;
 mod threads;
 
@@ -15,6 +16,7 @@ pub use self::catalog::{
     Model, ModelFilter, Models, ProviderStatus, ProviderStatuses, Providers, StatusSource,
     pick_default_model,
 };
+pub use self::stats::{ConnectionState, Stats};
 pub use self::thread::{
     Answered, AskOptions, ChatView, MAX_ATTACHMENT_BYTES, Message, ModelChange, ModelSelection,
     Queue, TextStream, Thread, Transcript, Turn, Update, ViewUpdate,

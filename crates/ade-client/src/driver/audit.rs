@@ -79,7 +79,7 @@ impl Audit {
     }
 
     pub(super) fn record(&self, key: &str, call: EndedCall) {
-        let EndedCall { turn_id, tool_use, outcome, span } = call;
+        let EndedCall { turn_id, tool_use, outcome, span, .. } = call;
         let time =
             |text: &str| humantime::parse_rfc3339(text).unwrap_or_else(|_| SystemTime::now());
         let (key, ended_at) = (key.to_owned(), time(&span.1));

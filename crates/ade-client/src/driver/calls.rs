@@ -120,7 +120,8 @@ async fn interrupt(wire: &Wire<'_>, mode: StopMode) -> Result<Answer> {
 
 async fn consult(on: &Arc<Conversation>, request: Request) -> Result<Answer> {
     let Some(handler) = on.host(|host| host.handler.clone()) else { return Ok(Answer::Done) };
-    Ok(handler.0(on.clone(), request).await.map_or(Answer::Done, Answer::Decided))
+    let decision = on.callback(None, async { handler.0(on.clone(), request).await });
+    Ok(decision.await.map_or(Answer::Done, Answer::Decided))
 }
 
 async fn bind(on: &Arc<Conversation>, lapse: Lapse) -> Result<Answer> {

@@ -13,6 +13,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::Semaphore;
 
 use super::leases::Leases;
+use super::load::{Load, LoadLimits};
 use super::registry::{Owner, Registry};
 use super::usage_limits::{UsageLimitPolicy, UsageLimits};
 use super::{Audit, Conversation, open};
@@ -28,6 +29,7 @@ pub(crate) struct Client {
     pub(crate) context: Arc<Context>,
     pub(crate) registry: Registry,
     pub(crate) leases: Leases,
+    pub(crate) load: Arc<Load>,
     pub(super) usage_limits: UsageLimits,
     pub(super) audit: Option<Audit>,
     pub(super) catching_up: Semaphore,
@@ -50,11 +52,13 @@ impl Keeper {
     pub(crate) fn new(
         on_usage_limit: UsageLimitPolicy,
         audit: Option<Audit>,
+        load: LoadLimits,
         context: impl FnOnce(Weak<dyn Sink>) -> Context,
     ) -> Arc<Self> {
         Arc::new_cyclic(|keeper| {
             Self(Arc::new_cyclic(|this: &Weak<Client>| Client {
-                context: Arc::new(context(this.clone())),
+                context: Arc::new(with_callbacks(context(this.clone()), this)),
+                load: Load::new(load),
                 registry: Registry::default(),
                 leases: Leases::new(),
                 usage_limits: UsageLimits::new(on_usage_limit),
@@ -66,6 +70,23 @@ impl Keeper {
             }))
         })
     }
+}
+
+/// Has each Rust tool run as a callback of its thread.
+#[cfg_attr(not(feature = "tools"), expect(unused_variables))]
+fn with_callbacks(context: Context, client: &Weak<Client>) -> Context {
+    #[cfg(feature = "tools")]
+    context.tools.around.get_or_init(|| {
+        let client = client.clone();
+        Arc::new(move |key, tool, run| {
+            let name = format!("mcp:host:{tool}");
+            match client.upgrade().and_then(|client| client.registry.get(key)) {
+                Some(thread) => Box::pin(async move { thread.callback(Some(&name), run).await }),
+                None => run,
+            }
+        })
+    });
+    context
 }
 
 impl Client {
@@ -210,6 +231,7 @@ impl Sink for Client {
         let live = self.registry.live();
         live.iter().for_each(|conversation| conversation.close(why));
         lock(&self.unsaved).extend(live);
+        self.load.lift();
     }
 
     fn save(&self) -> BoxFuture<'_, Result<()>> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ade_machine::{
-    Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Profile, Wait, WhenBusy,
+    Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Message, Profile, Wait, WhenBusy,
 };
 use ade_protocol::config::Permissions;
 use ade_protocol::input::{Request, Response};
@@ -16,9 +16,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::effects::{Outlets, Pending, Replied, Work};
 use super::registry::{Kept, KeptRest};
+use super::spans::Occasion;
 use super::{Client, Hook};
 use crate::connection::{Link, Reach};
 use crate::setup::{self, Binding, Options};
@@ -47,6 +49,7 @@ pub(super) struct Host {
     pub(super) time_limit: Option<Duration>,
     pub(super) before_tool: Option<Hook>,
     pub(super) limits: Limits,
+    pub(super) agent_name: Option<Arc<str>>,
     /// Whether the thread was opened, and not only resumed, so that a lost session is made anew.
     pub(super) may_recreate: bool,
     pub(super) intent: Option<Intent>,
@@ -66,6 +69,7 @@ impl Host {
         let rest = KeptRest {
             time_limit: self.time_limit,
             limits: self.limits,
+            agent_name: self.agent_name.clone(),
             tools: facts.tools.clone(),
             servers: facts.servers.clone().filter(|_| has_servers),
             given_servers: facts.given_servers.clone(),
@@ -137,9 +141,16 @@ impl Conversation {
         let kept = client.registry.kept(&thread.key);
         let was_released = kept.is_some();
         if let Some(Kept { handler, before_tool, rest }) = kept {
-            let KeptRest { time_limit, limits, tools, servers, given_servers, served_by } =
-                *rest.unwrap_or_default();
-            (host.handler, host.time_limit) = (handler, time_limit);
+            let KeptRest {
+                time_limit,
+                limits,
+                agent_name,
+                tools,
+                servers,
+                given_servers,
+                served_by,
+            } = *rest.unwrap_or_default();
+            (host.handler, host.time_limit, host.agent_name) = (handler, time_limit, agent_name);
             facts.is_watched |= before_tool.is_some() || limits.tool_calls.is_some();
             facts.is_watched |= !setup::tools_with_consent(&client.context, &thread.key).is_empty();
             (host.before_tool, host.limits) = (before_tool, limits);
@@ -178,7 +189,8 @@ impl Conversation {
             state.machine.drain();
         }
         let result = input(&mut state);
-        let State { machine, outlets, .. } = &mut *state;
+        let State { machine, outlets, host } = &mut *state;
+        outlets.spans.agent_name.clone_from(&host.agent_name);
         machine.advance();
         outlets.carry_out(self, machine, reach.link());
         result
@@ -274,12 +286,28 @@ impl Conversation {
 
     /// Gives the command at once. Dropping the future abandons it.
     pub(crate) fn command(self: &Arc<Self>, command: Command) -> Pending {
-        self.give(command, None)
+        self.give(command, None, None)
     }
 
-    fn give(self: &Arc<Self>, command: Command, work: Option<Work>) -> Pending {
+    /// The same for a message. `wants_json` is for its turn's span.
+    pub(crate) fn post(self: &Arc<Self>, message: Message, wants_json: bool) -> Pending {
+        self.give(Command::Message(Box::new(message)), None, Some(Occasion::here(wants_json)))
+    }
+
+    /// Runs the host's code for the running turn, or for its call with this name.
+    pub(super) async fn callback<F: Future>(&self, call_name: Option<&str>, run: F) -> F::Output {
+        let span = lock(&self.state).outlets.spans.around(call_name);
+        self.client.load.callback(self.key(), run.instrument(span)).await
+    }
+
+    fn give(
+        self: &Arc<Self>,
+        command: Command,
+        work: Option<Work>,
+        occasion: Option<Occasion>,
+    ) -> Pending {
         self.tell_both(|machine, outlets| {
-            let (ticket, pending) = outlets.expect(self, work);
+            let (ticket, pending) = outlets.expect(self, work, occasion);
             machine.command(ticket, command);
             pending
         })
@@ -312,7 +340,14 @@ impl Conversation {
             }
             .boxed()
         };
-        self.give(Command::Job(job), Some(Box::new(work))).await?;
+        let _place = match job.begins_turn {
+            true => {
+                Some(self.client.load.enter(self.key(), job.when_busy != WhenBusy::Refuse).await?)
+            }
+            false => None,
+        };
+        let occasion = job.begins_turn.then(|| Occasion::here(false));
+        self.give(Command::Job(job), Some(Box::new(work)), occasion).await?;
         given.await.map_err(|_| Error::disposed())
     }
 
@@ -374,7 +409,7 @@ impl Conversation {
 
     /// Gives subscribers an event of the client's own.
     pub(crate) fn announce(self: &Arc<Self>, event: Event) {
-        self.tell_both(|machine, outlets| outlets.announce(machine, event, &[]));
+        self.tell_both(|machine, outlets| outlets.announce(self, machine, event, &[]));
     }
 }
 

@@ -15,7 +15,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Begun, Conversation, Slot, calls};
+use super::spans::{Occasion, Spans};
+use super::{Begun, Conversation, Place, Slot, calls};
 use crate::connection::Link;
 use crate::feed::Feed;
 use crate::setup::tell_of_failed_servers;
@@ -37,6 +38,8 @@ struct Caller {
     reply: oneshot::Sender<Result<Replied>>,
     turn: Option<Begun>,
     work: Option<Work>,
+    /// Set if it may begin a turn.
+    occasion: Option<Occasion>,
 }
 
 /// A command that has been given. Dropping it abandons the command.
@@ -72,7 +75,10 @@ type Task = AbortOnDropHandle<Option<()>>;
 pub(super) struct Outlets {
     pub(super) feed: Feed<Envelope>,
     pub(super) referrals: Feed<Request>,
+    pub(super) spans: Spans,
     slots: Vec<Arc<Slot>>,
+    /// Counts the thread's turn towards the client's load.
+    place: Option<Place>,
     callers: HashMap<Ticket, Caller>,
     tickets: u64,
     /// The calls that have no answer yet.
@@ -88,10 +94,11 @@ impl Outlets {
         &mut self,
         on: &Arc<Conversation>,
         work: Option<Work>,
+        occasion: Option<Occasion>,
     ) -> (Ticket, Pending) {
         self.tickets += 1;
         let (ticket, (sender, reply)) = (Ticket(self.tickets), oneshot::channel());
-        self.callers.insert(ticket, Caller { reply: sender, turn: None, work });
+        self.callers.insert(ticket, Caller { reply: sender, turn: None, work, occasion });
         (ticket, Pending { reply, unanswered: Some((on.clone(), ticket)) })
     }
 
@@ -102,18 +109,25 @@ impl Outlets {
         machine: &mut Machine,
         link: Option<&Arc<Link>>,
     ) {
+        // First, so that whoever is told that a turn has begun or ended finds it counted so.
+        let is_busy = !machine.is_idle() && machine.closed().is_none();
+        if is_busy != self.place.is_some() {
+            self.place = is_busy.then(|| on.client.load.occupy(on.key()));
+        }
         while let Some(effect) = machine.next_effect() {
             match effect {
                 Effect::Publish { envelope, turn, spent } => {
                     self.publish(on, &envelope, turn, spent.as_ref());
                 }
                 Effect::Show { envelope, turn, spent } => {
-                    self.slot(turn).push(&envelope, spent.as_ref());
+                    self.slot(on, turn).push(&envelope, spent.as_ref());
                 }
-                Effect::Repeat(turn, spent) => self.slot(turn).begin_again(&spent),
-                Effect::Announce(event, turns) => self.announce(machine, *event, &turns),
+                Effect::Repeat(turn, spent) => self.slot(on, turn).begin_again(&spent),
+                Effect::Announce(event, turns) => self.announce(on, machine, *event, &turns),
                 Effect::Refer(request, shown) => {
-                    shown.into_iter().for_each(|(event, turn)| self.slot(turn).push(&event, None));
+                    shown
+                        .into_iter()
+                        .for_each(|(event, turn)| self.slot(on, turn).push(&event, None));
                     self.referrals.publish(&request);
                 }
                 Effect::Record(call) => {
@@ -122,12 +136,14 @@ impl Outlets {
                     }
                 }
                 Effect::Attach(ticket, turn) => {
-                    let begun = Begun::of(self.slot(turn).clone());
+                    let begun = Begun::of(self.slot_for(on, turn, Some(ticket)).clone());
                     self.callers.entry(ticket).and_modify(|caller| caller.turn = Some(begun));
                 }
                 Effect::End(turn, fault) => {
-                    let ended = self.slots.extract_if(.., |slot| slot.number == turn);
-                    ended.for_each(|slot| slot.end(fault.as_ref().map(Error::of)));
+                    for slot in self.slots.extract_if(.., |slot| slot.number == turn) {
+                        let end_span = || self.spans.end(turn, || slot.outcome().err());
+                        slot.end_after(fault.as_ref().map(Error::of), end_span);
+                    }
                 }
                 Effect::Reply(ticket, result) => {
                     self.reply(ticket, result.map_err(|failure| Error::of_failure(&failure)));
@@ -156,8 +172,18 @@ impl Outlets {
         self.set_timer(on, machine.deadline());
     }
 
-    fn slot(&mut self, turn: TurnNumber) -> &Arc<Slot> {
+    fn slot(&mut self, on: &Conversation, turn: TurnNumber) -> &Arc<Slot> {
+        self.slot_for(on, turn, None)
+    }
+
+    /// A new turn's span goes under that of the command `by` which it begins. A steer or a job is not
+    /// told its turn, and is the first in the line.
+    fn slot_for(&mut self, on: &Conversation, turn: TurnNumber, by: Option<Ticket>) -> &Arc<Slot> {
         let index = self.slots.iter().position(|slot| slot.number == turn).unwrap_or_else(|| {
+            let callers = self.callers.iter().filter(|(its, _)| by.is_none_or(|by| by == **its));
+            let occasions = callers.filter_map(|(its, it)| Some((its, it.occasion.as_ref()?)));
+            let first = occasions.min_by_key(|(ticket, _)| **ticket).map(|(_, occasion)| occasion);
+            self.spans.begin(turn, &on.thread, first);
             self.slots.push(Arc::new(Slot::new(turn)));
             self.slots.len() - 1
         });
@@ -189,13 +215,20 @@ impl Outlets {
             _ => {}
         }
         self.feed.publish(envelope);
-        turn.into_iter().for_each(|turn| self.slot(turn).push(envelope, spent));
+        turn.into_iter().for_each(|turn| self.slot(on, turn).push(envelope, spent));
+        self.spans.observe(envelope, turn, spent);
     }
 
-    pub(super) fn announce(&mut self, machine: &Machine, event: Event, turns: &[TurnNumber]) {
+    pub(super) fn announce(
+        &mut self,
+        on: &Conversation,
+        machine: &Machine,
+        event: Event,
+        turns: &[TurnNumber],
+    ) {
         let envelope = Envelope::synthetic(machine.session_id(), &now(), event);
         self.feed.publish(&envelope);
-        turns.iter().for_each(|turn| self.slot(*turn).push(&envelope, None));
+        turns.iter().for_each(|turn| self.slot(on, *turn).push(&envelope, None));
     }
 
     fn reply(&mut self, ticket: Ticket, result: Result<Outcome>) {

@@ -31,6 +31,7 @@ pub(crate) async fn fork(
         time_limit: host.time_limit,
         before_tool: host.before_tool.clone(),
         limits: host.limits,
+        agent_name: host.agent_name.clone(),
     });
     let (fork, _) = open(client, to, Some(&opening)).await?;
     {

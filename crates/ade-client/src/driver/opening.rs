@@ -32,6 +32,7 @@ pub(crate) struct Opening {
     pub(crate) time_limit: Option<Duration>,
     pub(crate) before_tool: Option<Hook>,
     pub(crate) limits: Limits,
+    pub(crate) agent_name: Option<Arc<str>>,
 }
 
 /// Without an `opening` it never creates a session. The caller holds the key's lock.
@@ -137,6 +138,7 @@ async fn adopt(
         (host.may_recreate, host.time_limit) = (true, opening.time_limit.or(host.time_limit));
         host.limits.time = opening.limits.time.or(host.limits.time);
         host.limits.tool_calls = opening.limits.tool_calls.or(host.limits.tool_calls);
+        host.agent_name = opening.agent_name.clone().or(host.agent_name.take());
         let hook = opening.before_tool.clone().and_then(|new| host.before_tool.replace(new));
         (intent, hook, opening.handler.clone().and_then(|new| host.replace_handler(new)))
     });

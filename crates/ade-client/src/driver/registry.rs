@@ -27,6 +27,7 @@ pub(super) struct Kept {
 pub(super) struct KeptRest {
     pub(super) time_limit: Option<Duration>,
     pub(super) limits: Limits,
+    pub(super) agent_name: Option<Arc<str>>,
     pub(super) tools: Vec<String>,
     pub(super) servers: Option<McpServers>,
     pub(super) given_servers: McpServers,
@@ -77,6 +78,10 @@ impl Registry {
 
     pub(crate) fn live(&self) -> Vec<Arc<Conversation>> {
         lock(&self.entries).by_key.values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(crate) fn live_count(&self) -> usize {
+        lock(&self.entries).by_key.len()
     }
 
     pub(super) fn owner_of(&self, session_id: &str) -> Owner {

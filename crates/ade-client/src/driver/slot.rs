@@ -60,6 +60,7 @@ struct Progress {
     fold: ReplyFold,
     feed: Feed<Placed>,
     turn_id: Option<String>,
+    message_id: Option<String>,
     fault: Option<Error>,
     is_context_full: bool,
 }
@@ -75,6 +76,11 @@ impl Slot {
         progress.fold.push(envelope.event(), spent);
         if progress.turn_id.is_none() {
             progress.turn_id = envelope.event().turn_id().map(str::to_owned);
+        }
+        if let Event::UserMessage(echo) = envelope.event()
+            && let Some(id) = echo.given_id()
+        {
+            progress.message_id.get_or_insert_with(|| id.to_owned());
         }
         progress.feed.publish(&Placed { envelope: envelope.clone(), text_before });
         progress.is_context_full |= troubles::of(envelope) == Some(ContinuationReason::ContextFull);
@@ -92,9 +98,14 @@ impl Slot {
 
     /// Without a fault, its `done` says how it went.
     pub(super) fn end(&self, fault: Option<Error>) {
-        let mut progress = lock(&self.progress);
-        progress.fault = fault;
-        progress.feed.end();
+        self.end_after(fault, || {});
+    }
+
+    /// `last` sees the outcome before anybody who waits for it.
+    pub(super) fn end_after(&self, fault: Option<Error>, last: impl FnOnce()) {
+        lock(&self.progress).fault = fault;
+        last();
+        lock(&self.progress).feed.end();
         self.ended.cancel();
     }
 
@@ -115,6 +126,15 @@ impl Slot {
 
     pub(crate) fn turn_id(&self) -> Option<String> {
         lock(&self.progress).turn_id.clone()
+    }
+
+    /// Whether its message was sent with this id.
+    pub(crate) fn answers(&self, message_id: &str) -> bool {
+        lock(&self.progress).message_id.as_deref() == Some(message_id)
+    }
+
+    pub(crate) fn has_message_id(&self) -> bool {
+        lock(&self.progress).message_id.is_some()
     }
 
     pub(crate) fn outcome(&self) -> Result<Reply> {

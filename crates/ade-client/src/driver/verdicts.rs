@@ -52,7 +52,9 @@ pub(super) async fn decide(on: &Arc<Conversation>, request: Request) -> Result<O
         (_, Some(call @ ToolUse::Mcp { .. })) if goes_by_arguments && !call.is_whole() => {
             ToolDecision::Refuse("Its arguments cannot be checked. Make one call at a time.".into())
         }
-        (Some(hook), Some(tool_use)) => hook.0(on.clone(), tool_use).await,
+        (Some(hook), Some(tool_use)) => {
+            on.callback(None, async { hook.0(on.clone(), tool_use).await }).await
+        }
         _ => ToolDecision::Proceed,
     };
     let is_wanted = match decision {

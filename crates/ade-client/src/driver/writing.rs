@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ade_machine::quirks::Quirks;
 use ade_machine::{
-    Answer, Cause, Class, Continuation, Lapse, Machine, Message, send_again, troubles,
+    Answer, Cause, Class, Continuation, Lapse, Machine, Message, keep_id, send_again, troubles,
 };
 use ade_protocol::action::{RerunLastTurn, SendMessage};
 use ade_protocol::config::Provider;
@@ -128,6 +128,8 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
     if need != Need::Recap {
         return Ok(None);
     }
+    // The runtime may have noted it for the session that the key has left.
+    send.client_send_id = None;
     if thread.record().provider == Provider::Codex {
         setup::file_names::name_for_codex(&mut send, &thread.cwd())?;
     }
@@ -239,6 +241,7 @@ async fn take_back(
             true => ade_machine::command_metadata(),
             false => serde_json::Value::Null,
         };
+        keep_id(echo, &mut send);
     }
     send.attachments = rerun.attachments.clone().unwrap_or(send.attachments);
     check_idle(on).await?;

@@ -74,6 +74,11 @@ pub enum ErrorKind {
     InputRequired,
     /// The thread's queue is full. The message was not taken.
     QueueFull,
+    /// Too many turns run and wait. The message was not sent.
+    Overloaded,
+    /// A message with this id may have reached the model, but the history has no turn of it. It was
+    /// not sent again.
+    UnknownOutcome,
     /// The turn has ended, but is not known to be in the history. [`Error::reply`] has what it said.
     NotStored,
     /// The runtime or the provider had frozen, and is being replaced.
@@ -183,6 +188,7 @@ impl Error {
             ErrorKind::FailedTurn
             | ErrorKind::InvalidAnswer
             | ErrorKind::QueueFull
+            | ErrorKind::Overloaded
             | ErrorKind::Frozen
             | ErrorKind::Locked => true,
             ErrorKind::Other => self.retryable,

@@ -3,7 +3,7 @@
 //! Runtime 1.2.77 keeps a server's URL and header from the thread's creation, so the port and the
 //! token are stored, and the same ones are used for good.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use ade_confine::{Consents, Rules};
 use ade_machine::quirks::Quirks;
@@ -12,7 +12,7 @@ use ade_protocol::action::GetSummary;
 use ade_protocol::config::{Fallback, McpServer, McpServers, Permissions, Provider};
 use ade_protocol::session::SessionSummary;
 use ade_store::Record;
-use ade_tools::{Tool, ToolServer};
+use ade_tools::{Around, Tool, ToolServer};
 
 use super::confinement::{Occasion, confine_anew};
 use super::servers::{
@@ -28,6 +28,8 @@ use crate::{Error, Result};
 pub(crate) struct ToolServers {
     bound: Mutex<Vec<Arc<ToolServer>>>,
     binding: tokio::sync::Mutex<()>,
+    /// What the driver runs each call in.
+    pub(crate) around: OnceLock<Around>,
 }
 
 impl ToolServers {
@@ -57,10 +59,16 @@ impl ToolServers {
 
 async fn bind(context: &Context, port: u16) -> Result<ToolServer, ade_tools::Error> {
     let home = context.hub.home.clone();
-    ToolServer::bind_with_consent(port, move |key, tool, arguments| {
+    let server = ToolServer::bind_with_consent(port, move |key, tool, arguments| {
         Consents::of(&home, key).spend(TOOL_SERVER, tool, arguments)
-    })
-    .await
+    });
+    Ok(context
+        .tools
+        .around
+        .get()
+        .cloned()
+        .into_iter()
+        .fold(server.await?, ToolServer::around_calls))
 }
 
 /// The server of `key`'s tools and the key's token. Both are made if need be.

@@ -91,6 +91,12 @@ impl Attended {
         who.time_limit.into_iter().chain(of_policy).min()
     }
 
+    /// Whether it is the host's, and the handler has had its say, if there is one.
+    pub(super) fn is_left_open(&self, who: &Attendance) -> bool {
+        matches!((&self.stage, &self.check), (Stage::Open, None))
+            && who.handler.is_none_or(|handler| Some(handler) == self.asked)
+    }
+
     /// Whether only a call from the host will settle it.
     pub(super) fn is_nobodys(&self, who: &Attendance) -> bool {
         matches!((&self.stage, &self.check), (Stage::Open, None))

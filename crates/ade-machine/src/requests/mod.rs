@@ -125,6 +125,10 @@ impl Requests {
         })
     }
 
+    pub(crate) fn is_left_open(&self, request: &Request, who: &Attendance) -> bool {
+        self.attended.iter().any(|it| it.is(request) && it.is_left_open(who))
+    }
+
     pub(crate) fn search(&mut self) {
         self.search = Some(Lookup::Due);
     }

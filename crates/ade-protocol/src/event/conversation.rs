@@ -125,6 +125,15 @@ payloads! {
 }
 
 impl UserMessage {
+    /// The member of a message's `metadata` that has its sender's id.
+    #[doc(hidden)]
+    pub const ID_FIELD: &str = "adeSdkMessageId";
+
+    /// The id that its sender gave it, if any.
+    pub fn given_id(&self) -> Option<&str> {
+        self.metadata[Self::ID_FIELD].as_str()
+    }
+
     /// Whether it begins a turn, as opposed to waiting for one or joining one.
     #[doc(hidden)]
     pub fn begins_turn(&self) -> bool {

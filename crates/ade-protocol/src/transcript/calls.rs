@@ -31,6 +31,7 @@ pub enum ToolOutcome {
 #[doc(hidden)]
 #[derive(Debug, Clone)]
 pub struct EndedCall {
+    pub id: String,
     pub turn_id: Option<String>,
     pub tool_use: ToolUse,
     pub outcome: ToolOutcome,
@@ -84,6 +85,11 @@ impl CallFold {
             _ => return self.follow(event, now).into_iter().collect(),
         }
         Vec::new()
+    }
+
+    /// Each call that has not ended, and its id.
+    pub fn under_way(&self) -> impl Iterator<Item = (&str, &ToolUse)> {
+        self.open.iter().map(|call| (&*call.id, &call.tool_use))
     }
 
     /// Ends the calls of turns that are gone, at a time that is not known.
@@ -175,10 +181,10 @@ impl CallFold {
 
     fn end(&mut self, call: Call, outcome: ToolOutcome, now: &str) -> EndedCall {
         let Call { id, turn_id, tool_use, since, is_refused, outcome: told, .. } = call;
-        self.ended.push(id);
+        self.ended.push(id.clone());
         self.ended.drain(..self.ended.len().saturating_sub(REMEMBERED));
         let outcome = if is_refused { ToolOutcome::Refused } else { told.unwrap_or(outcome) };
-        EndedCall { turn_id, tool_use, outcome, span: (since, now.to_owned()) }
+        EndedCall { id, turn_id, tool_use, outcome, span: (since, now.to_owned()) }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ade_confine::Folders;
+use ade_confine::{Folders, Receipt};
 use ade_machine::command_metadata;
 use ade_machine::quirks::Quirks;
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::config::{Attachment, AttachmentType, Provider};
-use ade_protocol::event::Patch;
+use ade_protocol::event::{Patch, UserMessage};
 use ade_protocol::literal;
 use semver::Version;
 
@@ -38,6 +38,7 @@ const ATTACHMENTS_REWORKED: Version = Version::new(1, 2, 81);
 #[must_use]
 pub struct Message {
     pub(super) text: String,
+    pub(super) id: Option<String>,
     is_command: bool,
     display_text: Option<String>,
     attachments: Option<Vec<Attachment>>,
@@ -56,6 +57,31 @@ impl Message {
     /// on Codex, `!` and `/shell` run a program outside the sandbox, under any permissions.
     pub fn command(text: impl Into<String>) -> Self {
         Self { is_command: true, ..Self::new(text) }
+    }
+
+    /// Makes the message safe to send again, also after a restart: the model gets it once, and each
+    /// [`send`](crate::Thread::send) gives its one turn, running or stored.
+    ///
+    /// The id is any text of up to [`MAX_NAME_BYTES`](crate::MAX_NAME_BYTES), and counts for one key.
+    /// Only `send` and `ask` take one.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// What tells it from another message with the same id. This can take a while.
+    pub(super) fn digest(&self) -> String {
+        let files = self.attachments.iter().flatten().cloned().map(|mut file| {
+            let content = file.take_content().map(|(_, bytes)| Receipt::digest(&*bytes));
+            (file.path.to_string_lossy().into_owned(), content)
+        });
+        let parts = (&self.text, self.is_command, files.collect::<Vec<_>>());
+        Receipt::digest(serde_json::json!(parts).to_string())
+    }
+
+    /// For the calls that could not keep an id's promise.
+    pub(super) fn without_id(self, call: &str) -> Result<Self> {
+        let why = || Error::invalid(format!("`{call}` takes no message with an id; use `send`"));
+        if self.id.is_some() { Err(why().unsent(true)) } else { Ok(self) }
     }
 
     /// What the transcript shows in place of the text that the model gets.
@@ -199,6 +225,9 @@ impl Message {
         let message = self.with_file_list();
         let mut send = SendMessage::new(message.text);
         send.metadata = message.is_command.then(command_metadata).unwrap_or_default();
+        if let Some(id) = message.id {
+            send.metadata[UserMessage::ID_FIELD] = id.into();
+        }
         send.display_text = message.display_text;
         send.attachments = message.attachments.unwrap_or_default();
         send.reasoning_effort = message.reasoning_effort;

@@ -7,6 +7,7 @@ mod controls;
 mod history;
 mod message;
 mod queue;
+mod sending;
 mod settings;
 mod text;
 mod turn;
@@ -128,21 +129,26 @@ impl Thread {
         self.conversation.when_ready(self.conversation.thread.read(&GetSummary::new())).await
     }
 
-    /// Begins a turn, and returns once the runtime has taken the message.
+    /// Begins a turn, and returns once the runtime has taken the message. While the client is at
+    /// [its limit](crate::AdeBuilder::max_running_turns), the message first waits for a place.
     ///
     /// # Errors
     ///
     /// `turn_in_flight` while a turn runs; [`Budget`](crate::ErrorKind::Budget); `invalid_option`
     /// for an empty or overlong message or a missing attachment. [`Error::is_unsent`] says of any
     /// error whether the model has surely not got the message.
+    ///
+    /// [`Overloaded`](crate::ErrorKind::Overloaded). With an [id](Message::id):
+    /// [`UnknownOutcome`](crate::ErrorKind::UnknownOutcome), and `invalid_option` if another message
+    /// has had it.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Turn> {
-        let send = message.into().checked(&self.conversation).await?.into_send();
-        let Replied { turn, .. } = self.post(ade_machine::Message::Send(send)).await?;
-        Ok(Turn::new(self.clone(), turn.ok_or_else(|| unanswered("which turn it has begun"))?))
+        self.begin(message.into(), false).await
     }
 
     async fn post(&self, message: ade_machine::Message) -> Result<Replied> {
-        self.conversation.command(Command::Message(Box::new(message))).await
+        let is_steer = matches!(message, ade_machine::Message::Steer(_));
+        let _place = self.ade.client().load.enter(self.key(), is_steer).await?;
+        self.conversation.post(message, false).await
     }
 
     /// Calls an action that cannot begin a turn, and that not every runtime has.
@@ -157,7 +163,8 @@ impl Thread {
     ///
     /// [`QueueFull`](crate::ErrorKind::QueueFull), and those of [`send`](Self::send).
     pub async fn steer(&self, message: impl Into<Message>) -> Result<SteerReceipt> {
-        let steer = message.into().checked(&self.conversation).await?.into_steer();
+        let steer =
+            message.into().without_id("steer")?.checked(&self.conversation).await?.into_steer();
         match self.post(ade_machine::Message::Steer(steer)).await?.outcome {
             Outcome::Steered(receipt) => Ok(receipt),
             _ => Err(unanswered("where the steer went")),
@@ -207,7 +214,8 @@ impl Thread {
     /// As [`retry`](Self::retry), with another message. The old attachments stay unless the message
     /// sets [`attachments`](Message::attachments).
     pub async fn edit_last(&self, message: impl Into<Message>) -> Result<(Turn, Rollback)> {
-        self.rerun(message.into().checked(&self.conversation).await?.into_rerun()).await
+        let message = message.into().without_id("edit_last")?;
+        self.rerun(message.checked(&self.conversation).await?.into_rerun()).await
     }
 
     async fn rerun(&self, rerun: RerunLastTurn) -> Result<(Turn, Rollback)> {

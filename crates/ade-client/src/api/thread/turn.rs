@@ -116,7 +116,11 @@ impl Turn {
             );
             self.slot.ended.cancelled().await;
         }
-        self.slot.outcome()
+        let outcome = self.slot.outcome();
+        // The same id would give the same failure.
+        outcome.map_err(
+            |error| if self.slot.has_message_id() { error.retryable(false) } else { error },
+        )
     }
 
     /// Waits until the turn ends, or asks for something that no handler will answer.
@@ -127,6 +131,10 @@ impl Turn {
             () = self.slot.ended.cancelled() => false,
             Ok(_) = self.thread.conversation.wait(Wait::Unattended(self.slot.number)) => true,
         }
+    }
+
+    pub(super) fn answers(&self, message_id: &str) -> bool {
+        self.slot.answers(message_id)
     }
 
     fn make_up_text(&mut self, until: usize) {

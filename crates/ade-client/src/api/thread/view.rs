@@ -1,11 +1,13 @@
 //! A thread as the rows of a chat window, kept up to date.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use ade_machine::troubles;
 use ade_protocol::input::Request;
 use ade_protocol::transcript::{Row, RowChange, RowFold};
 use ade_protocol::{Cursor, Envelope, Event};
@@ -55,10 +57,33 @@ pub struct ChatView {
 /// The rows from one point of the transcript on.
 struct Window {
     fold: RowFold,
+    notes: Notes,
     start: Start,
     session_id: String,
     events: stream::Fuse<BoxStream<'static, Result<Envelope>>>,
     referrals: Subscription<Request>,
+}
+
+/// What the first event of a row says that the row does not, by the row's id.
+#[derive(Default)]
+struct Notes {
+    message_ids: HashMap<String, String>,
+    possible_failures: HashSet<String>,
+}
+
+impl Notes {
+    fn take(&mut self, envelope: &Envelope, changes: &[RowChange]) {
+        let Some(RowChange::Add { row, .. }) = changes.last() else { return };
+        match envelope.event() {
+            Event::UserMessage(echo) => {
+                self.message_ids.extend(echo.given_id().map(|id| (row.id.clone(), id.to_owned())));
+            }
+            Event::Text(said) if troubles::may_be_failure(said) => {
+                self.possible_failures.insert(row.id.clone());
+            }
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -133,15 +158,15 @@ impl Window {
         let session_id = conversation.thread.session_id();
         let referrals = conversation.referrals();
         let mut follower = Follower::new(conversation, start.after);
-        let mut fold = RowFold::default();
+        let (mut fold, mut notes) = (RowFold::default(), Notes::default());
         while let Some(envelope) = follower.next_stored().await? {
-            push(conversation, &mut fold, &envelope);
+            notes.take(&envelope, &push(conversation, &mut fold, &envelope));
         }
         fold.set_pending(open_requests(conversation, true).await?);
         let events = stream::try_unfold(follower, async |mut follower| {
             Ok(follower.next().await?.map(|envelope| (envelope, follower)))
         });
-        Ok(Self { fold, start, session_id, referrals, events: events.boxed().fuse() })
+        Ok(Self { fold, notes, start, session_id, referrals, events: events.boxed().fuse() })
     }
 }
 
@@ -163,6 +188,23 @@ impl ChatView {
     /// The rows, oldest first, with every update so far applied.
     pub fn rows(&self) -> &[Row] {
         self.window.fold.rows()
+    }
+
+    /// The [id](crate::Message::id) with which a row's message was sent, if it had one.
+    pub fn message_id(&self, row: &Row) -> Option<&str> {
+        self.window.notes.message_ids.get(&row.id).map(String::as_str)
+    }
+
+    /// Whether a row's text may be the provider's words for a failure, and not the model's.
+    #[doc(hidden)]
+    pub fn may_be_failure(&self, row: &Row) -> bool {
+        self.window.notes.possible_failures.contains(&row.id)
+    }
+
+    /// Whether a request is open, and neither the client nor the handler is going to decide it.
+    #[doc(hidden)]
+    pub fn is_left_open(&self, request: &Request) -> bool {
+        self.conversation.peek(|machine| machine.is_left_open(request))
     }
 
     /// Whether there is history before the first row.
@@ -226,6 +268,7 @@ impl Stream for ChatView {
             } else {
                 let Self { conversation, window, .. } = &mut *self;
                 let changes = push(conversation, &mut window.fold, &envelope);
+                window.notes.take(&envelope, &changes);
                 if !changes.is_empty() {
                     return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes))));
                 }

@@ -84,6 +84,7 @@ impl Threads {
             request_timeout: time_limit,
             before_tool,
             limits,
+            agent_name,
         } = options;
         if limits.time.is_some_and(|time| time.is_zero()) {
             return Err(Error::invalid(
@@ -91,7 +92,8 @@ impl Threads {
             ));
         }
         let options = Arc::new(blocking(move || thread.validated(&home)).await?);
-        self.attach(key, Some(Opening { options, handler, time_limit, before_tool, limits })).await
+        let opening = Opening { options, handler, time_limit, before_tool, limits, agent_name };
+        self.attach(key, Some(opening)).await
     }
 
     /// Resumes the thread of `key`, and never creates one.

@@ -43,6 +43,7 @@ pub struct OpenOptions {
     pub(super) request_timeout: Option<Duration>,
     pub(super) before_tool: Option<Hook>,
     pub(super) limits: Limits,
+    pub(super) agent_name: Option<Arc<str>>,
 }
 
 impl OpenOptions {
@@ -283,6 +284,11 @@ impl OpenOptions {
         };
         self.thread.watches = true;
         Self { before_tool: Some(Hook(Arc::new(vet))), ..self }
+    }
+
+    /// What traces call the agent, such as `support`. This is not stored.
+    pub fn agent_name(self, name: impl AsRef<str>) -> Self {
+        Self { agent_name: Some(name.as_ref().into()), ..self }
     }
 
     /// Stops any turn that has run for this long, waits for consent included. It fails with

@@ -18,7 +18,7 @@ pub(super) struct Counts {
     pub(super) cache_write: u64,
 }
 
-fn is_zero(count: &u64) -> bool {
+pub(super) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 

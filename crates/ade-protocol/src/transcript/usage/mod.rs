@@ -7,7 +7,7 @@ mod fold;
 
 use serde::{Deserialize, Serialize};
 
-use self::counts::Counts;
+use self::counts::{Counts, is_zero};
 pub use self::fold::UsageFold;
 
 /// Tokens and cost. Cached, reasoning and subagent tokens are counted as the provider counts them:
@@ -22,6 +22,12 @@ pub struct Usage {
     pub output_tokens: u64,
     /// Their sum.
     pub total_tokens: u64,
+    /// Input that was read from the prompt cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_read_tokens: u64,
+    /// Input that was written to the prompt cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
     /// Further tokens, of requests that the provider did not report: those of a turn that was cut
     /// short, and all but the last of an OpenCode turn. Cached input is included.
     pub estimated_tokens: u64,
@@ -46,11 +52,13 @@ impl Default for Usage {
 }
 
 impl Usage {
-    fn tokens(Counts { input, output, .. }: Counts) -> Self {
+    fn tokens(Counts { input, output, cache_read, cache_write }: Counts) -> Self {
         Self {
             input_tokens: input,
             output_tokens: output,
             total_tokens: input.saturating_add(output),
+            cache_read_tokens: cache_read,
+            cache_write_tokens: cache_write,
             estimated_tokens: 0,
             cost_usd: None,
             estimated_cost_usd: None,
@@ -77,6 +85,8 @@ impl Usage {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.total_tokens = self.input_tokens.saturating_add(self.output_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
         self.estimated_tokens = self.estimated_tokens.saturating_add(more.estimated_tokens);
         self.cost_usd = sum(self.cost_usd, more.cost_usd);
         self.estimated_cost_usd = sum(self.estimated_cost_usd, more.estimated_cost_usd);

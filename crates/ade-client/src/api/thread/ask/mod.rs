@@ -9,6 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use ade_confine::Receipt;
 use ade_protocol::event::TurnStatus;
 use ade_protocol::transcript::Reply;
 use schemars::JsonSchema;
@@ -40,7 +41,8 @@ impl Thread {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future interrupts its turn.
+    /// Dropping the future interrupts its turn, unless the message has an [id](Message::id) by which
+    /// a later call can take it up.
     pub async fn ask<T>(&self, message: impl Into<Message>) -> Result<T>
     where
         T: DeserializeOwned + JsonSchema,
@@ -87,7 +89,7 @@ impl Thread {
         );
         let shape = blocking(move || Shape::of(schema)).await;
         let shape = Arc::new(shape.map_err(|error| error.unsent(true))?);
-        let mut tried = 0;
+        let (mut tried, id) = (0, message.id.clone());
         loop {
             let reply = self.run_unattended(message.with_hidden_suffix(&format)).await;
             // A correction that fails does so after the message has gone.
@@ -108,15 +110,14 @@ impl Thread {
                 return Err(error.of_kind(ErrorKind::InvalidAnswer).with_reply(reply));
             }
             message = Message::new(format!("That answer could not be used: {complaint}."));
+            // A repeated `ask` finds its corrections as it finds its message.
+            message.id = id.as_ref().map(|id| Receipt::digest(format!("{id} {tried} {complaint}")));
         }
     }
 
     /// Runs a turn that has to complete, with nobody but the handler to answer its requests.
     async fn run_unattended(&self, message: Message) -> Result<Reply> {
-        let this = self.clone();
-        // In a task, so that there is a turn to drop even if this future goes first.
-        let sent = async move { Ok(this.send(message).await?.interrupt_on_drop()) };
-        let mut turn = self.ade.hub().uninterrupted(sent).await?;
+        let mut turn = self.begin(message, true).await?;
         if turn.waits_for_input().await {
             turn.interrupt().await?;
             let message = "the agent asked for an approval or an answer, so its turn was stopped; \
