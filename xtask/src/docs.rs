@@ -43,7 +43,7 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
         }
     }
     let dependencies = format!(
-        "ade-sdk = {{ path = {sdk:?}, features = [\"tools\", \"bridge\"] }}\n\
+        "ade-sdk = {{ path = {sdk:?}, features = [\"tools\", \"bridge\", \"ai-sdk\"] }}\n\
          ade-mock.path = {mock:?}\n\
          serde = {{ version = \"1\", features = [\"derive\"] }}\n\
          serde_json = \"1\"\n{tokio}"

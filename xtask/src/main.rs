@@ -54,6 +54,13 @@ enum Task {
     },
     /// Measure speed and memory against their targets, in release mode
     Bench(bench::Bench),
+    /// Compare the example service's peak memory under two bursts of customers, on the real Codex
+    Burst {
+        #[arg(default_value_t = 20)]
+        small: usize,
+        #[arg(default_value_t = 200)]
+        large: usize,
+    },
     /// Compile the Rust blocks of the README and the manual
     CheckDocs,
     /// Fail if a crate's top-level modules import each other in a circle
@@ -131,6 +138,12 @@ fn perform(workspace: &Workspace, task: Task) -> Result<()> {
             exec(cargo().args(["run", "--release", "--package=ade-sim", "--"]).args(options))
         }
         Task::Bench(bench) => bench.run(workspace),
+        Task::Burst { small, large } => {
+            let programs = workspace.build(&[LAUNCHER], &[])?;
+            let mut sandbox = workspace.sandbox(&programs, "codex")?;
+            sandbox.arg("--").arg(programs.get(LAUNCHER)?).arg("burst");
+            exec(sandbox.args([small, large].map(|customers| customers.to_string())))
+        }
         Task::CheckDocs => docs::check(workspace),
         Task::CheckImports => imports::check(workspace),
         Task::BuildMocks => {

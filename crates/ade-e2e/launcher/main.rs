@@ -1,6 +1,7 @@
 //! The lab's launcher. `cargo xtask` builds and calls it.
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
+mod burst;
 mod by_hand;
 mod record;
 
@@ -39,6 +40,8 @@ enum Task {
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
+    /// Inside the sandbox: measures the example service under two bursts of customers.
+    Burst { small: usize, large: usize },
     /// Inside the sandbox: records the fixtures into a folder.
     Record { folder: PathBuf, filter: String },
 }
@@ -48,7 +51,7 @@ enum Install {
     Nothing,
     /// The runtime and Codex.
     Codex,
-    /// The runtime and all three providers.
+    /// The runtime, all three providers, and the AI SDK.
     All,
 }
 
@@ -66,13 +69,14 @@ fn run(task: Task) -> Result<ExitCode> {
             Cache::new(&target).install(&match install {
                 Install::Nothing => Vec::new(),
                 Install::Codex => Package::runtime_with(&[Agent::Codex]),
-                Install::All => Package::runtime_with(&Agent::ALL),
+                Install::All => [Package::runtime_with(&Agent::ALL), vec![Package::AiSdk]].concat(),
             })?;
             let sandbox =
                 writable.into_iter().fold(Sandbox::new(checkout, target), Sandbox::writable);
             publish.into_iter().fold(sandbox, Sandbox::publish).run(&command)
         }
         Task::ByHand { backend, command } => by_hand::run(backend, &command),
+        Task::Burst { small, large } => burst::run(small, large),
         Task::Record { folder, filter } => {
             record::run(&folder, &filter).map(|()| ExitCode::SUCCESS)
         }

@@ -18,6 +18,8 @@ pub enum Package {
     Runtime,
     /// A provider's program.
     Agent(Agent),
+    /// The AI SDK, whose chat judges our UI message stream.
+    AiSdk,
 }
 
 struct Pin {
@@ -52,6 +54,7 @@ impl Package {
         };
         Ok(match self {
             Self::Runtime => pin("@ade-dev/runtime-PLATFORM", "1.2.77", "bin/ade", 290),
+            Self::AiSdk => pin("ai", "6.0.347", "dist/index.mjs", 20),
             Self::Agent(Agent::Codex) => {
                 pin("@openai/codex", "0.156.0-PLATFORM", "vendor/TRIPLE/bin/codex", 370)
             }

@@ -13,6 +13,7 @@ pub mod model;
 pub mod raw;
 mod relay;
 pub mod sandbox;
+pub mod service;
 mod site;
 pub mod soak;
 pub mod suite;

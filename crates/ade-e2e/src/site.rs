@@ -48,7 +48,8 @@ impl Site {
         &self.home
     }
 
-    pub(crate) fn cache(&self) -> Cache {
+    /// The installed npm packages.
+    pub fn cache(&self) -> Cache {
         Cache::new(&self.target)
     }
 

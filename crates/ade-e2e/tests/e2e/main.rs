@@ -20,6 +20,7 @@ mod races;
 mod release;
 mod safety;
 mod sandbox;
+mod service;
 mod smoke;
 mod storing;
 mod supervision;
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
         conversation::scenarios(),
         agent::scenarios(),
         cli::scenarios(),
+        service::scenarios(),
         history::scenarios(),
         page::scenarios(),
         supervision::scenarios(),
