@@ -30,7 +30,12 @@ pub async fn respond(thread: &Thread, request: ChatRequest) -> Result<MessageStr
     let turn = match (&*posted.role, trigger, message_id) {
         (_, Trigger::Submit, Some(id)) if id != posted.id => return Err(not_the_last()),
         ("assistant", Trigger::Submit, _) => return answer(thread, &posted).await,
-        ("user", Trigger::Submit, None) => send(thread, posted.message()?.id(&posted.id)).await?,
+        ("user", Trigger::Submit, None) => {
+            let message = posted.message()?.id(&posted.id);
+            // It has each upload a second time, and the message may wait for minutes.
+            drop(posted);
+            send(thread, message).await?
+        }
         ("user", ..) => return run_again(thread, &posted, trigger).await,
         _ => return Err(invalid("the newest message is not the user's, and answers nothing")),
     };

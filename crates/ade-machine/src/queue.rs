@@ -68,9 +68,7 @@ impl Queue {
     /// Marks a message so that its echo can be told from any other.
     pub(crate) fn mark(&mut self, text: &str, metadata: &mut Value) -> Claim {
         self.marked += 1;
-        let token = format!("{}{}", self.prefix, self.marked);
-        metadata[CLAIM_FIELD] = token.clone().into();
-        Claim::Message { token, text: literal::unescape(text) }
+        mark_with(format!("{}{}", self.prefix, self.marked), text, metadata)
     }
 
     pub(crate) fn is_ours(&self, echo: &UserMessage) -> bool {
@@ -259,6 +257,12 @@ fn again(echo: &UserMessage, earlier: Option<Steer>) -> Steer {
     // The echo of an edit leaves out the files, though the message keeps them.
     steer.attachments = earlier.map_or_else(|| echo.attachments.clone(), |it| it.attachments);
     steer
+}
+
+/// Has a message's echo carry `token`.
+pub(crate) fn mark_with(token: String, text: &str, metadata: &mut Value) -> Claim {
+    metadata[CLAIM_FIELD] = token.clone().into();
+    Claim::Message { token, text: literal::unescape(text) }
 }
 
 /// A sender's id stays with its turn, however often that is run.

@@ -24,6 +24,9 @@ pub struct Quirks {
     pub has_steps: bool,
     /// Its session ends with its process, which the runtime ends a little after it has idled so long.
     pub forgets_after: Option<Duration>,
+    /// The runtime echoes a message before it waits for the provider to start, so one with no echo
+    /// has not arrived.
+    pub echoes_at_once: bool,
     /// It gives each turn its id, so a start that has one shows that it runs.
     pub names_turns: bool,
     /// It can be kept to a list of a server's tools.
@@ -54,6 +57,7 @@ impl Quirks {
         winds_up: false,
         has_steps: false,
         forgets_after: None,
+        echoes_at_once: false,
         names_turns: false,
         takes_allowed_tools: false,
         takes_denied_tools: false,
@@ -73,6 +77,7 @@ impl Quirks {
     pub fn of(provider: &Provider) -> Self {
         match provider {
             Provider::Claude => Self {
+                echoes_at_once: true,
                 takes_denied_tools: true,
                 rolls_back: true,
                 relists_tools: true,
@@ -80,6 +85,7 @@ impl Quirks {
                 ..Self::CAREFUL
             },
             Provider::Codex => Self {
+                echoes_at_once: true,
                 names_turns: true,
                 takes_allowed_tools: true,
                 takes_denied_tools: true,

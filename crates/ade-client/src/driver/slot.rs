@@ -128,6 +128,10 @@ impl Slot {
         lock(&self.progress).turn_id.clone()
     }
 
+    pub(crate) fn note_message_id(&self, id: &str) {
+        lock(&self.progress).message_id = Some(id.to_owned());
+    }
+
     /// Whether its message was sent with this id.
     pub(crate) fn answers(&self, message_id: &str) -> bool {
         lock(&self.progress).message_id.as_deref() == Some(message_id)

@@ -13,7 +13,7 @@ use crate::fault::{Cause, Failure, Fault};
 use crate::io::{
     Answer, Call, CallId, Effect, Job, Message, Outcome, Ticket, TurnNumber, WhenBusy,
 };
-use crate::queue::{Displaced, Queue, report_dropped};
+use crate::queue::{Displaced, Queue, mark_with, report_dropped};
 use crate::quirks::Quirks;
 use crate::sync::Standing;
 use crate::timers::{Out, PATIENCE, Time};
@@ -376,6 +376,10 @@ impl Entry {
 
 fn letter(sender: Sender, mut message: Message, queue: &mut Queue) -> Letter {
     let claim = match &mut message {
+        // The runtime may drop it as a repeat, and then the earlier try's echo is the only one.
+        Message::Send(SendMessage { client_send_id: Some(id), text, metadata, .. }) => {
+            mark_with(id.clone(), text, metadata)
+        }
         Message::Send(send) | Message::Repeat(send) => queue.mark(&send.text, &mut send.metadata),
         Message::Steer(steer) => queue.mark(&steer.text, &mut steer.metadata),
         Message::Rerun(_) => Claim::AnyTurn,

@@ -69,6 +69,8 @@ pub(super) struct Live {
     pub(super) context_tokens: Option<u64>,
     pub(super) requests_made: u64,
     pub(super) logged_out: bool,
+    /// The `clientSendId` of each message that has been taken.
+    pub(super) send_ids: HashSet<String>,
     /// The servers that the session gets when its turn has ended.
     pub(super) pending_servers: Option<Value>,
 }

@@ -44,7 +44,12 @@ impl Chat {
     }
 
     pub(super) fn send(self: &Rc<Self>, args: &Value) -> Result<(), Refusal> {
+        let id = args["clientSendId"].as_str().filter(|_| self.engine.is_current());
+        if id.is_some_and(|id| self.live.borrow().send_ids.contains(id)) {
+            return Ok(());
+        }
         let Some(input) = self.admit(args)? else { return Ok(()) };
+        self.live.borrow_mut().send_ids.extend(id.map(str::to_owned));
         if self.turn_id().is_none() {
             self.start(input);
             return Ok(());

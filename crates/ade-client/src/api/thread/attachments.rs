@@ -7,6 +7,7 @@ use ade_confine::Folders;
 use ade_paths::{Home, relative_to};
 use ade_protocol::config::{Attachment, AttachmentType};
 
+use super::copies::Copies;
 use crate::setup::check_size;
 use crate::setup::file_names;
 use crate::{Error, Result};
@@ -34,8 +35,9 @@ pub(super) struct Places {
 
 impl Places {
     /// Checks every file before it writes one.
-    pub(super) fn prepare(&self, mut files: Vec<Attachment>) -> Result<Vec<Attachment>> {
+    pub(super) fn prepare(&self, mut files: Vec<Attachment>) -> Result<(Vec<Attachment>, Copies)> {
         let sources = files.iter_mut().map(|file| self.source(file)).collect::<Result<Vec<_>>>()?;
+        let mut copies = Copies::default();
         for (file, source) in files.iter_mut().zip(sources) {
             let Some(source) = source else { continue };
             let name = match needs_another_name(file) {
@@ -47,8 +49,9 @@ impl Places {
                 Source::Bytes(content) => self.folders.keep_bytes(&content, &name),
             };
             file.path = kept.map_err(Error::disk)?;
+            copies.0.extend(file.path.parent().map(Path::to_owned));
         }
-        Ok(files)
+        Ok((files, copies))
     }
 
     /// `None` if the file stays where it is.

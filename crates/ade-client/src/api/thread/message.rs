@@ -12,6 +12,7 @@ use ade_protocol::literal;
 use semver::Version;
 
 use super::attachments::{Places, is_garbled};
+use super::copies::Copies;
 use crate::driver::Conversation;
 use crate::setup::file_names::{LIST_GAP, list};
 use crate::setup::{MAX_MESSAGE_BYTES, check_name};
@@ -114,11 +115,12 @@ impl Message {
         self
     }
 
-    /// The message as this thread's runtime will take it.
-    pub(super) async fn checked(self, conversation: &Arc<Conversation>) -> Result<Self> {
+    /// The message as this thread's runtime will take it, and the files that were written for it.
+    pub(super) async fn checked(self, conversation: &Arc<Conversation>) -> Result<(Self, Copies)> {
         let fitted = self.fitted_to(conversation).await;
         let provider = conversation.thread.facts().record.provider.clone();
-        fitted.and_then(|it| it.taken_by(&provider)).map_err(|error| error.unsent(true))
+        let taken = fitted.and_then(|(it, copies)| Ok((it.taken_by(&provider)?, copies)));
+        taken.map_err(|error| error.unsent(true))
     }
 
     /// Codex could not resume a thread whose first message it has refused.
@@ -135,7 +137,7 @@ impl Message {
         Ok(self)
     }
 
-    async fn fitted_to(mut self, conversation: &Arc<Conversation>) -> Result<Self> {
+    async fn fitted_to(mut self, conversation: &Arc<Conversation>) -> Result<(Self, Copies)> {
         self.check_not_empty()?;
         self.check_size()?;
         check_name("the reasoning effort", self.reasoning_effort.change().flatten())?;
@@ -149,7 +151,7 @@ impl Message {
             self.check_size()?;
         }
         let Some(files) = self.attachments.take_if(|files| !files.is_empty()) else {
-            return Ok(self);
+            return Ok((self, Copies::default()));
         };
 
         let is_old = conversation.ready().await?.predates(&ATTACHMENTS_REWORKED);
@@ -168,7 +170,7 @@ impl Message {
                 .collect(),
             needs_relative: is_old,
         };
-        let mut files = blocking(move || places.prepare(files)).await?;
+        let (mut files, copies) = blocking(move || places.prepare(files)).await?;
 
         // Codex drops a file that an old runtime gives it, and cannot read a newer one's copy.
         let is_for_codex = |file: &Attachment| {
@@ -186,7 +188,7 @@ impl Message {
         if self.file_list.is_some() {
             self.display_text.get_or_insert_with(|| self.text.clone());
         }
-        self.check_size().map(|()| self)
+        self.check_size().map(|()| (self, copies))
     }
 
     /// The list goes last, since a slash command must come first.

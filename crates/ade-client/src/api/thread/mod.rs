@@ -4,6 +4,7 @@ mod ask;
 mod attachments;
 mod consent;
 mod controls;
+mod copies;
 mod history;
 mod message;
 mod queue;
@@ -28,6 +29,7 @@ use ade_protocol::{Envelope, ErrorCode, Event};
 
 pub use self::ask::{Answered, AskOptions};
 pub use self::attachments::MAX_ATTACHMENT_BYTES;
+use self::copies::Copies;
 pub use self::history::Transcript;
 pub use self::message::Message;
 pub use self::queue::Queue;
@@ -145,10 +147,10 @@ impl Thread {
         self.begin(message.into(), false).await
     }
 
-    async fn post(&self, message: ade_machine::Message) -> Result<Replied> {
+    async fn post(&self, message: ade_machine::Message, copies: Copies) -> Result<Replied> {
         let is_steer = matches!(message, ade_machine::Message::Steer(_));
         let _place = self.ade.client().load.enter(self.key(), is_steer).await?;
-        self.conversation.post(message, false).await
+        copies.go_with(self.conversation.post(message, false)).await
     }
 
     /// Calls an action that cannot begin a turn, and that not every runtime has.
@@ -163,9 +165,9 @@ impl Thread {
     ///
     /// [`QueueFull`](crate::ErrorKind::QueueFull), and those of [`send`](Self::send).
     pub async fn steer(&self, message: impl Into<Message>) -> Result<SteerReceipt> {
-        let steer =
-            message.into().without_id("steer")?.checked(&self.conversation).await?.into_steer();
-        match self.post(ade_machine::Message::Steer(steer)).await?.outcome {
+        let (steer, copies) =
+            message.into().without_id("steer")?.checked(&self.conversation).await?;
+        match self.post(ade_machine::Message::Steer(steer.into_steer()), copies).await?.outcome {
             Outcome::Steered(receipt) => Ok(receipt),
             _ => Err(unanswered("where the steer went")),
         }
@@ -208,18 +210,19 @@ impl Thread {
     /// `turn_in_flight`; [`Budget`](crate::ErrorKind::Budget); `rpc_error` if the thread has had no
     /// message.
     pub async fn retry(&self) -> Result<(Turn, Rollback)> {
-        self.rerun(RerunLastTurn::new()).await
+        self.rerun(RerunLastTurn::new(), Copies::default()).await
     }
 
     /// As [`retry`](Self::retry), with another message. The old attachments stay unless the message
     /// sets [`attachments`](Message::attachments).
     pub async fn edit_last(&self, message: impl Into<Message>) -> Result<(Turn, Rollback)> {
         let message = message.into().without_id("edit_last")?;
-        self.rerun(message.checked(&self.conversation).await?.into_rerun()).await
+        let (message, copies) = message.checked(&self.conversation).await?;
+        self.rerun(message.into_rerun(), copies).await
     }
 
-    async fn rerun(&self, rerun: RerunLastTurn) -> Result<(Turn, Rollback)> {
-        match self.post(ade_machine::Message::Rerun(rerun)).await? {
+    async fn rerun(&self, rerun: RerunLastTurn, copies: Copies) -> Result<(Turn, Rollback)> {
+        match self.post(ade_machine::Message::Rerun(rerun), copies).await? {
             Replied { outcome: Outcome::RolledBack(rollback), turn: Some(turn) } => {
                 Ok((Turn::new(self.clone(), turn), rollback))
             }

@@ -64,7 +64,7 @@ impl Queue {
 
     /// Gives a message another text, which is never taken for a command.
     pub async fn edit(&self, id: &str, text: &str) -> Result<()> {
-        let text = Message::new(text).checked(&self.0.conversation).await?.text;
+        let text = Message::new(text).checked(&self.0.conversation).await?.0.text;
         self.0.call(&EditSteer::new(not_blank(ID, id)?, text)).await.map(drop)
     }
 

@@ -2,6 +2,7 @@
 
 use ade_confine::{Claim, Receipt, Receipts};
 use ade_machine::Fault;
+use ade_machine::quirks::Quirks;
 use ade_protocol::Cursor;
 use ade_protocol::action::SendMessage;
 use ade_protocol::transcript::UsageFold;
@@ -39,10 +40,11 @@ impl Thread {
                 Standing::Unsent(unsent) => Some(unsent),
             },
         };
-        let send = message.checked(&self.conversation).await?.into_send();
+        let (message, copies) = message.checked(&self.conversation).await?;
+        let send = message.into_send();
         let place = self.ade.client().load.enter(self.key(), false).await?;
         if unsent.is_none() && !is_ask {
-            return self.deliver(send, place, false).await;
+            return copies.go_with(self.deliver(send, place, false)).await;
         }
         // In a task, so that a receipt is settled, and that `ask` has a turn to drop, even if this
         // future goes first.
@@ -53,7 +55,7 @@ impl Thread {
                 None => Ok(this.deliver(send, place, is_ask).await?.interrupt_on_drop()),
             }
         };
-        self.ade.hub().uninterrupted(sent.in_current_span()).await
+        self.ade.hub().uninterrupted(copies.go_with(sent).in_current_span()).await
     }
 
     async fn deliver(&self, send: SendMessage, _place: Place, is_ask: bool) -> Result<Turn> {
@@ -72,7 +74,11 @@ impl Thread {
         send.client_send_id = Some(send_id);
         let turn = self.deliver(send, place, is_ask).await;
         let settle = match &turn {
-            Ok(_) => Claim::confirm,
+            Ok(turn) => {
+                // A repeat can come before the echo.
+                turn.note_message_id(&unsent.id);
+                Claim::confirm
+            }
             Err(error) if error.is_unsent() => Claim::withdraw,
             Err(_) => return turn,
         };
@@ -132,6 +138,7 @@ impl Thread {
     /// Whether the history would show the receipt's message if it had arrived.
     fn is_as_it_was(&self, receipt: &Receipt) -> bool {
         receipt.session_id == self.id()
+            && Quirks::of(&self.conversation.thread.record().provider).echoes_at_once
             && receipt.epoch.is_some()
             && receipt.epoch == self.ade.hub().epoch()
             && self.conversation.peek(|machine| machine.unstored().is_empty())

@@ -133,6 +133,10 @@ impl Turn {
         }
     }
 
+    pub(super) fn note_message_id(&self, id: &str) {
+        self.slot.note_message_id(id);
+    }
+
     pub(super) fn answers(&self, message_id: &str) -> bool {
         self.slot.answers(message_id)
     }

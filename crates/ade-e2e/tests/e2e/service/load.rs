@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use ade_e2e::{Lab, Scenario};
-use ade_sdk::{Ade, ConnectionState, ErrorCode, ErrorKind, Thread, Tool};
+use ade_sdk::{
+    Ade, Attachment, Budget, ConnectionState, ErrorCode, ErrorKind, Message, Thread, Tool,
+};
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
+use crate::safety::support::files_with;
 use crate::support::{CURRENT, eventually, held_turn, say};
 use crate::threads::support::refused;
 
@@ -14,6 +17,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(CURRENT, turns_wait_in_order),
         Scenario::new(CURRENT, every_end_frees_a_place),
+        Scenario::new(CURRENT, an_unsent_message_leaves_no_upload),
         Scenario::new(CURRENT, a_tool_asks_another_thread),
     ]
 }
@@ -81,6 +85,36 @@ async fn every_end_frees_a_place(lab: Lab) -> Result<()> {
     };
     let (ended, released) = tokio::join!(ade.shutdown(Duration::from_secs(60)), ending);
     released.and(Ok(ended?))
+}
+
+async fn an_unsent_message_leaves_no_upload(lab: Lab) -> Result<()> {
+    let ade = lab.builder().max_running_turns(1).max_waiting_turns(1).start().await?;
+    let [a, b, c] = open(&lab, &ade, ["a", "b", "c"]).await?;
+    let upload = |text: &str| {
+        Message::new("{{hold}}").attachments([Attachment::from_bytes("a.txt", text.as_bytes())])
+    };
+    let turn = a.send(upload("zqsent")).await?;
+    refused(a.send(upload("zqbusy").id("1")).await, ErrorCode::TurnInFlight, "a turn is running");
+    let overloading = async {
+        eventually(async || ade.stats().waiting_turns == 1).await;
+        [c.send(upload("zqfull")).await.err(), c.steer(upload("zqfull")).await.err()]
+    };
+    tokio::select! {
+        sent = b.send(upload("zqleft")) => panic!("{sent:?}"),
+        errors = overloading => {
+            assert_eq!(errors.map(|it| it.unwrap().kind()), [ErrorKind::Overloaded; 2]);
+        }
+    }
+    lab.release().await?;
+    turn.finish().await?;
+    a.set_budget(Budget::tokens(1)).await?;
+    assert_eq!(a.edit_last(upload("zqspent")).await.unwrap_err().kind(), ErrorKind::Budget);
+
+    for unsent in ["zqbusy", "zqfull", "zqleft", "zqspent"] {
+        eventually(async || files_with(unsent, &lab.home()).await.unwrap().is_empty()).await;
+    }
+    assert!(files_with("zqsent", &lab.home()).await?.contains("a.txt"));
+    Ok(ade.dispose().await?)
 }
 
 async fn a_tool_asks_another_thread(lab: Lab) -> Result<()> {

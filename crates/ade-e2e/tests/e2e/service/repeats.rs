@@ -2,22 +2,22 @@
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Reply};
-use ade_sdk::{Budget, ErrorCode, ErrorKind, MAX_NAME_BYTES, Message};
+use ade_sdk::{Budget, ErrorCode, ErrorKind, MAX_NAME_BYTES, Message, Thread};
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::support::{CURRENT, MOCKS, at_once, restarted, say, times_seen};
+use crate::support::{CURRENT, MOCKS, at_once, eventually, restarted, say, times_seen};
 use crate::threads::support::{calls, refused};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, a_repeat_gives_the_same_turn),
-        Scenario::new(
-            Backends::REAL.only(&[Agent::Codex, Agent::Claude]),
-            a_repeat_gives_the_same_turn,
-        ),
+        Scenario::new(Backends::REAL, a_repeat_gives_the_same_turn),
         Scenario::new(MOCKS, an_id_names_one_message_until_its_key_is_deleted),
         Scenario::new(CURRENT, only_what_has_surely_not_arrived_goes_again),
+        Scenario::new(CURRENT, of_two_tries_that_both_arrive_one_is_dropped),
+        Scenario::new(Backends::MOCKS.only(&[Agent::OpenCode]), a_late_echo_is_not_overtaken),
+        Scenario::new(Backends::MOCKS, another_client_joins_the_turn),
         Scenario::new(CURRENT, a_repeated_ask_finds_its_corrections),
     ]
 }
@@ -108,6 +108,63 @@ async fn only_what_has_surely_not_arrived_goes_again(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
+/// Sends a message that the mock acts on only at its next release, and cuts the call off.
+async fn lose_sight_of(lab: &Lab, thread: &Thread, message: &Message) -> Result<()> {
+    let control = lab.control().await?;
+    control.answer("send", Answer::hold().times(1)).await?;
+    let cutting = async { control.wait_for_hold().await.and(control.cut().await) };
+    let (sent, cut) = tokio::join!(thread.send(message.clone()), cutting);
+    assert!(!sent.unwrap_err().is_unsent());
+    Ok(cut?)
+}
+
+async fn of_two_tries_that_both_arrive_one_is_dropped(lab: Lab) -> Result<()> {
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let (thread, control) = (ade.threads().open("a", lab.options()).await?, lab.control().await?);
+
+    let overtaken = with_id("1", "Overtaken");
+    lose_sight_of(&lab, &thread, &overtaken).await?;
+    assert_eq!(say(&thread, overtaken).await?, "You said: Overtaken");
+    lab.release().await?;
+
+    // The repeat is the one that is dropped, so it has to know the first try's turn for its own.
+    let ahead = with_id("2", "Ahead");
+    lose_sight_of(&lab, &thread, &ahead).await?;
+    control.answer("send", Answer::hold().times(1)).await?;
+    let releasing = async { control.wait_for_calls("send", 4).await.and(control.release().await) };
+    let (said, released) = tokio::join!(say(&thread, ahead), releasing);
+    assert_eq!((said?, released?), ("You said: Ahead".into(), 2));
+    assert_eq!(lab.messages_seen_by_model().await?, ["Overtaken", "Ahead"]);
+    Ok(ade.dispose().await?)
+}
+
+/// OpenCode shows no sign of a message while its server starts.
+async fn a_late_echo_is_not_overtaken(lab: Lab) -> Result<()> {
+    let ade = lab.builder().auto_restart(at_once()).start().await?;
+    let (thread, late) = (ade.threads().open("a", lab.options()).await?, with_id("1", "Late"));
+    lose_sight_of(&lab, &thread, &late).await?;
+    assert_eq!(thread.send(late.clone()).await.unwrap_err().kind(), ErrorKind::UnknownOutcome);
+    lab.release().await?;
+    eventually(async || thread.usage().total_tokens > 0).await;
+    assert_eq!(say(&thread, late).await?, "You said: Late");
+    assert_eq!(lab.messages_seen_by_model().await?, ["Late"]);
+    Ok(ade.dispose().await?)
+}
+
+async fn another_client_joins_the_turn(lab: Lab) -> Result<()> {
+    let ((ade, thread), held) = (lab.open("a").await?, with_id("1", "{{hold}}"));
+    let first = thread.send(held.clone()).await?;
+    lab.wait_for_hold().await?;
+    let (other, same) = lab.open("a").await?;
+    let second = same.send(held).await?;
+    lab.release().await?;
+    let (first, second) = (first.finish().await?, second.finish().await?);
+    assert_eq!((second.turn_id, second.text), (first.turn_id, first.text));
+    assert_eq!(times_seen(&lab, "{{hold}}").await?, 1);
+    other.dispose().await?;
+    Ok(ade.dispose().await?)
+}
+
 async fn a_repeated_ask_finds_its_corrections(lab: Lab) -> Result<()> {
     lab.reply_to("", &["No idea", "7", "8"]).await?;
     let (ade, thread) = lab.open("a").await?;
@@ -115,5 +172,7 @@ async fn a_repeated_ask_finds_its_corrections(lab: Lab) -> Result<()> {
         assert_eq!(thread.ask::<u8>(with_id("1", "How many?")).await?, 7);
     }
     assert_eq!(lab.messages_seen_by_model().await?.len(), 2);
+    let unusable = thread.ask::<bool>(with_id("2", "Really?")).await.unwrap_err();
+    assert_eq!((unusable.kind(), unusable.is_retryable()), (ErrorKind::InvalidAnswer, false));
     Ok(ade.dispose().await?)
 }

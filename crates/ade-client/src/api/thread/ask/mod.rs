@@ -107,7 +107,9 @@ impl Thread {
                     "the model's answer could not be used in try {tried} of {tried}: {complaint}; \
                      simplify the type, describe its fields, or allow more tries"
                 ));
-                return Err(error.of_kind(ErrorKind::InvalidAnswer).with_reply(reply));
+                // The same id would give the same answers.
+                let error = error.of_kind(ErrorKind::InvalidAnswer).retryable(id.is_none());
+                return Err(error.with_reply(reply));
             }
             message = Message::new(format!("That answer could not be used: {complaint}."));
             // A repeated `ask` finds its corrections as it finds its message.
