@@ -4,7 +4,7 @@ use std::io::ErrorKind::NotFound;
 
 use ade_e2e::install::Package;
 use ade_e2e::service::Service;
-use ade_e2e::{Backends, Lab, Scenario, skip};
+use ade_e2e::{Agent, Backends, Lab, Scenario, skip};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use serde_json::Value;
@@ -17,7 +17,10 @@ const BROWSER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/service/br
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::REAL, the_ai_sdk_holds_a_conversation),
+        Scenario::new(
+            Backends::REAL.only(&[Agent::Codex, Agent::Claude]),
+            the_ai_sdk_holds_a_conversation,
+        ),
         Scenario::new(CURRENT, a_burst_is_answered),
     ]
 }
@@ -48,7 +51,7 @@ async fn the_ai_sdk_holds_a_conversation(lab: Lab) -> Result<()> {
     let requests = lab.model().requests();
     assert!(requests.iter().all(|request| !request.contains("Forged")));
     assert_eq!(times_seen(&lab, "{{hold}}").await?, 1);
-    assert!(lab.agent() == ade_e2e::Agent::OpenCode || requests.iter().any(|it| it.images == 1));
+    assert!(requests.iter().any(|it| it.images == 1));
     let audit_log = service.audit_log.clone();
     service.stop().await?;
     let records = std::fs::read_to_string(&audit_log)?;

@@ -6,13 +6,13 @@ use ade_sdk::{Budget, ErrorCode, ErrorKind, MAX_NAME_BYTES, Message, Thread};
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::support::{CURRENT, MOCKS, at_once, eventually, restarted, say, times_seen};
+use crate::support::{CURRENT, MOCKS, REAL, at_once, eventually, restarted, say, times_seen};
 use crate::threads::support::{calls, refused};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, a_repeat_gives_the_same_turn),
-        Scenario::new(Backends::REAL, a_repeat_gives_the_same_turn),
+        Scenario::new(REAL, a_repeat_gives_the_same_turn),
         Scenario::new(MOCKS, an_id_names_one_message_until_its_key_is_deleted),
         Scenario::new(CURRENT, only_what_has_surely_not_arrived_goes_again),
         Scenario::new(CURRENT, of_two_tries_that_both_arrive_one_is_dropped),
