@@ -1,5 +1,6 @@
 //! What `tracing-opentelemetry` exports of turns and tool calls.
-#![cfg(all(test, feature = "tools"))]
+#![cfg(test)]
+#![cfg(feature = "tools")]
 
 use std::sync::{Arc, Mutex};
 
