@@ -79,17 +79,31 @@ struct Found<'a> {
 impl Found<'_> {
     /// Reads code of the module at `place`, whose own modules are in `folder`.
     fn scan(&mut self, mut tokens: &[TokenTree], place: &[String], folder: &Path) -> Result<()> {
+        let mut named_file = None;
         while let [first, rest @ ..] = tokens {
             tokens = match (first, rest) {
                 (_, [TokenTree::Group(it), item @ ..]) if is(first, "#") && is_test(it) => {
                     after_item(item)
                 }
+                (_, [TokenTree::Group(it), rest @ ..])
+                    if is(first, "#") && file_of(it).is_some() =>
+                {
+                    named_file = file_of(it);
+                    rest
+                }
                 (_, [TokenTree::Ident(name), body, rest @ ..]) if is(first, "mod") => {
-                    let (name, folder) = (name.to_string(), folder.join(name.to_string()));
+                    let name = name.to_string();
+                    let files = match named_file.take() {
+                        // It is relative to this file, which is in its folder or beside that.
+                        Some(file) => [folder.join(&file), folder.with_file_name(&file)],
+                        None => [format!("{name}.rs"), format!("{name}/mod.rs")]
+                            .map(|it| folder.join(it)),
+                    };
+                    let folder = folder.join(&name);
                     let code = match body {
                         TokenTree::Group(inline) => inline.stream(),
-                        _ => (self.read)(&folder.with_extension("rs"))
-                            .or_else(|_| (self.read)(&folder.join("mod.rs")))
+                        _ => (self.read)(&files[0])
+                            .or_else(|_| (self.read)(&files[1]))
                             .with_context(|| format!("no file for {}", folder.display()))?
                             .parse()
                             .map_err(lexing)?,
@@ -155,6 +169,14 @@ fn is_test(attribute: &proc_macro2::Group) -> bool {
     matches!(&*text, "test" | "cfg(test)") || text.starts_with("cfg(all(test,")
 }
 
+/// The file that a `path` attribute names.
+fn file_of(attribute: &proc_macro2::Group) -> Option<String> {
+    match &list(attribute.stream())[..] {
+        [name, _, file] if is(name, "path") => Some(file.to_string().trim_matches('"').into()),
+        _ => None,
+    }
+}
+
 /// What follows the item, field or statement with which `tokens` begin.
 fn after_item(tokens: &[TokenTree]) -> &[TokenTree] {
     let mut may_be_generic = false;
@@ -193,6 +215,7 @@ mod tests {
             Some("lib.rs") => Ok("mod a; mod b; mod c; pub use a::{A, B as Renamed};".into()),
             Some("a.rs") => Ok("use crate::b::B;".into()),
             Some("b.rs") => Ok("use crate::c;".into()),
+            Some("elsewhere.rs") => Ok("use crate::a;".into()),
             Some("c.rs") => Ok(c.into()),
             _ => Err(io::ErrorKind::NotFound.into()),
         };
@@ -208,6 +231,7 @@ mod tests {
             "use crate::{Renamed as Again};",
             "fn f() { println!(\"{}\", crate::a::f::<u8>()) }",
             "use super::a;",
+            "#[path = \"elsewhere.rs\"] #[allow(unused)] mod inner;",
             "mod inner { fn f(_: super::super::A) {} }",
             "struct C { #[cfg(test)] x: u8, a: crate::A }",
             "#[cfg(test)] mod tests; #[cfg(any(unix, test))] use crate::a;",
