@@ -12,6 +12,7 @@
 //! Nearly every call reads or writes files and blocks, so async callers use `spawn_blocking`.
 
 mod allowances;
+mod bypasses;
 mod clients;
 mod consents;
 mod disk;

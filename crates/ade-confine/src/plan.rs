@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use ade_protocol::config::{PermissionPolicy, Permissions, SettingSources};
 use sha2::{Digest, Sha256};
 
-use crate::providers::claude::WAKING_TOOLS;
 use crate::rules::Rules;
+
+/// By these Claude has the runtime begin a turn later.
+pub(crate) const WAKING_TOOLS: [&str; 2] = ["CronCreate", "ScheduleWakeup"];
 
 /// What one thread's provider is started with.
 #[derive(Debug, Clone, Default)]

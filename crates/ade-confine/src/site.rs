@@ -9,13 +9,13 @@ use ade_protocol::config::{
     Fallback, McpServer, McpServers, PermissionPolicy, Provider, SettingSources,
 };
 
+use crate::bypasses::Missing;
 use crate::disk::{self, real};
 use crate::launchers::{self, Launchers};
 use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
 use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
 use crate::providers::{claude, codex, codex_rules, opencode};
 use crate::sessions::provider_sessions;
-use crate::starts::Missing;
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
 use crate::{Folders, Plan, Reach, Shell, Variables, process, toolchains};
 

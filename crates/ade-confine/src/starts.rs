@@ -5,34 +5,12 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ade_protocol::config::Provider;
 
-use crate::launchers::{Launchers, STARTED, is_id};
+use crate::bypasses::BYPASSED;
+use crate::launchers::{STARTED, is_id};
 use crate::{Site, disk, process};
-
-/// Begins the name of a file that has a provider's entry of [`Missing`], for later connections.
-const BYPASSED: &str = "bypassed-";
-
-/// For each provider that has run with no such file, the one that was missing last.
-pub(crate) struct Missing(Mutex<Vec<(Provider, PathBuf)>>);
-
-impl Missing {
-    /// What has been found so far of the runtime that runs now.
-    pub(crate) fn read(launchers: &Launchers) -> Self {
-        let noted = [Provider::Codex, Provider::Claude, Provider::OpenCode].map(|provider| {
-            let note = disk::read(&launchers.started().join(format!("{BYPASSED}{provider}")));
-            let warn = |error: &_| tracing::warn!(%error, "a bypassed launcher may be missed");
-            Some((provider, launchers.started().join(note.inspect_err(warn).ok()??)))
-        });
-        Self(Mutex::new(noted.into_iter().flatten().collect()))
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<(Provider, PathBuf)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 impl Site {
     /// The file, unless nothing of ours was to be in this provider's way.

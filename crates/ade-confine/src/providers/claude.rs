@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{LONGEST_CALL, longest_silence};
 use crate::disk::real;
 use crate::logins::{CLAUDE_HOME, PROVIDER_HOMES};
+use crate::plan::WAKING_TOOLS;
 use crate::variables::Lookup;
 use crate::{Plan, Reach, Variables};
 
@@ -21,8 +22,6 @@ const TOOLS: &str = "Bash Edit Glob Grep MultiEdit NotebookEdit Read WebFetch We
 /// Those that ask only if a rule of its own says so.
 const UNASKED_TOOLS: &str = "Agent CronCreate CronDelete CronList EnterWorktree ExitWorktree \
                              ScheduleWakeup Skill Task Workflow";
-/// By these it has the runtime begin a turn later.
-pub(crate) const WAKING_TOOLS: [&str; 2] = ["CronCreate", "ScheduleWakeup"];
 /// The runtime turns these into questions.
 const DIALOGUE_TOOLS: [&str; 3] = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"];
 /// It runs these unasked. They show other sessions' command lines, which hold their MCP headers.
