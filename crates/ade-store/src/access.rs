@@ -78,6 +78,11 @@ impl Grants {
         edit.commit()
     }
 
+    /// Leaves them all in one file.
+    pub(crate) fn merge(&self) -> Result<()> {
+        if self.0.has_recent() { self.0.edit(None)?.commit() } else { Ok(()) }
+    }
+
     /// A grant that cannot be read is an error: a new token would not be the one the session has.
     fn find(&self, grants: &Object, key: &str) -> Result<Option<ToolAccess>> {
         let read = |json| {

@@ -37,6 +37,7 @@ mod private;
 mod record;
 mod scan;
 mod server;
+mod sheet;
 mod snapshot;
 mod store;
 mod table;

@@ -162,9 +162,11 @@ impl Store {
         acquire(&self.touched).insert(KeyId::of(key), Moment::now());
     }
 
-    /// Writes what [`touch`](Self::touch) has put off, if anything.
+    /// Writes what [`touch`](Self::touch) has put off, and puts every key into `threads.json`, where
+    /// the TypeScript client looks for it.
     pub fn flush(&self) -> Result<()> {
-        if acquire(&self.touched).is_empty() {
+        self.grants.merge()?;
+        if acquire(&self.touched).is_empty() && !self.threads.has_recent() {
             return Ok(());
         }
         self.commit(self.edit(None)?)
@@ -232,7 +234,7 @@ impl Store {
 
     /// Writes an edit, along with the times that were waiting for a write.
     fn commit(&self, edit: Edit<'_>) -> Result<()> {
-        let touched = acquire(&self.touched).clone();
+        let touched = if edit.is_whole() { acquire(&self.touched).clone() } else { HashMap::new() };
         edit.commit_with(|entry| {
             if let Some(scrubbed) = scrub_headers(&entry.json) {
                 entry.json = scrubbed;
@@ -246,7 +248,9 @@ impl Store {
             }
             Ok(())
         })?;
-        acquire(&self.touched).retain(|key, at| touched.get(key) != Some(at));
+        if !touched.is_empty() {
+            acquire(&self.touched).retain(|key, at| touched.get(key) != Some(at));
+        }
         Ok(())
     }
 }

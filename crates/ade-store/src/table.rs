@@ -1,25 +1,24 @@
-//! A file of entries by thread key, shared with other processes.
+//! Entries by thread key, shared with other processes.
 //!
-//! Its text is never in memory whole. An allocator would keep what that took, for each thread
-//! that had done it.
+//! A write replaces a whole file. So in a large table, new keys gather in a small second file, which
+//! is merged into the first from time to time. Where both have a key, the first counts.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
-use crate::index::{Index, KeyId, Place};
-use crate::lock::{Held, Lock, acquire};
+use crate::index::KeyId;
+use crate::lock::{Held, Lock};
 use crate::object::Object;
-use crate::snapshot::{ENTRIES, Entry, Known, Snapshot, entries_at};
-use crate::{Error, Result, disk, document};
+use crate::sheet::{Change, Sheet};
+use crate::snapshot::{Entry, Snapshot};
+use crate::{Result, disk};
 
-/// What each line of an entry begins with.
-const MARGIN: &str = "\n    ";
+/// A smaller table is as quickly written whole.
+const LARGE: usize = 256;
 
 pub(crate) struct Table {
-    path: PathBuf,
+    whole: Sheet,
+    recent: Sheet,
     lock: Lock,
-    cache: Mutex<Option<Arc<Known>>>,
 }
 
 /// A key as it is on disk, with other writers kept out. Dropping it changes nothing.
@@ -27,122 +26,119 @@ pub(crate) struct Edit<'a> {
     /// It has, and may be given, no other member than the key.
     pub(crate) entries: Object,
     key: Option<&'a str>,
-    snapshot: Option<Snapshot<'a>>,
+    recent: Option<Snapshot<'a>>,
+    target: Target<'a>,
     table: &'a Table,
     held: Held<'a>,
 }
 
+enum Target<'a> {
+    Recent,
+    Whole(Option<Snapshot<'a>>),
+}
+
 impl Table {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { lock: Lock::new(path.with_added_extension("lock")), path, cache: Mutex::default() }
+        let (lock, recent) =
+            (path.with_added_extension("lock"), path.with_extension("recent.json"));
+        Self { whole: Sheet::new(path), recent: Sheet::new(recent), lock: Lock::new(lock) }
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.path
+        self.whole.path()
     }
 
-    /// An object with the entry of `key`, if any. While the file stays the same, no other is read.
+    /// An object with the entry of `key`, if any. While the files stay the same, no other is read.
     pub(crate) fn get(&self, key: &str) -> Result<Object> {
-        self.look_up(|_| Some(KeyId::of(key)))
+        // In this order here and below, or a merge in between would hide the key from both reads.
+        let recent = self.recent.get(key)?;
+        Ok(or(self.whole.get(key)?, recent))
     }
 
     /// As [`get`](Self::get), for the key that comes first.
     pub(crate) fn first(&self) -> Result<Object> {
-        self.look_up(Index::first)
-    }
-
-    fn look_up(&self, pick: impl Fn(&Index) -> Option<KeyId>) -> Result<Object> {
-        let mut cache = acquire(&self.cache);
-        let Some((file, seen)) = disk::open(&self.path)? else {
-            *cache = None;
-            return Ok(Object::default());
-        };
-        // An edit in place can keep a file's identity and still move its entries.
-        if let Some(known) = cache.as_ref().filter(|known| known.seen.identity == seen.identity)
-            && let places = pick(&known.index).map_or(&[][..], |id| known.index.find(id))
-            && let Ok(entries) = entries_at(&file, places)
-        {
-            return Ok(entries);
-        }
-        *cache = None;
-        let snapshot = Snapshot::new(&self.path, file, seen)?;
-        let known = cache.insert(snapshot.known.clone());
-        pick(&known.index).map_or(Ok(Object::default()), |id| snapshot.entries_of(id))
+        let recent = self.recent.first()?;
+        Ok(or(self.whole.first()?, recent))
     }
 
     /// Visits the entry of every key.
     pub(crate) fn each(&self, mut visit: impl FnMut(Entry)) -> Result<()> {
-        let Some(snapshot) = self.load()? else { return Ok(()) };
-        *acquire(&self.cache) = Some(snapshot.known.clone());
-        snapshot.each(|entry| {
-            if !entry.is_hidden {
-                visit(entry);
-            }
-            Ok(())
-        })
+        let mut recent = Vec::new();
+        self.recent.each(|entry| recent.push(entry))?;
+        self.whole.each(|entry| {
+            recent.retain(|other| other.id != entry.id);
+            visit(entry);
+        })?;
+        recent.into_iter().for_each(visit);
+        Ok(())
     }
 
-    /// Starts from the file, never from the cache: a write must not rest on a time stamp.
+    /// Whether a client that knows only the first file would miss a key.
+    pub(crate) fn has_recent(&self) -> bool {
+        self.recent.path().exists()
+    }
+
+    /// The file that is written is read anew, since a write must not rest on a time stamp.
     pub(crate) fn edit<'a>(&'a self, key: Option<&'a str>) -> Result<Edit<'a>> {
         let held = self.lock.take()?;
-        let snapshot = self.load()?;
-        let entries = match snapshot.as_ref().zip(key) {
-            Some((snapshot, key)) => snapshot.entries_of(KeyId::of(key))?,
-            None => Object::default(),
+        let recent = self.recent.load()?;
+        let entries_in = |snapshot: &Option<Snapshot<'_>>| match snapshot.as_ref().zip(key) {
+            Some((snapshot, key)) => snapshot.entries_of(KeyId::of(key)),
+            None => Ok(Object::default()),
         };
-        Ok(Edit { entries, key, snapshot, table: self, held })
-    }
-
-    fn load(&self) -> Result<Option<Snapshot<'_>>> {
-        disk::open(&self.path)?
-            .map(|(file, seen)| Snapshot::new(&self.path, file, seen))
-            .transpose()
+        let is_new =
+            key.map(|key| self.whole.get(key)).transpose()?.is_some_and(|it| is_empty(&it));
+        let len = self.whole.last_len();
+        // At the root, merging costs each new key as much as writing the small file does.
+        let has_room = recent.as_ref().is_none_or(|it| it.known.index.len() < len.isqrt());
+        let (entries, target) = if is_new && len >= LARGE && has_room {
+            (entries_in(&recent)?, Target::Recent)
+        } else {
+            let whole = self.whole.load()?;
+            (or(entries_in(&whole)?, entries_in(&recent)?), Target::Whole(whole))
+        };
+        Ok(Edit { entries, key, recent, target, table: self, held })
     }
 }
 
 impl Edit<'_> {
+    /// Whether a commit writes every entry of the table.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self.target, Target::Whole(_))
+    }
+
     pub(crate) fn commit(self) -> Result<()> {
         self.commit_with(|_| Ok(()))
     }
 
-    /// Lets `rewrite` change the text of every entry on its way to the new file.
+    /// Lets `rewrite` change the text of every entry that is written.
     pub(crate) fn commit_with(self, rewrite: impl Fn(&mut Entry) -> Result<()>) -> Result<()> {
-        let Self { entries, key, mut snapshot, table, held } = self;
-        let mut edited = key.map_or_else(Vec::new, |key| listed(key, &entries));
-        let mut document = (snapshot.as_mut())
-            .map_or_else(document::empty, |snapshot| std::mem::take(&mut snapshot.document));
-        // No JSON has a NUL, so it can mark where the entries go.
-        document.set_json(ENTRIES, "{\0}".into());
-        let frame = document.print() + "\n";
-        let (head, tail) = frame.split_once('\0').unwrap_or_default();
-
-        let count = snapshot.as_ref().map_or(0, |snapshot| snapshot.known.index.len());
-        let mut places = Vec::with_capacity(count + 1);
-        let seen = disk::replace_with(&table.path, &held, |file| {
-            let mut draft = Draft { file, len: 0, places: &mut places };
-            let failed = Error::io("write", &table.path);
-            draft.write(head).map_err(&failed)?;
-            let mut put = |mut entry: Entry| {
-                rewrite(&mut entry)?;
-                document::check_value(&entry.json)?;
-                draft.add(&entry).map_err(&failed)
-            };
-            // The old file is closed with this, or Windows could not replace it.
-            if let Some(snapshot) = snapshot {
-                snapshot.each(|entry| match key {
-                    Some(key) if key == entry.key => edited.drain(..).try_for_each(&mut put),
-                    // To JavaScript, a key that differs in a lone surrogate is another.
-                    _ if entry.is_hidden && !entry.key.contains('\u{fffd}') => Ok(()),
-                    _ => put(entry),
-                })?;
+        let Self { entries, key, recent, target, table, held } = self;
+        let edited = key.map_or_else(Vec::new, |key| listed(key, &entries));
+        let mut change = Change { key, edited, added: Vec::new() };
+        let Target::Whole(whole) = target else {
+            return table.recent.write(&held, recent, change, rewrite);
+        };
+        let Some(recent) = recent else { return table.whole.write(&held, whole, change, rewrite) };
+        let is_known = |id| whole.as_ref().is_some_and(|it| !it.known.index.find(id).is_empty());
+        recent.each(|entry| {
+            if !(entry.is_hidden || is_known(entry.id) || key == Some(&entry.key)) {
+                change.added.push(entry);
             }
-            edited.into_iter().try_for_each(put)?;
-            let margin = if draft.places.is_empty() { "" } else { "\n  " };
-            draft.write(margin).and_then(|()| draft.write(tail)).map_err(&failed)
+            Ok(())
         })?;
-        *acquire(&table.cache) = Some(Arc::new(Known { seen, index: Index::new(places) }));
-        Ok(())
+        drop(recent);
+        table.whole.write(&held, whole, change, rewrite)?;
+        disk::remove(table.recent.path(), &held)
     }
+}
+
+fn is_empty(entries: &Object) -> bool {
+    entries.names().next().is_none()
+}
+
+fn or(whole: Object, recent: Object) -> Object {
+    if is_empty(&whole) { recent } else { whole }
 }
 
 fn listed(key: &str, entries: &Object) -> Vec<Entry> {
@@ -155,29 +151,4 @@ fn listed(key: &str, entries: &Object) -> Vec<Entry> {
         is_hidden: at + 1 < count,
     };
     entries.members().enumerate().map(entry).collect()
-}
-
-/// A file in the making, and where its entries have gone.
-struct Draft<'a> {
-    file: &'a mut dyn Write,
-    len: u64,
-    places: &'a mut Vec<Place>,
-}
-
-impl Draft<'_> {
-    fn write(&mut self, text: &str) -> io::Result<()> {
-        self.len += text.len() as u64;
-        self.file.write_all(text.as_bytes())
-    }
-
-    fn add(&mut self, entry: &Entry) -> io::Result<()> {
-        self.write(if self.places.is_empty() { "" } else { "," })?;
-        self.write(MARGIN)?;
-        let start = self.len;
-        for text in [&entry.quoted_key, ": ", &entry.json.replace('\n', MARGIN)] {
-            self.write(text)?;
-        }
-        self.places.push(Place::new(entry.id, start..self.len));
-        Ok(())
-    }
 }

@@ -5,6 +5,7 @@ mod access;
 mod archive;
 mod damage;
 mod format;
+mod large;
 mod ledger;
 mod operations;
 mod processes;
