@@ -10,8 +10,8 @@ pub(crate) struct Bench {
     /// Fail if a target is missed
     #[arg(long)]
     check: bool,
-    /// Take only the measures whose name contains this: events, round-trip, start, memory,
-    /// idle-keys, resume, reopen, send, export
+    /// Take only the measures whose name contains this: events, round-trip, start, turn, bytes,
+    /// create, memory, idle-keys, resume, reopen, send, export
     filter: Option<String>,
 }
 

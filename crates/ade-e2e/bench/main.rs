@@ -10,6 +10,7 @@ mod opening;
 mod real;
 mod recorded;
 mod report;
+mod turns;
 
 use ade_e2e::Site;
 use anyhow::{Result, ensure};
@@ -21,10 +22,13 @@ use crate::report::Row;
 
 type Measure = fn() -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 
-const MEASURES: [(&str, Measure); 9] = [
+const MEASURES: [(&str, Measure); 12] = [
     ("events", || events::throughput().boxed_local()),
     ("round-trip", || real::round_trip().boxed_local()),
     ("start", || real::start().boxed_local()),
+    ("turn", || turns::warm().boxed_local()),
+    ("bytes", || turns::bytes().boxed_local()),
+    ("create", || opening::new_keys().boxed_local()),
     ("memory", || events::memory().boxed_local()),
     ("idle-keys", || idle::keys().boxed_local()),
     ("resume", || opening::large_store().boxed_local()),

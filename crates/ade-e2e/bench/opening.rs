@@ -29,7 +29,8 @@ async fn resume(ade: &Ade, key: &str) -> Result<(Thread, f64)> {
     Ok((thread, millis))
 }
 
-pub(crate) async fn large_store() -> Result<Vec<Row>> {
+/// Two homes on one mock, with 10,000 keys and with 100.
+async fn two_stores() -> Result<(Mock, [PathBuf; 2])> {
     let mock = Mock::start(Script::new()).await?;
     let ade = attach(&mock, mock.home()).await?;
     // A copy of a home is refused the original's own folders.
@@ -40,7 +41,35 @@ pub(crate) async fn large_store() -> Result<Vec<Row>> {
     }
     ade.dispose().await?;
     let homes = [padded_home(&mock, 10_000)?, padded_home(&mock, KEYS_WITH_SESSION)?];
+    Ok((mock, homes))
+}
 
+/// A sample is the mean of 101, so that one write of the whole file counts.
+pub(crate) async fn new_keys() -> Result<Vec<Row>> {
+    let (mock, homes) = two_stores().await?;
+    let create = async |home: &Path| {
+        let stored = fs::read(home.join("threads.json"))?;
+        let ade = attach(&mock, home).await?;
+        let mut sum = 0.0;
+        for key in (0..=100).map(|key| format!("new-{key}")) {
+            let (thread, millis) = timed(ade.threads().open(&key, options())).await?;
+            ensure!(thread.origin() == Origin::Created, "{key} was not created");
+            sum += millis;
+        }
+        ade.dispose().await?;
+        let whole = fs::read_to_string(home.join("threads.json"))?;
+        ensure!(whole.contains("\"new-100\""), "threads.json lacks a key after a clean end");
+        fs::write(home.join("threads.json"), stored)?;
+        Ok(sum / 101.0)
+    };
+    let sides = (async || create(&homes[0]).await, async || create(&homes[1]).await);
+    let samples = interleave((1, 7), sides.0, sides.1).await?;
+    let measure = "Creating a key in a store of 10,000";
+    Ok(vec![Row::ratio(measure, "ms", samples, "100 keys", Target::AtMost(3.0))])
+}
+
+pub(crate) async fn large_store() -> Result<Vec<Row>> {
+    let (mock, homes) = two_stores().await?;
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..5 {
         let (large, small) = (attach(&mock, &homes[0]).await?, attach(&mock, &homes[1]).await?);

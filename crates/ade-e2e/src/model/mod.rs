@@ -50,7 +50,7 @@ pub struct Model {
 #[derive(Debug, Default)]
 struct Book {
     turns: Vec<Arc<Request>>,
-    side_requests: usize,
+    side_requests: Vec<Arc<Request>>,
     refused: Vec<String>,
     rules: Vec<Rule>,
     endless: Vec<String>,
@@ -107,7 +107,15 @@ impl Model {
 
     /// How often the runtime or a provider has asked on its own account, as for a title.
     pub fn side_requests(&self) -> usize {
-        self.book.borrow().side_requests
+        self.book.borrow().side_requests.len()
+    }
+
+    /// The size of all requests' JSON, and of that of the turns' own.
+    pub fn bytes(&self) -> [usize; 2] {
+        let book = self.book.borrow();
+        let size =
+            |all: &[Arc<Request>]| all.iter().map(|it| it.body.to_string().len()).sum::<usize>();
+        [size(&book.turns) + size(&book.side_requests), size(&book.turns)]
     }
 
     /// Everything else that was asked for, as `METHOD TARGET`.
@@ -189,7 +197,7 @@ impl Model {
 impl Book {
     fn reply(&mut self, request: &Arc<Request>) -> Reply {
         if request.is_side() {
-            self.side_requests += 1;
+            self.side_requests.push(Arc::clone(request));
             return Reply::to_side_request(request);
         }
         let (message, tool_output) = (request.message(), request.tool_output.as_deref());
