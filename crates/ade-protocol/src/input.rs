@@ -223,6 +223,8 @@ pub enum Decision {
     Cancel,
 }
 
+spelt_by_serde!(Decision);
+
 /// Answers by question id.
 pub type Answers = BTreeMap<String, Answer>;
 

@@ -1,4 +1,4 @@
-//! The two shapes that every wire type takes, so that tolerance is written once.
+//! The shapes that wire types take, so that tolerance is written once.
 
 /// A value of a wire enum that this version does not know. Read it with the enum's `as_str()`.
 ///
@@ -58,6 +58,15 @@ macro_rules! open_enums {
             }
         }
 
+        /// An unknown value is no error. `is_known` tells it.
+        impl std::str::FromStr for $name {
+            type Err = std::convert::Infallible;
+
+            fn from_str(value: &str) -> Result<Self, Self::Err> {
+                Ok(value.into())
+            }
+        }
+
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.serialize_str(self.as_str())
@@ -67,6 +76,27 @@ macro_rules! open_enums {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
                 String::deserialize(from).map(|value| value.as_str().into())
+            }
+        }
+    )*};
+}
+
+/// Has closed enums print and parse as serde spells them.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! spelt_by_serde {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = serde::de::value::Error;
+
+            fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
+                serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(name))
             }
         }
     )*};

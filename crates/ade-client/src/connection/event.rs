@@ -3,14 +3,14 @@
 use ade_protocol::config::Provider;
 use ade_protocol::session::UsageLimit;
 use ade_runtime::Exit;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::feed::Item;
 
 /// Something that happened to the runtime, the connection or the list of threads.
 ///
 /// It serializes as `{event, payload}`, with the TypeScript client's names.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", content = "payload")]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -84,7 +84,7 @@ impl Item for ClientEvent {
 }
 
 /// What became of the connection.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TransportState {
@@ -94,8 +94,10 @@ pub enum TransportState {
     Reconnected,
 }
 
+ade_protocol::spelt_by_serde!(TransportState);
+
 /// What was done to a thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ThreadChange {
@@ -113,3 +115,5 @@ pub enum ThreadChange {
     /// It was made as a fork of another.
     Forked,
 }
+
+ade_protocol::spelt_by_serde!(ThreadChange);

@@ -8,7 +8,7 @@ use ade_protocol::ToolUse;
 use ade_protocol::transcript::{EndedCall, ToolOutcome};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Error, Result};
@@ -19,7 +19,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(30);
 /// A tool call that has ended, as [`after_tool`](crate::AdeBuilder::after_tool) gets it.
 ///
 /// It serializes with `durationMs`, and `endedAt` in RFC 3339.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolRecord {
@@ -32,15 +32,23 @@ pub struct ToolRecord {
     /// How it ended.
     pub outcome: ToolOutcome,
     /// How long it ran, without any wait for consent.
-    #[serde(rename = "durationMs", serialize_with = "in_millis")]
+    #[serde(rename = "durationMs", serialize_with = "in_millis", deserialize_with = "from_millis")]
     pub duration: Duration,
     /// When it ended.
-    #[serde(serialize_with = "in_rfc3339")]
+    #[serde(serialize_with = "in_rfc3339", deserialize_with = "from_rfc3339")]
     pub ended_at: SystemTime,
 }
 
 fn in_millis<S: serde::Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_u64(time.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn from_millis<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    u64::deserialize(from).map(Duration::from_millis)
+}
+
+fn from_rfc3339<'de, D: serde::Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+    humantime::parse_rfc3339(&String::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 fn in_rfc3339<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {

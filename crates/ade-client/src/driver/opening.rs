@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ade_machine::{Lapse, Ledger, Limits, Machine};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::conversation::Intent;
 use super::{Client, Conversation, Handler, Hook};
@@ -12,7 +12,7 @@ use crate::Result;
 use crate::setup::{self, Options};
 
 /// How [`Threads::open`](crate::Threads::open) came by a thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Origin {
@@ -24,6 +24,8 @@ pub enum Origin {
     /// for what the key's earlier sessions held.
     Recreated,
 }
+
+ade_protocol::spelt_by_serde!(Origin);
 
 /// What an `open` brings.
 pub(crate) struct Opening {

@@ -10,7 +10,7 @@ use ade_protocol::ErrorCode;
 use ade_protocol::frame::RemoteError;
 use ade_protocol::outcome::Verdict;
 use ade_protocol::transcript::Reply;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The result of a call to the client.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,7 +46,7 @@ pub struct Error {
 }
 
 /// The cases that share an [`ErrorCode`] with others but call for their own handling.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -93,6 +93,8 @@ pub enum ErrorKind {
     /// match on this.
     Other,
 }
+
+ade_protocol::spelt_by_serde!(ErrorKind);
 
 impl Error {
     /// An error of the host's own, for example from a hook that returns this type.

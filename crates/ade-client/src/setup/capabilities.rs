@@ -7,7 +7,7 @@ use ade_protocol::session::{
     SessionSummary, SettingSourcesCapability,
 };
 use ade_store::Record;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::TOOL_SERVER;
 use crate::util::not_empty;
@@ -16,7 +16,7 @@ use crate::util::not_empty;
 ///
 /// A report is `None` if the thread asked for no such thing, or if the runtime says nothing: take
 /// the second case as not verified. A switch of provider can lower any of them.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Capabilities {
     /// For its MCP servers.

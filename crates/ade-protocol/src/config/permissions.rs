@@ -40,6 +40,8 @@ pub enum Fallback {
     Deny,
 }
 
+spelt_by_serde!(Fallback);
+
 /// Rules for each tool, which mean the same on Claude, Codex and OpenCode.
 ///
 /// A rule is a [tool's name](crate::ToolUse::name) in any case, or a prefix ending in `*`. Denials

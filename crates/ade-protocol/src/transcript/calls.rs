@@ -1,6 +1,6 @@
 //! Follows each tool call from its first event to its outcome.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::pending::may_be_same_turn;
 use crate::config::Provider;
@@ -10,7 +10,7 @@ use crate::tool_use::{call_id_of, shown_in};
 use crate::{Envelope, Event, ToolUse};
 
 /// How a tool call ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ToolOutcome {
@@ -26,6 +26,8 @@ pub enum ToolOutcome {
     /// background, or one that met the sandbox's wall.
     Unreported,
 }
+
+spelt_by_serde!(ToolOutcome);
 
 /// A call that has ended.
 #[doc(hidden)]

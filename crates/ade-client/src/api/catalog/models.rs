@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ade_protocol::catalog::{CatalogGroup, CatalogMode, CatalogModel};
 use ade_protocol::config::Provider;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::watch;
 use crate::api::Ade;
@@ -15,7 +15,7 @@ use crate::util::not_empty;
 use crate::{Result, Subscription};
 
 /// One model of the catalog.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Model {

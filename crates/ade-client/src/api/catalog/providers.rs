@@ -6,7 +6,7 @@ use ade_protocol::account::{Isolation, ProviderCapabilities};
 use ade_protocol::catalog::{CatalogGroup, CatalogMode, ProviderProbe, ProviderProbes};
 use ade_protocol::config::Provider;
 use ade_protocol::method::ProbeProviders;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::watch;
 use crate::api::Ade;
@@ -24,7 +24,7 @@ pub type ProviderStatuses = BTreeMap<Provider, ProviderStatus>;
 impl Item for ProviderStatuses {}
 
 /// The state of one provider. Read [`source`](Self::source) first.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ProviderStatus {
@@ -69,7 +69,7 @@ pub struct ProviderStatus {
 }
 
 /// How a [`ProviderStatus`] was found out.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum StatusSource {
@@ -79,6 +79,8 @@ pub enum StatusSource {
     #[default]
     Derived,
 }
+
+ade_protocol::spelt_by_serde!(StatusSource);
 
 impl ProviderStatus {
     fn derived(group: &CatalogGroup, stale: bool) -> Self {

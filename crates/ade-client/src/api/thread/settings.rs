@@ -7,7 +7,7 @@ use ade_protocol::Event;
 use ade_protocol::action::UpdateSession;
 use ade_protocol::config::{Budget, McpServers, Provider};
 use ade_protocol::session::McpCapability;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Thread;
 use super::message::patch;
@@ -17,7 +17,7 @@ use crate::util::not_blank;
 use crate::{Error, Result};
 
 /// The model that a thread runs on, as the runtime has resolved it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ModelSelection {

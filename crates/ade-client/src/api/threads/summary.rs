@@ -3,7 +3,7 @@
 use ade_paths::Home;
 use ade_protocol::config::Provider;
 use ade_protocol::session::{SessionStatus, SessionSummary};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::api::ModelSelection;
@@ -11,7 +11,7 @@ use crate::setup::{CatalogCache, last_said_at};
 use crate::util::{blocking, not_empty};
 
 /// A thread as a list shows it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ThreadSummary {
