@@ -130,10 +130,11 @@ impl Options {
     }
 
     /// Enters the home, and sees to a runtime that is kept or is to be.
-    async fn enter(&self, home: &Home, presence: &Presence, need: Need) -> Outcome {
+    pub(crate) async fn enter(&self, home: &Home, presence: &Presence, need: Need) -> Outcome {
         let lease = lease::Lease::of(home);
-        let keep_alive = self.keep_alive.filter(|time| !time.is_zero() && need != Need::Own);
-        if keep_alive.is_none() && !lease.is_held() {
+        let keep_alive = self.keep_alive.filter(|_| need != Need::Own);
+        let is_to_keep = |time: &Duration| !time.is_zero() || lease.is_held();
+        if keep_alive.filter(is_to_keep).is_none() && !lease.is_held() {
             presence.enter().await;
             return Ok(());
         }
@@ -151,7 +152,7 @@ impl Options {
             }
         }
         presence.enter().await;
-        match keep_alive {
+        match keep_alive.filter(is_to_keep) {
             Some(time) => lease.keep_for(time, &settings).await,
             None => Ok(()),
         }

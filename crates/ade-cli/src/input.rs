@@ -57,15 +57,21 @@ pub(crate) fn is_coming() -> Outcome<bool> {
     Ok(is_coming)
 }
 
-/// A shell keeps neither end of such a pipe. One that the parent has open is not of that kind.
+/// A shell keeps neither end of such a pipe. A wrapper, such as a script, has it only as its own input.
 #[cfg(target_os = "linux")]
 fn is_end_of_pipeline() -> bool {
-    use std::fs::{read_dir, read_link};
+    use std::fs::{read_dir, read_link, read_to_string};
 
-    let parents = read_dir(format!("/proc/{}/fd", std::os::unix::process::parent_id()));
-    let (Ok(own), Ok(parents)) = (read_link("/proc/self/fd/0"), parents) else { return false };
-    own.to_string_lossy().starts_with("pipe:")
-        && parents.flatten().all(|file| read_link(file.path()).ok().as_ref() != Some(&own))
+    let Ok(own) = read_link("/proc/self/fd/0") else { return false };
+    let is_own = |file: &Path| read_link(file).is_ok_and(|it| it == own);
+    let parent_of = |process: &String| {
+        let status = read_to_string(format!("{process}/status")).ok()?;
+        Some(format!("/proc/{}", status.lines().find_map(|it| it.strip_prefix("PPid:"))?.trim()))
+    };
+    let mut ancestors = std::iter::successors(Some("/proc/self".to_owned()), parent_of);
+    let shell = ancestors.find(|process| !is_own(format!("{process}/fd/0").as_ref()));
+    let Some(Ok(files)) = shell.map(|it| read_dir(format!("{it}/fd"))) else { return false };
+    own.to_string_lossy().starts_with("pipe:") && !files.flatten().any(|it| is_own(&it.path()))
 }
 
 #[cfg(not(target_os = "linux"))]

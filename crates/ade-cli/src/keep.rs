@@ -36,6 +36,17 @@ pub(crate) fn run_keeper() -> Outcome {
         let (lease, presence) = (Lease::of(&home), Presence::new(&home)?);
         let held = lease.hold().await?;
         let started = signals.race(options.builder(&home).start()).await;
+        if let Ok(ade) = &started
+            && !ade.owns_runtime()
+        {
+            output::warning(
+                "another program runs this home's runtime, so it is not kept, and has the variables \
+                 and global options that it was started with",
+            );
+            ade.dispose().await?;
+            drop(held);
+            return output::print(&output::json(&Readiness::None)?);
+        }
         let readiness: Readiness = match &started {
             Ok(_) => None,
             Err(Failure::Error(error)) => Some((error.code().to_string(), error.to_string())),
@@ -64,6 +75,7 @@ async fn stay(ade: &Ade, lease: &Lease, presence: &Presence) {
     let is_due = || lease.terms().is_none_or(|terms| presence.idle_time() >= terms.idle);
     let mut events = ade.events();
     while !(is_due() && presence.be_alone_if(is_due)) {
+        lease.charges().end_abandoned(ade).await;
         tokio::select! {
             () = tokio::time::sleep(POLL) => {}
             // With no runtime left to keep, the next command starts afresh.

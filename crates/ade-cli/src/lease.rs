@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
+use crate::charges::Charges;
 use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::presence::{lock_file, wait_for};
@@ -74,6 +75,10 @@ impl Lease {
 
     pub(crate) fn terms(&self) -> Option<Terms> {
         serde_json::from_slice(&fs::read(self.terms_path()).ok()?).ok()
+    }
+
+    pub(crate) fn charges(&self) -> Charges {
+        Charges(self.0.join("threads"))
     }
 
     fn terms_path(&self) -> PathBuf {
@@ -141,15 +146,15 @@ impl Lease {
 
     /// Has the keeper leave once no command needs its runtime, and waits until both are gone.
     pub(crate) async fn end(&self) -> Outcome {
-        match fs::remove_file(self.terms_path()) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                return Err(Failure::io("stop the kept runtime", cause));
-            }
-            _ => {}
-        }
+        let withdraw = || match fs::remove_file(self.terms_path()) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
+            _ => Ok(()),
+        };
+        withdraw().map_err(|cause| Failure::io("stop the kept runtime", cause))?;
         let lock = lock_file(&self.keepers_lock())?;
-        wait_for(|| lock.try_lock_shared(), "waiting for another ade-chat that uses the runtime")
-            .await;
+        // Between two tries, another command can start the next keeper.
+        let attempt = || withdraw().map_err(TryLockError::Error).and(lock.try_lock_shared());
+        wait_for(attempt, "waiting for another ade-chat that uses the runtime").await;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod attach;
+mod charges;
 mod chat;
 mod cli;
 mod client;

@@ -7,6 +7,7 @@ use ade_sdk::{Error, ErrorCode, MAX_MESSAGE_BYTES, Message, Origin, TurnStatus};
 
 use crate::client::Options;
 use crate::failure::{Failure, Outcome, Signal};
+use crate::lease::Lease;
 use crate::open::OpenArgs;
 use crate::turn::{self, Ending, Follower, Layout};
 use crate::{attach, input, output};
@@ -63,6 +64,7 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
             Outcome::Ok((thread, message.attachments(files), copies))
         };
         let (thread, message, _copies) = session.signals.race(opening).await?;
+        let _charge = Lease::of(session.ade.home()).charges().take(thread.key())?;
         let ending = match follower.send(&thread, message, &mut session.signals).await {
             // Unlike a cut listing, a cut turn is not a success.
             Err(Failure::ClosedPipe) => return Err(Failure::Signal(Signal::Pipe)),

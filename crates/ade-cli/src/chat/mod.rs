@@ -10,8 +10,9 @@ use ade_sdk::{Ade, Message, Origin, Thread, ThreadChange, TurnStatus, Update};
 use futures_util::FutureExt;
 
 use self::editor::{Editor, Input};
-use crate::client::{Options, Session};
+use crate::client::{Need, Options, Session};
 use crate::failure::{Failure, Outcome, Signal};
+use crate::lease::Lease;
 use crate::open::OpenArgs;
 use crate::output::{self, BOLD, DIM, STDERR};
 use crate::signals::Signals;
@@ -60,7 +61,7 @@ pub(crate) fn run(global: &Options, args: Args) -> Outcome {
         let (is_typed, roots) = (io::stdin().is_terminal(), args.open.attachment_roots.clone());
         let chat =
             Chat { ade, thread: thread.clone(), follower, is_typed, files: Vec::new(), roots };
-        let outcome = chat.run(session).await;
+        let outcome = chat.run(global, session).await;
         if args.key.is_none() && !matches!(outcome, Err(Failure::Signal(_))) {
             let parting = async {
                 session.presence.enter().await;
@@ -90,7 +91,8 @@ async fn part(ade: &Ade, thread: &Thread) -> Outcome {
 }
 
 impl Chat {
-    async fn run(mut self, Session { signals, presence, .. }: &mut Session) -> Outcome {
+    async fn run(mut self, global: &Options, session: &mut Session) -> Outcome {
+        let Session { signals, presence, .. } = session;
         let earlier = if self.is_typed { signals.race(self.greet()).await? } else { Vec::new() };
         let mut editor = Editor::new(earlier.into_iter())?;
         let mut was_ctrl_c = false;
@@ -106,7 +108,12 @@ impl Chat {
             }
             presence.leave();
             let input = signals.race(editor.read()).await?;
-            signals.race(presence.enter().map(Outcome::Ok)).await?;
+            if matches!(input, Input::Text(_)) && !self.ade.owns_runtime() {
+                // Another command may have replaced the runtime meanwhile.
+                signals.race(global.enter(self.ade.home(), presence, Need::Exact)).await?;
+            } else {
+                signals.race(presence.enter().map(Outcome::Ok)).await?;
+            }
             let is_second_ctrl_c =
                 std::mem::replace(&mut was_ctrl_c, matches!(input, Input::CtrlC));
             outcome = match input {
@@ -119,7 +126,10 @@ impl Chat {
                 Input::Text(text) if self.is_typed && ["/quit", "/exit"].contains(&text.trim()) => {
                     return Ok(());
                 }
-                Input::Text(text) => self.take(&text, signals).await,
+                Input::Text(text) => {
+                    let _charge = Lease::of(self.ade.home()).charges().take(self.thread.key())?;
+                    self.take(&text, signals).await
+                }
             };
         }
     }

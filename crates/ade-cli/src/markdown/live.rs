@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthChar;
 
 use super::settled_len;
-use super::terminal::{Line, lines};
+use super::terminal::{Line, definitions, lines};
 use crate::output::harmless;
 
 /// Each delta costs the length of what is open. Past this, the rest of the message is shown raw.
@@ -16,6 +16,8 @@ pub(crate) struct Live {
     open: String,
     /// Their lines as they stand on the screen. The cursor is at the end of the last.
     drawn: Vec<Line>,
+    /// Whether earlier blocks have been written for good.
+    has_settled: bool,
     is_raw: bool,
 }
 
@@ -33,7 +35,11 @@ impl Live {
             return harmless(delta);
         }
         self.open.push_str(delta);
-        let now = lines(&self.open);
+        let mut now = lines(&self.open);
+        // Their links could not be filled in.
+        if self.has_settled {
+            now.extend(definitions(&self.open));
+        }
         let same = self.drawn.iter().zip(&now).take_while(|(a, b)| a.styled == b.styled).count();
         // When lines go, the last that stays is written again, to bring the cursor to its end.
         let same =
@@ -77,6 +83,7 @@ impl Live {
 
     fn forget_settled(&mut self) {
         if let Some(length @ 1..) = settled_len(&self.open) {
+            self.has_settled = true;
             self.open.drain(..length);
             self.drawn.drain(..self.drawn.len().saturating_sub(lines(&self.open).len()));
         }
@@ -123,6 +130,14 @@ mod tests {
             SAMPLE.chars().map(|c| live.push(&c.to_string(), (50, 80), true)).collect();
         assert_eq!(shown(&stream) + "\n", super::super::terminal::styled(SAMPLE));
         assert!(live.open.len() < SAMPLE.len() / 2);
+    }
+
+    #[test]
+    fn an_address_that_is_defined_late_is_shown() {
+        let (mut live, text) = (Live::default(), "See [1].\n\nA\n\nB\n\n[1]: https://a.example\n");
+        let stream: String =
+            text.chars().map(|c| live.push(&c.to_string(), (50, 80), true)).collect();
+        assert_eq!(shown(&stream).matches("[1]: https://a.example").count(), 1, "{stream:?}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use anstyle::Style;
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
-use super::events;
+use super::{events, parser};
 use crate::output::{self, CYAN, DIM, PLAIN, harmless};
 
 /// One long cell must not widen every row.
@@ -43,6 +43,19 @@ struct Writer {
     wants_gap: bool,
     is_diff: bool,
     table: Option<(Vec<Alignment>, Vec<Vec<Line>>)>,
+}
+
+/// A line for each link that the text defines apart from its use.
+pub(super) fn definitions(text: &str) -> Vec<Line> {
+    let parser = parser(text);
+    let mut all: Vec<_> = parser.reference_definitions().iter().collect();
+    all.sort_by_key(|(_, link)| link.span.start);
+    let line = |text: String| {
+        let mut line = Line::default();
+        line.push(DIM, &text.replace('\n', " "));
+        line
+    };
+    all.into_iter().map(|(label, link)| line(format!("[{label}]: {}", link.dest))).collect()
 }
 
 pub(crate) fn lines(text: &str) -> Vec<Line> {

@@ -232,6 +232,20 @@ impl OpenArgs {
         }))
     }
 
+    /// A thread keeps its servers, so one that the file has turned off since would still run.
+    async fn refuse_disabled(&self, thread: &Thread) -> Outcome {
+        let mcp::Config { disabled, servers, .. } = self.listed()?;
+        for name in disabled.iter().filter(|name| !servers.contains_key(*name)) {
+            if thread.summary().await?.mcp_servers.contains_key(name) {
+                return Err(Failure::invalid(format!(
+                    "the server {name:?} is turned off, but this thread was created with it; use \
+                     another key, or replace `disabled` by --deny-tool 'mcp:{name}:*'"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Resumes or creates the thread. `can_ask` says that a person answers its approvals.
     pub(crate) async fn open(
         &self,
@@ -272,6 +286,7 @@ impl OpenArgs {
         let thread = threads.open(key, options).await?;
         match thread.origin() {
             Origin::Resumed => {
+                self.refuse_disabled(&thread).await?;
                 unproven::reconsider(ade, &thread, &self.provider, &self.model).await?
             }
             _ if is_new && self.provider.is_none() && self.model.is_none() => {

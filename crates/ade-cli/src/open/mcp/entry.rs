@@ -76,10 +76,15 @@ impl Entry<'_> {
             }
             // Only a server that names a file there is run in the current folder: `npx` and
             // `python -m` would load what they find in it.
-            None => bases()
-                .find(|base| words.iter().any(|word| names_file_in(word, base)))
-                .filter(|base| Some(*base) != thread.as_ref())
-                .cloned(),
+            None => {
+                let paths = || words.iter().filter(|word| is_relative_path(word));
+                let holding = |is_it: fn(&Path) -> bool| {
+                    paths().find_map(|path| bases().find(|base| is_it(&base.join(path))))
+                };
+                // A script decides before a folder does, since `.` is in every one.
+                let found = holding(Path::is_file).or_else(|| holding(Path::exists));
+                found.filter(|base| Some(*base) != thread.as_ref()).cloned()
+            }
         };
         if let Some(folder) = folder {
             words = run_in(&folder, words)?;
@@ -134,9 +139,9 @@ impl Entry<'_> {
     }
 }
 
-/// Whether `word` is a relative path, such as `./run` or `server.py`, to something in `folder`.
-fn names_file_in(word: &str, folder: &Path) -> bool {
-    word.contains(['.', '/', '\\']) && Path::new(word).is_relative() && folder.join(word).exists()
+/// Such as `./run` or `server.py`.
+fn is_relative_path(word: &str) -> bool {
+    word.contains(['.', '/', '\\']) && Path::new(word).is_relative()
 }
 
 /// The runtime has no field for a server's folder. The words reach the shell as arguments only.

@@ -22,6 +22,8 @@ pub(super) struct Config {
     pub(super) servers: McpServers,
     /// A rule for each of the servers' `disabledTools`.
     pub(super) denied_tools: Vec<String>,
+    /// The servers that are turned off.
+    pub(super) disabled: Vec<String>,
     /// The file's names, and those that the providers take in their place.
     names: BTreeMap<String, String>,
 }
@@ -68,8 +70,11 @@ impl Config {
 
     fn add(&mut self, name: &str, entry: Value, folders: &Folders) -> Result<(), String> {
         let Value::Object(fields) = entry else { return Err("is not an object".into()) };
-        let Some((server, disabled)) = Entry { fields, folders }.read()? else { return Ok(()) };
         let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let Some((server, disabled)) = Entry { fields, folders }.read()? else {
+            self.disabled.push(plain);
+            return Ok(());
+        };
         if self.servers.insert(plain.clone(), server).is_some() {
             return Err(format!("and another would both be called {plain:?}; rename one"));
         }
@@ -132,6 +137,7 @@ mod tests {
         for (fields, folder) in [
             (r#""args": ["Cargo.toml"]"#, ""),
             (r#""args": ["./main.rs"]"#, "/src"),
+            (r#""args": [".", "./main.rs"]"#, "/src"),
             (r#""cwd": "tests""#, "/tests"),
         ] {
             let config =

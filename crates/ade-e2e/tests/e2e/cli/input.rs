@@ -7,13 +7,16 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::program::{run, send, spawn};
+use super::program::{command_line, run, send, spawn};
 use crate::support::{CURRENT, REAL};
 use crate::threads::STDIO_SERVER;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(CURRENT, what_is_piped_in_follows_the_text),
+        #[cfg(target_os = "linux")]
+        Scenario::new(CURRENT, a_slow_pipe_is_awaited_behind_a_wrapper),
+        Scenario::new(CURRENT, a_server_that_is_turned_off_later_is_not_ignored),
         Scenario::new(CURRENT, a_chat_needs_no_key),
         Scenario::new(REAL, an_editors_file_of_servers_works),
     ]
@@ -32,6 +35,32 @@ async fn what_is_piped_in_follows_the_text(lab: Lab) -> Result<()> {
     silent.finish().await?.ok();
     told.child.stdin.as_mut().unwrap().write_all(b"late").await?;
     assert_eq!(told.finish().await?.ok(), "You said: Wait\n\nlate");
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+async fn a_slow_pipe_is_awaited_behind_a_wrapper(lab: Lab) -> Result<()> {
+    // The writer speaks once the command has said what it does about the silence.
+    let script = r#"{ until [ -s notes ]; do sleep 0.05; done; echo late; } |
+        sh -c '"$@"; exit' wrapper "$@" send k Review 2>notes"#;
+    send(&lab, "k", "Hi", &[]).await?.ok();
+    let mut shell = tokio::process::Command::new("sh");
+    shell.args(["-c", script, "sh"]).args(command_line(&lab)?).current_dir(lab.dir());
+    let output = shell.env_clear().envs(lab.env()).output().await?;
+    assert_eq!(String::from_utf8(output.stdout)?.trim_end(), "You said: Review\n\nlate");
+    Ok(())
+}
+
+async fn a_server_that_is_turned_off_later_is_not_ignored(lab: Lab) -> Result<()> {
+    let send_with = async |key, disabled: bool| {
+        let server = json!({"url": lab.model().url(), "disabled": disabled});
+        fs::write(lab.dir().join("mcp.json"), json!({"servers": {"crm": server}}).to_string())?;
+        send(&lab, key, "Hi", &["--mcp-config", "mcp.json"]).await
+    };
+    for (key, disabled) in [("never", true), ("never", true), ("k", false)] {
+        send_with(key, disabled).await?.ok();
+    }
+    send_with("k", true).await?.fails("invalid_option", "turned off");
     Ok(())
 }
 

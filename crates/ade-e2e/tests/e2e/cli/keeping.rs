@@ -2,10 +2,10 @@
 
 use ade_e2e::{Lab, Scenario};
 use anyhow::Result;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::program::{run, send, spawn, start_send};
-use crate::support::{CURRENT, REAL};
+use crate::support::{CURRENT, REAL, eventually};
 
 const LONG: [&str; 2] = ["--keep-alive", "1h"];
 
@@ -14,6 +14,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, a_kept_runtime_serves_the_next_run),
         Scenario::new(CURRENT, a_kept_runtime_is_replaced_and_runs_out),
         Scenario::new(CURRENT, stopping_waits_for_a_turn),
+        Scenario::new(CURRENT, a_killed_commands_turn_is_stopped),
+        Scenario::new(CURRENT, a_chat_keeps_its_own_variables),
     ]
 }
 
@@ -71,5 +73,37 @@ async fn stopping_waits_for_a_turn(lab: Lab) -> Result<()> {
     assert_eq!(sending.finish().await?.ok(), "holding released");
     stopping.finish().await?.ok();
     assert!(lab.runtime_process().is_err());
+    Ok(())
+}
+
+async fn a_killed_commands_turn_is_stopped(lab: Lab) -> Result<()> {
+    let mut sending = start_send(&lab, "k", "{{hold}}", &LONG)?;
+    sending.wait_for_output("holding").await?;
+    sending.child.kill().await?;
+    lab.control().await?.wait_for_calls("interrupt", 1).await?;
+    let is_idle =
+        async || run(&lab, &["list", "--json"]).await.unwrap().json()[0]["status"] != "active";
+    eventually(is_idle).await;
+    assert_eq!(send(&lab, "k", "Hi", &["--keep-alive=0s"]).await?.ok(), "You said: Hi");
+    lab.no_process_left().await
+}
+
+async fn a_chat_keeps_its_own_variables(lab: Lab) -> Result<()> {
+    let payer = async || Ok::<_, anyhow::Error>(lab.control().await?.process().await?.env);
+    let ours = "--env=OPENAI_API_KEY=ours";
+    send(&lab, "k", "Hi", &["--keep-alive=1h", ours]).await?.ok();
+    let mut chat = spawn(&lab, &["chat", "k", "--keep-alive=1h", ours])?;
+    chat.child.stdin.as_mut().unwrap().write_all(b"One\n").await?;
+    chat.wait_for_output("You said: One").await?;
+    // Whichever of the two starts the next runtime, the other is told or gets its own.
+    let other = send(&lab, "b", "Hi", &["--keep-alive=1h", "--env=OPENAI_API_KEY=theirs"]).await?;
+    other.ok();
+    let is_theirs = payer().await?["OPENAI_API_KEY"] == "theirs";
+    assert!(is_theirs || other.stderr.contains("that it was started with"), "{other:?}");
+    chat.child.stdin.as_mut().unwrap().write_all(b"Two\n").await?;
+    chat.wait_for_output("You said: Two").await?;
+    assert_eq!(payer().await?["OPENAI_API_KEY"], "ours");
+    chat.feed("").await?.ok();
+    run(&lab, &["stop"]).await?.ok();
     Ok(())
 }
