@@ -30,7 +30,8 @@ pub struct ChatRequest {
 }
 
 impl ChatRequest {
-    /// The chat's id, which is its thread's key. The browser chooses it, so check whose it is.
+    /// The chat's id, which is its thread's key. The browser chooses it, so check whose it is. Keys are
+    /// trimmed, so ids that differ only in space at their ends are one thread.
     pub fn chat_id(&self) -> &str {
         &self.id
     }
@@ -108,10 +109,22 @@ impl Posted {
         self.parts_of("text").map(|part| &*part.text).collect::<Vec<_>>().join("\n\n")
     }
 
+    pub(crate) fn has_new_files(&self) -> bool {
+        self.parts_of("file").any(|file| file.url != KEPT_FILE)
+    }
+
+    /// In its text, or in the number of its files.
     pub(crate) fn differs_from(&self, stored: &UserRow) -> bool {
-        self.text() != stored.text
-            || self.parts_of("file").any(|file| file.url != KEPT_FILE)
+        self.text().trim() != stored.text.trim()
             || self.parts_of("file").count() != stored.attachments.len()
+    }
+
+    pub(crate) fn as_edit_of(&self, stored: &UserRow) -> Result<Message> {
+        let kept = self.parts_of("file").filter(|file| file.url == KEPT_FILE).count();
+        if kept != 0 && kept != stored.attachments.len() {
+            return Err(invalid("an edit has only some of its old files; attach those anew"));
+        }
+        self.message()
     }
 
     /// The user's message, with no id. One that has only files from before leaves them as they are.

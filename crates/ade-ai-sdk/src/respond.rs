@@ -88,15 +88,15 @@ async fn give_up_asking(thread: &Thread) -> Result<bool> {
 }
 
 async fn run_again(thread: &Thread, posted: &Posted, trigger: Trigger) -> Result<MessageStream> {
-    let view = thread.view().await?;
-    let mut earlier = view.rows().iter().rev().filter_map(|row| Some((row, said(row)?)));
+    let mut view = thread.view().await?;
+    let earlier = view.rows().iter().rev().find_map(|row| Some((row, said(row)?)));
     // The row of a message with no id is another after each run.
-    let last = earlier.next().filter(|(row, message)| {
+    let last = earlier.filter(|(row, message)| {
         id_of(&view, row) == posted.id
             || (view.message_id(row).is_none() && message.text == posted.text())
     });
     let Some((_, last)) = last else {
-        if earlier.any(|(row, _)| id_of(&view, row) == posted.id) {
+        if has_had(&mut view, &posted.id).await? {
             return Err(not_the_last());
         }
         // It never arrived, and this is the user's next try.
@@ -111,7 +111,9 @@ async fn run_again(thread: &Thread, posted: &Posted, trigger: Trigger) -> Result
         return stream_of(thread, sent?).await;
     };
     let edited = match trigger {
-        Trigger::Submit if posted.differs_from(last) => Some(posted.message()?),
+        Trigger::Submit if posted.has_new_files() => Some(posted.as_edit_of(last)?),
+        // After an edit that was refused, `regenerate()` has the new text.
+        _ if posted.differs_from(last) => Some(posted.as_edit_of(last)?),
         // The same request again.
         Trigger::Submit => return resume(thread).await?.ok_or_else(not_the_last),
         Trigger::Regenerate => None,
@@ -124,6 +126,17 @@ async fn run_again(thread: &Thread, posted: &Posted, trigger: Trigger) -> Result
         (None, None) => thread.retry().await?.0,
     };
     stream_of(thread, turn).await
+}
+
+/// Whether the thread has a message of the user's with this id, however old.
+async fn has_had(view: &mut ChatView, id: &str) -> Result<bool> {
+    loop {
+        let is_there = view.rows().iter().any(|row| said(row).is_some() && id_of(view, row) == id);
+        if is_there || !view.has_older() {
+            return Ok(is_there);
+        }
+        view.load_older().await?;
+    }
 }
 
 async fn answer(thread: &Thread, posted: &Posted) -> Result<MessageStream> {

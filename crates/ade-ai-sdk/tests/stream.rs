@@ -186,3 +186,43 @@ async fn a_browser_names_no_file_or_role_and_reads_no_error() {
     );
     assert_eq!(messages(&thread, 9).await.unwrap(), [user("2", "Go")]);
 }
+
+#[tokio::test]
+async fn regenerating_goes_by_what_the_page_shows() {
+    let (mock, thread) = start(Reply::new().cue("{{flood 500 1}}"), OpenOptions::new()).await;
+    let again =
+        async |message| post(&thread, message, json!({"trigger": "regenerate-message"})).await;
+    for (id, said) in [("1", "Hi"), ("2", "Go"), ("3", "Go"), ("4", "Order 7")] {
+        submit(&thread, user(id, said)).await;
+    }
+    assert_eq!(again(user("1", "Hi")).await.unwrap_err().code(), ErrorCode::InvalidOption);
+    let edited = chunks(again(user("4", "Order 8")).await.unwrap()).await;
+    assert_eq!(text(&edited), "You said: Order 8");
+
+    let with_files = |urls: &[&str]| {
+        let mut message = user("5", "See");
+        let files = urls.iter().map(|url| json!({"type": "file", "url": url}));
+        message["parts"].as_array_mut().unwrap().extend(files);
+        message
+    };
+    submit(&thread, with_files(&["data:;base64,QQ==", "data:;base64,Qg=="])).await;
+    let sent = mock.control().messages().await.unwrap().len();
+    let fewer = post(&thread, with_files(&["data:,"]), json!({"messageId": "5"})).await;
+    assert!(fewer.unwrap_err().to_string().contains("only some"));
+    assert_eq!(mock.control().messages().await.unwrap().len(), sent);
+}
+
+#[tokio::test]
+async fn what_one_handler_has_left_open_can_be_answered_while_the_next_thinks() {
+    let mock = Mock::start(Script::new().on("Go", Reply::new().approval("ship").say("Shipped.")));
+    let mock = mock.await.unwrap();
+    let ade = Ade::builder(mock.home()).attach(mock.endpoint()).start().await.unwrap();
+    let options = OpenOptions::new().model(Provider::Claude, "any");
+    let quick = options.clone().on_request(async |_, _| None::<Response>);
+    let thread = ade.threads().open("a", quick).await.unwrap();
+    submit(&thread, user("1", "Go")).await;
+    let answer = answered(&thread, None).await;
+    let slow = options.on_request(|_, _| std::future::pending::<Option<Response>>());
+    let thread = ade.threads().open("a", slow).await.unwrap();
+    assert_eq!(text(&submit(&thread, answer).await), "Shipped.");
+}

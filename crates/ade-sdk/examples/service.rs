@@ -63,7 +63,8 @@ impl App {
 
 /// Put your own sign-in here. This trusts a header, which only a proxy in front of it may set.
 fn own<'a>(headers: &HeaderMap, chat: &'a str) -> Result<&'a str, (StatusCode, &'static str)> {
-    let is_own = headers.get("x-customer").is_some_and(|customer| customer == chat);
+    // Keys are trimmed, so "ana " would be Ana's thread.
+    let is_own = chat == chat.trim() && headers.get("x-customer").is_some_and(|name| name == chat);
     is_own.then_some(chat).ok_or((StatusCode::FORBIDDEN, "This is not your conversation."))
 }
 

@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long every running turn has to have been in a callback before they count as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
+/// The same before a message that they may all be waiting for is refused, which lets them go on.
+const HOPELESS_AFTER: Duration = Duration::from_secs(30);
 
 tokio::task_local! {
     /// Set while a tool, a hook or a handler runs.
@@ -93,18 +95,20 @@ impl State {
         }
     }
 
+    /// When the first callback began, if every running turn has been in one for so long.
+    fn stuck_since(&self, time: Duration) -> Option<Instant> {
+        let since = |holder: &Holder| holder.callbacks.iter().min().copied();
+        let all = self.holders.values().map(since).collect::<Option<Vec<_>>>()?;
+        all.iter().min().copied().filter(|_| all.iter().all(|it| it.elapsed() >= time))
+    }
+
     /// A callback may wait for a message that another task sends, which nothing tells from a
     /// stranger's but that it came later.
     fn unstick(&mut self, limit: usize) {
-        let since = |holder: &Holder| holder.callbacks.iter().min().copied();
-        let Some(all) = self.holders.values().map(since).collect::<Option<Vec<_>>>() else {
-            return;
-        };
-        let (Some(first), Some(last)) = (all.iter().min(), all.iter().max()) else { return };
-        if last.elapsed() >= STUCK_AFTER
+        if let Some(first) = self.stuck_since(STUCK_AFTER)
             && self.holders.len() < limit.saturating_mul(2)
             && let Some(key) =
-                self.line.iter().find(|it| it.since >= *first).map(|it| it.key.clone())
+                self.line.iter().find(|it| it.since >= first).map(|it| it.key.clone())
         {
             self.admit(&key);
         }
@@ -120,6 +124,10 @@ impl Load {
     pub(crate) fn counts(&self) -> (usize, usize) {
         let state = lock(&self.state);
         (state.holders.len(), state.line.len())
+    }
+
+    pub(crate) fn is_waiting(&self, key: &str) -> bool {
+        lock(&self.state).line.iter().any(|waiter| waiter.key == key)
     }
 
     fn place(self: &Arc<Self>, key: &str) -> Place {
@@ -138,6 +146,7 @@ impl Load {
     /// thread waits behind one.
     pub(crate) async fn enter(self: &Arc<Self>, key: &str, can_follow: bool) -> Result<Place> {
         let LoadLimits { running, waiting, wait } = self.limits;
+        let since = Instant::now();
         let place = {
             let mut state = lock(&self.state);
             // A turn that asks another thread would otherwise wait for its own place.
@@ -157,19 +166,23 @@ impl Load {
             }
             let place = self.place(key);
             let (key, admitted) = (key.to_owned(), place.admitted.clone());
-            state.line.push_back(Waiter { key, since: Instant::now(), admitted });
+            state.line.push_back(Waiter { key, since, admitted });
             place
         };
         let admitted = async {
             while tokio::time::timeout(STUCK_AFTER, place.admitted.notified()).await.is_err() {
-                lock(&self.state).unstick(running);
+                let mut state = lock(&self.state);
+                state.unstick(running);
+                if state.stuck_since(HOPELESS_AFTER).is_some_and(|first| since >= first) {
+                    return Err("all of them wait in a tool, a hook or a handler".into());
+                }
             }
+            Ok(())
         };
-        match tokio::time::timeout(wait, admitted).await {
+        let outcome = tokio::time::timeout(wait, admitted).await;
+        match outcome.unwrap_or_else(|_| Err(format!("this one has waited {wait:?}"))) {
             Ok(()) => Ok(place),
-            Err(_) => {
-                Err(overloaded(running, &format!("this one has waited {wait:?}"), "max_turn_wait"))
-            }
+            Err(why) => Err(overloaded(running, &why, "max_turn_wait")),
         }
     }
 
@@ -296,6 +309,8 @@ mod tests {
             load.callback("b", spawned("c")).await.err().map(|error| error.kind())
         };
         // Nothing shows that the third is no stranger's, so twice the limit is the most.
+        let began = Instant::now();
         assert_eq!(load.callback("a", nested).await, Some(ErrorKind::Overloaded));
+        assert!(began.elapsed() < 2 * HOPELESS_AFTER, "on the paused clock");
     }
 }

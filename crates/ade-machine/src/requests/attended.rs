@@ -41,6 +41,8 @@ pub(super) struct Attended {
     check: Option<Lookup>,
     /// The handler that has been asked, and is not asked again.
     asked: Option<u64>,
+    /// Whether a handler has left it open. That stands while another is asked in its place.
+    was_deferred: bool,
     /// Since when it has had a time limit.
     since: Option<Time>,
 }
@@ -62,6 +64,7 @@ impl Attended {
             withheld,
             check: None,
             asked: None,
+            was_deferred: false,
             since: None,
         }
     }
@@ -93,8 +96,8 @@ impl Attended {
 
     /// Whether it is the host's, and the handler has had its say, if there is one.
     pub(super) fn is_left_open(&self, who: &Attendance) -> bool {
-        matches!((&self.stage, &self.check), (Stage::Open, None))
-            && who.handler.is_none_or(|handler| Some(handler) == self.asked)
+        matches!((&self.stage, &self.check), (Stage::Open | Stage::Deciding(_), None))
+            && (self.was_deferred || who.handler.is_none())
     }
 
     /// Whether only a call from the host will settle it.
@@ -120,7 +123,10 @@ impl Attended {
                     self.refer(out);
                     Stage::Open
                 }
-                Ok(_) => Stage::Open,
+                Ok(_) => {
+                    self.was_deferred = true;
+                    Stage::Open
+                }
                 Err(cause) => {
                     out.report("request", cause.clone());
                     Stage::Decided(rejection("The host failed to decide this request."))

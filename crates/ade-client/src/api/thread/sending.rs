@@ -46,6 +46,8 @@ impl Thread {
         if unsent.is_none() && !is_ask {
             return copies.go_with(self.deliver(send, place, false)).await;
         }
+        let is_first_try = unsent.as_ref().is_none_or(|it| it.earlier.is_none());
+        self.conversation.check_open().map_err(|error| error.unsent(is_first_try))?;
         // In a task, so that a receipt is settled, and that `ask` has a turn to drop, even if this
         // future goes first.
         let this = self.clone();
@@ -90,7 +92,7 @@ impl Thread {
 
     async fn claim(&self, unsent: &Unsent) -> Result<(Claim, String)> {
         // The receipt names the session and the runtime that the message goes to.
-        self.conversation.ready().await?;
+        self.conversation.ready().await.map_err(|error| error.unsent(unsent.earlier.is_none()))?;
         let receipt = match unsent.earlier.clone() {
             Some(earlier) if self.is_as_it_was(&earlier) => earlier,
             Some(_) => return Err(unknown_outcome()),
@@ -114,6 +116,10 @@ impl Thread {
         let is_sound = not_blank("the message's id", id)
             .and_then(|_| check_name("the message's id", message.id.as_ref()));
         is_sound.map_err(|error| error.unsent(true))?;
+        // It would wait for its first copy, unseen by the limits on waiting.
+        if self.ade.client().load.is_waiting(self.key()) {
+            return Err(on_its_way());
+        }
         // No key begins with a blank.
         let _alone = self.ade.client().registry.lock(&format!(" {:?} {id}", self.key())).await;
         let (receipts, its_id, message) = (self.receipts(), id.to_owned(), message.clone());

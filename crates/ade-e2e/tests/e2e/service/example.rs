@@ -74,5 +74,6 @@ async fn a_burst_is_answered(lab: Lab) -> Result<()> {
         assert!(status == 200 && is_whole, "{body}");
     }
     assert_eq!(service.request("GET /api/chat/customer-1", "eve", &Value::Null).await?.0, 403);
+    assert_eq!(service.say("customer-1\u{a0}", "x", "Hi").await?.0, 403);
     service.stop().await
 }

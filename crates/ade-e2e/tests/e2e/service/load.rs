@@ -18,6 +18,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(CURRENT, turns_wait_in_order),
         Scenario::new(CURRENT, every_end_frees_a_place),
         Scenario::new(CURRENT, an_unsent_message_leaves_no_upload),
+        Scenario::new(CURRENT, a_message_with_an_id_waits_once),
         Scenario::new(CURRENT, a_tool_asks_another_thread),
     ]
 }
@@ -115,6 +116,20 @@ async fn an_unsent_message_leaves_no_upload(lab: Lab) -> Result<()> {
     }
     assert!(files_with("zqsent", &lab.home()).await?.contains("a.txt"));
     Ok(ade.dispose().await?)
+}
+
+async fn a_message_with_an_id_waits_once(lab: Lab) -> Result<()> {
+    let ade = lab.builder().max_running_turns(1).start().await?;
+    let [a, b] = open(&lab, &ade, ["a", "b"]).await?;
+    let (_turn, message) = (held_turn(&a).await?, Message::new("Hi").id("1"));
+    let repeating = async {
+        eventually(async || ade.stats().waiting_turns == 1).await;
+        refused(b.send(message.clone()).await, ErrorCode::TurnInFlight, "turn");
+        ade.dispose().await
+    };
+    let (first, ended) = tokio::join!(b.send(message.clone()), repeating);
+    assert!(refused(first, ErrorCode::Disposed, "").is_unsent());
+    Ok(ended?)
 }
 
 async fn a_tool_asks_another_thread(lab: Lab) -> Result<()> {
