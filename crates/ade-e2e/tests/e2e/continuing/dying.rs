@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{export, messages, new_user_home, recall, sessions};
 use crate::cli::program::{run, send, spawn, start_send};
 use crate::safety::support::files_with;
-use crate::support::{REAL, at_once, restarted, say};
+use crate::support::{REAL, say};
 use crate::threads::support::stored;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
@@ -85,15 +85,15 @@ async fn a_fork_that_is_killed_leaves_no_copy(lab: Lab) -> Result<()> {
 }
 
 async fn a_retry_that_is_cut_short_takes_nothing_back(lab: Lab) -> Result<()> {
-    let ade = lab.builder().auto_restart(at_once().max_attempts(20)).start().await?;
-    let (thread, mut said) = (ade.threads().open("a", lab.options()).await?, Vec::new());
+    // With `auto_restart`, an edit that has yet to be sent may wait for the next runtime, and run.
+    let ((mut ade, mut thread), mut said) = (lab.open("a").await?, Vec::new());
     for action in ["getEventHistoryPage", "create", "delete", "send"] {
         say(&thread, action).await?;
         said.push(action);
         lab.control().await?.answer(action, Answer::exit(1, "killed").times(1)).await?;
-        let mut events = ade.events();
         thread.edit_last("Edited").await.expect_err(action);
-        restarted(&mut events).await?;
+        ade.dispose().await?;
+        (ade, thread) = lab.open("a").await?;
         assert_eq!(messages(&export(&ade, "a").await?), said);
     }
     assert_eq!(recall(&thread).await?, said);
