@@ -115,9 +115,11 @@ pub(super) async fn kill_frozen(hub: &Hub) -> bool {
 
 /// Erases what the runtime held open of deleted threads, if it was ours and no other has started.
 pub(super) async fn finish_erasing(hub: &Hub, link: Arc<Link>) -> Result<()> {
-    let (Source::Own { binary, .. }, Some(_)) = (&hub.source, &link.child) else {
+    let (Source::Own { binary, .. }, Some(child)) = (&hub.source, &link.child) else {
         return Ok(());
     };
+    // After a drop it may still be ending, and its clean-up needs the lock that is taken below.
+    child.stop().await;
     let program = binary.path.clone();
     let swept = while_stopped(&hub.home, move || sweep(&link.site, &program)).await;
     // A home that cannot be locked is left to its next start.
