@@ -71,6 +71,10 @@ pub(crate) struct Place {
 }
 
 impl State {
+    fn is_waiting(&self, key: &str) -> bool {
+        self.line.iter().any(|waiter| waiter.key == key)
+    }
+
     fn hold(&mut self, key: &str) {
         self.holders.entry(key.to_owned()).or_default().places += 1;
     }
@@ -127,7 +131,7 @@ impl Load {
     }
 
     pub(crate) fn is_waiting(&self, key: &str) -> bool {
-        lock(&self.state).line.iter().any(|waiter| waiter.key == key)
+        lock(&self.state).is_waiting(key)
     }
 
     fn place(self: &Arc<Self>, key: &str) -> Place {
@@ -157,7 +161,7 @@ impl Load {
                 state.hold(key);
                 return Ok(self.place(key));
             }
-            if !can_follow && state.line.iter().any(|waiter| waiter.key == key) {
+            if !can_follow && state.is_waiting(key) {
                 return Err(Error::of(&Fault::TurnInFlight));
             }
             if state.line.len() >= waiting {

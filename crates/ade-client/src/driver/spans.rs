@@ -127,9 +127,7 @@ impl Spans {
         }
         match failure() {
             Some(error) if error.kind() == ErrorKind::Other => fail(&span, error.code().as_str()),
-            Some(error) => {
-                fail(&span, serde_json::json!(error.kind()).as_str().unwrap_or_default())
-            }
+            Some(error) => fail(&span, &error.kind().to_string()),
             None => {}
         }
     }

@@ -62,13 +62,10 @@ async fn bind(context: &Context, port: u16) -> Result<ToolServer, ade_tools::Err
     let server = ToolServer::bind_with_consent(port, move |key, tool, arguments| {
         Consents::of(&home, key).spend(TOOL_SERVER, tool, arguments)
     });
-    Ok(context
-        .tools
-        .around
-        .get()
-        .cloned()
-        .into_iter()
-        .fold(server.await?, ToolServer::around_calls))
+    Ok(match context.tools.around.get() {
+        Some(around) => server.await?.around_calls(around.clone()),
+        None => server.await?,
+    })
 }
 
 /// The server of `key`'s tools and the key's token. Both are made if need be.
