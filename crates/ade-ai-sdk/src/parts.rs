@@ -73,9 +73,10 @@ pub(crate) fn parts<'a>(view: &ChatView, rows: &[&'a Row]) -> Vec<Part<'a>> {
             RowBody::Reasoning(it) => {
                 parts.push(Part::Prose { id, kind: "reasoning", text: &it.text })
             }
-            RowBody::Tool(it) => {
-                parts.push(Part::Call(Call { id, tool: Some((row, it)), request: None }))
-            }
+            RowBody::Tool(it) => match request_ahead_of(&mut parts, it) {
+                Some(call) => call.tool = Some((row, it)),
+                None => parts.push(Part::Call(Call { id, tool: Some((row, it)), request: None })),
+            },
             RowBody::Request(it) => match call_about(&mut parts, row, &it.request) {
                 Some(call) => call.request = Some((id, it)),
                 None => parts.push(Part::Call(Call { id, tool: None, request: Some((id, it)) })),
@@ -86,8 +87,21 @@ pub(crate) fn parts<'a>(view: &ChatView, rows: &[&'a Row]) -> Vec<Part<'a>> {
     parts
 }
 
-/// The call that a request asks about. No row says, so it is the first of its kind that had not
-/// ended by then.
+fn calls_in<'a, 'p>(parts: &'p mut [Part<'a>]) -> impl Iterator<Item = &'p mut Call<'a>> {
+    parts.iter_mut().filter_map(|part| match part {
+        Part::Call(call) => Some(call),
+        Part::Prose { .. } => None,
+    })
+}
+
+/// Claude's request can overtake the events of its call.
+fn request_ahead_of<'a, 'p>(parts: &'p mut [Part<'a>], tool: &ToolRow) -> Option<&'p mut Call<'a>> {
+    calls_in(parts).find(|call| {
+        call.tool.is_none() && call.request.is_some_and(|(_, it)| tool.is_named_by(&it.request))
+    })
+}
+
+/// The call that a request names, or else the first of its kind that had not ended by then.
 fn call_about<'a, 'p>(
     parts: &'p mut [Part<'a>],
     row: &Row,
@@ -106,12 +120,9 @@ fn call_about<'a, 'p>(
         let may_be_it = tool.tool_use.name() == asked.name()
             && (is_same || is_vague)
             && (tool.status == ItemStatus::Running || its_row.timestamp >= row.timestamp);
-        may_be_it.then_some(!is_same)
+        may_be_it.then_some((!tool.is_named_by(request), !is_same))
     };
-    let calls = parts.iter_mut().filter_map(|part| match part {
-        Part::Call(call) => Some((rank(call)?, call)),
-        Part::Prose { .. } => None,
-    });
+    let calls = calls_in(parts).filter_map(|call| Some((rank(call)?, call)));
     calls.min_by_key(|(rank, _)| *rank).map(|(_, call)| call)
 }
 

@@ -226,3 +226,30 @@ async fn what_one_handler_has_left_open_can_be_answered_while_the_next_thinks() 
     let thread = ade.threads().open("a", slow).await.unwrap();
     assert_eq!(text(&submit(&thread, answer).await), "Shipped.");
 }
+
+/// Claude's request goes a shorter way through the runtime than its call's events.
+#[tokio::test]
+async fn a_request_that_overtakes_its_call_is_one_part_with_it() {
+    let (tool, input) = ("mcp__shop__refund", json!({"id": 8}));
+    let call = |id, args: &Value| json!({"type": "tool_call", "tool": tool, "args": args, "itemId": id, "turnId": "$TURN"});
+    let asked = json!({"itemId": "r", "providerMetadata": {"tool": tool, "input": input, "toolUseID": "b"}});
+    let events = [
+        json!({"type": "approval_request", "itemId": "r", "kind": "tool_call", "detail": {"request": asked}, "turnId": "$TURN"}),
+        call("a", &json!({"id": 7})),
+        call("b", &json!({})),
+        call("b", &input),
+    ];
+    let reply = events.into_iter().fold(Reply::new(), Reply::event).hold();
+    let options = OpenOptions::new().on_request(async |_, _| None::<Response>);
+    let (mock, thread) = start(reply, options).await;
+    let mut turn = thread.send("Go").await.unwrap();
+    while turn.next().await.unwrap().event().as_str() != "approval_request" {}
+    mock.control().wait_for_hold().await.unwrap();
+    mock.control().release().await.unwrap();
+    turn.finish().await.unwrap();
+
+    let message = messages(&thread, 1).await.unwrap().remove(0);
+    let calls =
+        message["parts"].as_array().unwrap().iter().filter(|it| it["type"] == "dynamic-tool");
+    assert_eq!(json!(Vec::from_iter(calls.map(|it| &it["input"]["id"]))), json!([8, 7]));
+}

@@ -10,6 +10,7 @@ use crate::event::{
     ToolIdentity,
 };
 use crate::input::{Answers, Request};
+use crate::tool_use::call_id_of;
 
 /// One line of a chat as a person sees it: a whole message, a tool call with its result, and so on.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -162,6 +163,16 @@ pub struct ToolRow {
     pub resource_links: Vec<ResourceLink>,
     /// How far it has got. The end of its turn leaves this alone, since a result may yet follow.
     pub status: ItemStatus,
+    #[serde(skip)]
+    pub(super) call_id: String,
+}
+
+impl ToolRow {
+    /// Whether `request` has this call's id. Codex gives none for an MCP tool.
+    #[doc(hidden)]
+    pub fn is_named_by(&self, request: &Request) -> bool {
+        self.call_id == call_id_of(request)
+    }
 }
 
 /// What sort of work a [`ToolRow`] shows.

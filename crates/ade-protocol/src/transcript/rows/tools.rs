@@ -23,7 +23,7 @@ impl Tools {
         let event = envelope.event();
         let Some(((call, tool_use), row)) = shown_in(event).zip(read(event)) else { return };
         let item = logical_id_of(event).filter(|id| !id.is_empty()).unwrap_or(call);
-        let mut news = ToolRow { tool_use, ..row };
+        let mut news = ToolRow { tool_use, call_id: call.to_owned(), ..row };
         let turn_id = event.turn_id();
         let id = match (news.kind, turn_id.unwrap_or_default()) {
             _ if item.is_empty() => {
