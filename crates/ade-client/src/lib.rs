@@ -18,13 +18,12 @@ mod feed;
 mod setup;
 
 pub use api::{
-    Accounts, Ade, AdeBuilder, Answered, AskOptions, ChatView, Credentials, MAX_ATTACHMENT_BYTES,
-    Message, Model, ModelChange, ModelFilter, ModelSelection, Models, NewCredential, OpenOptions,
-    Presets, ProviderStatus, ProviderStatuses, Providers, Queue, SignIn, StatusSource, TextStream,
-    Thread, ThreadSummary, Threads, Transcript, Turn, Update, ViewUpdate, doctor,
-    pick_default_model,
+    Accounts, Ade, AdeBuilder, Answered, AskOptions, ChatView, ConnectionState, Credentials,
+    MAX_ATTACHMENT_BYTES, Message, Model, ModelChange, ModelFilter, ModelSelection, Models,
+    NewCredential, OpenOptions, Presets, ProviderStatus, ProviderStatuses, Providers, Queue,
+    SignIn, Stats, StatusSource, TextStream, Thread, ThreadSummary, Threads, Transcript, Turn,
+    Update, ViewUpdate, doctor, pick_default_model,
 };
-pub use api::{ConnectionState, Stats};
 pub use connection::{
     AutoRestart, ClientEvent, ThreadChange, TransportState, resolve_packaged_runtime,
 };

@@ -2,13 +2,12 @@
 //!
 //! No type here has a field for a key, so none can come back from the runtime.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::config::Provider;
 
 records! {
     /// One sign-in of a provider's. Only Claude and Codex can have several.
-    #[serde(remote = "Self")]
     pub struct Account {
         /// What a thread and the other calls name it by.
         pub id: String,
@@ -167,28 +166,6 @@ records! {
         pub sign_in: SignInKind,
         /// How much of MCP it has.
         pub mcp: McpSupport,
-    }
-}
-
-/// The runtime has the address and the plan in an object of their own.
-impl<'de> Deserialize<'de> for Account {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let json = serde_json::Value::deserialize(from)?;
-        let mut account = Self::deserialize(&json).map_err(serde::de::Error::custom)?;
-        let inner = |name: &str| json["account"][name].as_str().map(str::to_owned);
-        account.email = inner("email").or(account.email);
-        account.plan = inner("plan").or(account.plan);
-        account.usage.take_if(|usage| usage.state.as_str().is_empty());
-        if account.label.is_empty() {
-            account.label.clone_from(&account.id);
-        }
-        Ok(account)
-    }
-}
-
-impl Serialize for Account {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, to)
     }
 }
 

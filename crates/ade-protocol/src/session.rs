@@ -47,8 +47,12 @@ records! {
         /// The permission mode in force.
         pub permission_mode: Option<String>,
         /// Codex's sandbox, if the runtime chooses it.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
         pub codex_sandbox: Option<String>,
         /// The policy that the runtime itself applies. A thread's own is kept by the client.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
         pub permission_policy: Option<PermissionPolicy>,
         /// Whether a request waits for its answer.
         pub awaiting_input: bool,
@@ -67,6 +71,8 @@ records! {
         #[serde(skip_serializing)]
         pub mcp_servers: BTreeMap<String, Undecoded>,
         /// Whether the user's own MCP servers are kept out.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
         pub strict_mcp_config: Option<bool>,
         /// Whether new MCP servers wait for the turn to end.
         pub mcp_servers_pending: bool,

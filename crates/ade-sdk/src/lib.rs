@@ -46,15 +46,14 @@ pub use ade_ai_sdk as ai_sdk;
 pub use ade_bridge as bridge;
 pub use ade_client::{
     Accounts, Ade, AdeBuilder, Answered, AskOptions, AutoRestart, Capabilities, ChatView,
-    ClientEvent, Credentials, Error, ErrorKind, HistoryPage, MAX_ATTACHMENT_BYTES,
+    ClientEvent, ConnectionState, Credentials, Error, ErrorKind, HistoryPage, MAX_ATTACHMENT_BYTES,
     MAX_BACKLOG_BYTES, MAX_BACKLOG_EVENTS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
     MAX_TITLE_BYTES, Message, Model, ModelChange, ModelFilter, ModelSelection, Models,
     NewCredential, OpenOptions, Origin, Presets, ProviderStatus, ProviderStatuses, Providers,
-    Queue, Result, SignIn, StatusSource, Subscription, TextStream, Thread, ThreadChange,
+    Queue, Result, SignIn, Stats, StatusSource, Subscription, TextStream, Thread, ThreadChange,
     ThreadSummary, Threads, ToolDecision, ToolRecord, Transcript, TransportState, Turn, Update,
     UsageLimitPolicy, ViewUpdate, doctor, pick_default_model, resolve_packaged_runtime,
 };
-pub use ade_client::{ConnectionState, Stats};
 pub use ade_paths::{
     AttachmentRoot, FilteredRoots, Home, MAX_ATTACHMENT_ROOTS, PathError, Rule as PathRule,
     check_attachment_root, filter_attachment_roots,

@@ -110,6 +110,7 @@ impl Tool {
     }
 
     /// Whether it [requires consent](Self::require_consent).
+    #[doc(hidden)]
     pub fn needs_consent(&self) -> bool {
         self.needs_consent
     }

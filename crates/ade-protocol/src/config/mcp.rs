@@ -49,6 +49,7 @@ impl McpServer {
     }
 
     /// Which of its tools the agent gets.
+    #[doc(hidden)]
     pub fn tools(&self) -> &ToolFilter {
         match self {
             Self::Http(remote) | Self::Sse(remote) => &remote.tools,

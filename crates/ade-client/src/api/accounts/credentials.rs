@@ -1,8 +1,9 @@
 //! API keys. One goes to the runtime, and never comes back.
 
+use std::fmt;
+
 use ade_protocol::account::{ApiProtocol, Credential, KeyCheck};
-use ade_protocol::host::{self, Secret};
-use serde::Serialize;
+use ade_protocol::host;
 use serde_json::{Value, json};
 
 use super::{call, word};
@@ -14,20 +15,28 @@ use crate::util::not_blank;
 
 const MAX_SECRET_BYTES: usize = 16 << 10;
 
-/// The argument of [`Credentials::add`]. `Debug` does not show the key.
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
+/// The argument of [`Credentials::add`]. `Debug` shows only its vendor and its label.
+#[derive(Clone)]
 #[must_use]
 pub struct NewCredential {
-    provider: String,
+    vendor: String,
     label: String,
-    key: Secret,
-    credential_id: Option<String>,
+    key: String,
+    id: Option<String>,
     env_var: Option<String>,
     base_url: Option<String>,
     protocol: Option<ApiProtocol>,
     models: Option<Vec<String>>,
-    device_only: Option<bool>,
+    device_only: bool,
+}
+
+impl fmt::Debug for NewCredential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NewCredential")
+            .field("vendor", &self.vendor)
+            .field("label", &self.label)
+            .finish_non_exhaustive()
+    }
 }
 
 impl NewCredential {
@@ -37,24 +46,14 @@ impl NewCredential {
         label: impl Into<String>,
         key: impl Into<String>,
     ) -> Self {
-        let (provider, label, key) = (vendor.into(), label.into(), Secret(key.into()));
-        let (credential_id, env_var, base_url, protocol, models, device_only) = Default::default();
-        Self {
-            provider,
-            label,
-            key,
-            credential_id,
-            env_var,
-            base_url,
-            protocol,
-            models,
-            device_only,
-        }
+        let (vendor, label, key) = (vendor.into(), label.into(), key.into());
+        let (id, env_var, base_url, protocol, models) = Default::default();
+        Self { vendor, label, key, id, env_var, base_url, protocol, models, device_only: true }
     }
 
     /// Its id, which replaces a key that has it. By default the runtime chooses one.
     pub fn id(self, id: impl Into<String>) -> Self {
-        Self { credential_id: Some(id.into()), ..self }
+        Self { id: Some(id.into()), ..self }
     }
 
     /// The variable in which a provider gets it, if not the vendor's usual one.
@@ -80,7 +79,7 @@ impl NewCredential {
     /// Whether the runtime has to keep it on this machine. It does unless this is `false`, which
     /// lets it go to the other devices of a user who is signed in to the runtime's vendor.
     pub fn device_only(self, only: bool) -> Self {
-        Self { device_only: Some(only), ..self }
+        Self { device_only: only, ..self }
     }
 }
 
@@ -100,18 +99,18 @@ impl Credentials {
     /// # Errors
     ///
     /// `invalid_option` for a blank vendor, label or key, or a key of over 16 KiB.
-    pub async fn add(&self, mut new: NewCredential) -> Result<Credential> {
-        new.provider = word("the vendor", &new.provider)?.into();
-        new.label = word("the label", &new.label)?.into();
-        new.key = Secret(not_blank("the key", &new.key.0)?.into());
-        check_size("the key", new.key.0.len(), MAX_SECRET_BYTES)?;
-        new.device_only.get_or_insert(true);
-        let stored = call::<host::Credentials, Credential>(
-            self.0.hub(),
-            ("store", json!(new)),
-            "credential",
-        );
-        let stored = stored.await.map_err(|error| error.without(&new.key.0))?;
+    pub async fn add(&self, new: NewCredential) -> Result<Credential> {
+        let (vendor, label) = (word("the vendor", &new.vendor)?, word("the label", &new.label)?);
+        let key = not_blank("the key", &new.key)?;
+        check_size("the key", key.len(), MAX_SECRET_BYTES)?;
+        let args = json!({
+            "provider": vendor, "label": label, "key": key, "credentialId": new.id,
+            "envVar": new.env_var, "baseUrl": new.base_url, "protocol": new.protocol,
+            "models": new.models, "deviceOnly": new.device_only,
+        });
+        let stored =
+            call::<host::Credentials, Credential>(self.0.hub(), ("store", args), "credential");
+        let stored = stored.await.map_err(|error| error.without(key))?;
         Some(stored)
             .filter(|it| !it.credential_id.is_empty())
             .ok_or_else(|| unreadable("credential"))

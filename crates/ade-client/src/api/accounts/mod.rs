@@ -7,6 +7,7 @@ mod sign_in;
 use ade_protocol::account::Account;
 use ade_protocol::config::Provider;
 use ade_protocol::host::{self, Domain};
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
@@ -57,16 +58,24 @@ fn word<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     check_name(what, Some(&text.to_owned())).map(|()| text)
 }
 
-fn whole(account: Account) -> Result<Account> {
-    match account.id.is_empty() || account.provider.as_str().is_empty() {
-        true => Err(unreadable("instance")),
-        false => Ok(account),
+/// The runtime has the address and the plan in an object of their own.
+fn account(json: Value) -> Result<Account> {
+    let mut account = (Account::deserialize(&json).ok())
+        .filter(|it| !it.id.is_empty() && !it.provider.as_str().is_empty())
+        .ok_or_else(|| unreadable("instance"))?;
+    let inner = |name: &str| json["account"][name].as_str().map(str::to_owned);
+    account.email = inner("email").or(account.email);
+    account.plan = inner("plan").or(account.plan);
+    account.usage.take_if(|usage| usage.state.as_str().is_empty());
+    if account.label.is_empty() {
+        account.label.clone_from(&account.id);
     }
+    Ok(account)
 }
 
 async fn listed(hub: &Hub, action: (&'static str, Value)) -> Result<Vec<Account>> {
-    let all: Vec<Account> = call::<host::Accounts, _>(hub, action, "instances").await?;
-    all.into_iter().map(whole).collect()
+    let all: Vec<Value> = call::<host::Accounts, _>(hub, action, "instances").await?;
+    all.into_iter().map(account).collect()
 }
 
 async fn find(hub: &Hub, id: &str) -> Result<Account> {
@@ -134,7 +143,7 @@ impl Accounts {
     }
 
     async fn one(&self, action: (&'static str, Value)) -> Result<Account> {
-        whole(call::<host::Accounts, _>(self.0.hub(), action, "instance").await?)
+        account(call::<host::Accounts, _>(self.0.hub(), action, "instance").await?)
     }
 
     async fn change(&self, action: &'static str, args: Value) -> Result<()> {
