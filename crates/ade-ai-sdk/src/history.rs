@@ -18,7 +18,7 @@ pub(crate) fn said(row: &Row) -> Option<&UserRow> {
 
 /// The id by which a browser knows a user's message.
 pub(crate) fn id_of<'a>(view: &'a ChatView, row: &'a Row) -> &'a str {
-    view.message_id(row).unwrap_or(&row.id)
+    view.given_id(row).unwrap_or(&row.id)
 }
 
 /// The thread's newest `limit` messages, oldest first, for the `messages` of `useChat`.

@@ -93,7 +93,7 @@ async fn run_again(thread: &Thread, posted: &Posted, trigger: Trigger) -> Result
     // The row of a message with no id is another after each run.
     let last = earlier.filter(|(row, message)| {
         id_of(&view, row) == posted.id
-            || (view.message_id(row).is_none() && message.text == posted.text())
+            || (view.given_id(row).is_none() && message.text == posted.text())
     });
     let Some((_, last)) = last else {
         if has_had(&mut view, &posted.id).await? {

@@ -101,7 +101,7 @@ pub(crate) async fn login(ade: &Ade, args: LoginArgs, json: bool) -> Outcome {
 
 /// Tells the user what to do, and passes on the code that the vendor's page has given.
 async fn guide(sign_in: &SignIn) -> Outcome {
-    let (mut states, mut told) = (sign_in.states(), SignInStatus::default());
+    let (mut states, mut told) = (sign_in.changes(), SignInStatus::default());
     while let Some(status) = states.next().await {
         if let Some(url) = status.url.as_ref().filter(|_| status.url != told.url) {
             output::note(&format!("to sign in, open {url}"));

@@ -31,8 +31,8 @@ use crate::{Error, Result};
 /// # async fn example(ade: Ade) -> ade_client::Result<()> {
 /// let account = ade.accounts().add(Provider::Codex, "Team").await?;
 /// let sign_in = ade.accounts().sign_in(&account.id).await?;
-/// let mut states = sign_in.states();
-/// while let Some(status) = states.next().await {
+/// let mut changes = sign_in.changes();
+/// while let Some(status) = changes.next().await {
 ///     if let Some(url) = status.url {
 ///         println!("Open {url}");
 ///     }

@@ -84,7 +84,7 @@ impl SignIn {
     }
 
     /// The present status, and then each change. The last one [has ended](SignInStatus::has_ended).
-    pub fn states(&self) -> Subscription<SignInStatus> {
+    pub fn changes(&self) -> Subscription<SignInStatus> {
         let Progress { status, feed, .. } = &mut *lock(&self.shared.progress);
         feed.subscribe(|_| true).beginning_with(status.clone())
     }

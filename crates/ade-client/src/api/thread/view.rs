@@ -191,7 +191,7 @@ impl ChatView {
     }
 
     /// The [id](crate::Message::id) with which a row's message was sent, if it had one.
-    pub fn message_id(&self, row: &Row) -> Option<&str> {
+    pub fn given_id(&self, row: &Row) -> Option<&str> {
         self.window.notes.message_ids.get(&row.id).map(String::as_str)
     }
 

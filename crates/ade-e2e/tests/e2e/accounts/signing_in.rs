@@ -30,7 +30,7 @@ async fn a_sign_in_streams_its_states(lab: Lab) -> Result<()> {
     let codex = accounts.add(Provider::Codex, "Team").await?;
     control.answer(STATUS, Answer::error("Busy.").times(1)).await?;
     let sign_in = accounts.sign_in_by_device_code(&codex.id).await?;
-    let mut states = sign_in.states();
+    let mut states = sign_in.changes();
     let first = states.next().await.unwrap();
     assert!(first.url.is_some() && first.device_code.is_some() && !first.awaiting_code);
     lab.release().await?;
@@ -38,7 +38,7 @@ async fn a_sign_in_streams_its_states(lab: Lab) -> Result<()> {
     let account = sign_in.finish().await?;
     assert!(account.id == codex.id && account.signed_in && account.usage.is_some());
     assert_eq!(calls(&lab, "providerAccounts.refresh").await?[0]["instanceId"], codex.id);
-    assert_eq!(sign_in.states().count().await, 1);
+    assert_eq!(sign_in.changes().count().await, 1);
 
     let sign_in = accounts.sign_in("claude").await?;
     assert!(sign_in.status().awaiting_code);
@@ -73,7 +73,7 @@ async fn a_sign_in_always_ends(lab: Lab) -> Result<()> {
     refused(sign_in.finish().await, ErrorCode::SignInFailed, "restarted");
 
     let sign_in = accounts.sign_in("codex").await?;
-    let states = sign_in.states();
+    let states = sign_in.changes();
     ade.dispose().await?;
     let states: Vec<_> = states.map(|it| it.state).collect().await;
     assert_eq!(states, [SignInState::Running, SignInState::Cancelled]);
