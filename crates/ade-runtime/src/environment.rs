@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use ade_paths::Home;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::resolve::platform::OS;
 use crate::{Binary, Error, Result};
@@ -32,7 +32,7 @@ const NO_ANALYTICS: [(&str, &str); 6] = [
 ];
 
 /// Whose provider sign-ins the runtime uses.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Logins {
@@ -42,6 +42,8 @@ pub enum Logins {
     /// Separate ones, kept in the home.
     Isolated,
 }
+
+ade_protocol::spelt_by_serde!(Logins);
 
 impl Logins {
     /// The runtime's name for the mode.

@@ -37,6 +37,7 @@
 //! serde_json, futures-core and schemars.
 //!
 //! Handles are `Clone + Send + Sync`, futures are `Send`, and streams are `'static + Send + Unpin`.
+//! An enum that is a word in JSON prints and parses as that word.
 
 #[cfg(feature = "ai-sdk")]
 #[doc(inline)]

@@ -48,7 +48,7 @@ all!([std::error::Error + Send + Sync + 'static]:
     Error, PathError, ParseCursorError, jsonl::ReadError, ade_mock::Error,
 );
 all!([Clone + Eq + Hash + Serialize]: ErrorCode, ErrorKind, Provider, Cursor, Origin, TurnStatus);
-all!([Copy + Eq + Serialize]: Stats, ConnectionState);
+all!([Copy + Eq + Serialize + DeserializeOwned]: Stats, ConnectionState);
 
 // What crosses to a view, and what comes back from one.
 all!([Serialize]: Error);

@@ -34,6 +34,15 @@ fn an_enum_prints_and_parses_as_its_json_word() {
     is_spelt(ThreadChange::Forked, "forked");
     is_spelt(TransportState::Closed, "closed");
     is_spelt(StatusSource::Probed, "probed");
+    is_spelt(ToolOutcome::Refused, "refused");
+    is_spelt(ConnectionState::Recovering, "recovering");
+    is_spelt(UsageLimitPolicy::Failover, "failover");
+    is_spelt(Logins::Isolated, Logins::Isolated.as_str());
+    is_spelt(RuntimeSource::CachedDownload, "cached-download");
+    is_spelt(RuntimeSource::BundledPackage, RuntimeSource::BundledPackage.as_str());
+    is_spelt(doctor::EventMode::Drain, "drain");
+    is_spelt(transcript::ToolKind::FileChange, "fileChange");
+    is_spelt(transcript::RequestState::Expired, "expired");
     assert_eq!("reject".parse(), Ok(Decision::Reject));
     assert_eq!(format!("{:8}|", Origin::Created), "created |");
     assert!("maybe".parse::<Decision>().unwrap_err().to_string().contains("`accept`"));
@@ -63,5 +72,19 @@ async fn summaries_events_and_records_read_back() -> Result<(), Box<dyn std::err
     reads_back(ade.providers().status().await?);
     reads_back(ade.models().list().await?);
     reads_back(thread.capabilities());
+    reads_back(thread.model());
+    reads_back(thread.usage());
+    reads_back(ade.stats());
+    let summary = json!(thread.summary().await?);
+    assert_eq!(json!(serde_json::from_value::<session::SessionSummary>(summary.clone())?), summary);
+    let page = thread.history_page(None, 2).await?;
+    assert!(page.has_more && !page.events.is_empty());
+    assert_eq!(serde_json::from_str::<HistoryPage>(&serde_json::to_string(&page)?)?, page);
     Ok(ade.dispose().await?)
+}
+
+#[test]
+fn a_new_credential_prints_no_secret() {
+    let new = NewCredential::new("openai", "Team", "sk-hush").base_url("https://me:hush@llm.test");
+    assert_eq!(format!("{new:?}"), r#"NewCredential { vendor: "openai", label: "Team", .. }"#);
 }

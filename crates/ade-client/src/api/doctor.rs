@@ -8,7 +8,7 @@ use ade_protocol::action::List;
 use ade_runtime::{
     Compatibility, Logins, RuntimeSource, Signature, probe_signature, probe_version,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Ade, ProviderStatuses};
 use crate::connection::{Hub, Source};
@@ -110,7 +110,7 @@ reports! {
     }
 
     /// By which means events arrive.
-    #[derive(Copy, Eq, Hash)]
+    #[derive(Copy, Eq, Hash, Deserialize)]
     pub enum EventMode {
         /// The runtime pushes them.
         Push,
@@ -138,6 +138,8 @@ reports! {
         pub message: String,
     }
 }
+
+ade_protocol::spelt_by_serde!(EventMode);
 
 impl Ade {
     /// Checks the client's health. It works while the connection is down. A check that fails, or

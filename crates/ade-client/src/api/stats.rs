@@ -1,12 +1,12 @@
 //! How busy a client is.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Ade;
 use crate::connection::Reach;
 
 /// A client at one moment, from [`Ade::stats`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Stats {
@@ -21,7 +21,7 @@ pub struct Stats {
 }
 
 /// Whether the runtime can be reached.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ConnectionState {
@@ -32,6 +32,8 @@ pub enum ConnectionState {
     /// The client has ended, or has lost the runtime for good.
     Closed,
 }
+
+ade_protocol::spelt_by_serde!(ConnectionState);
 
 impl Ade {
     /// How busy the client is. This makes no call and reads no file.

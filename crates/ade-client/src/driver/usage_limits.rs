@@ -7,6 +7,7 @@ use ade_machine::{Command, Job, Limits, Message, Wait, WhenBusy};
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, ContinueOnAlternate, GetSummary, SendMessage, SwitchAccount};
 use ade_protocol::session::{UsageLimit, UsageLimitState};
+use serde::{Deserialize, Serialize};
 
 use super::Conversation;
 use crate::connection::{ClientEvent, Hub};
@@ -18,7 +19,8 @@ const CARRY_ON: &str = "A usage limit stopped your last turn. Go on from where i
 
 /// What the client does when a provider's usage limit stops a turn. It always emits
 /// [`ClientEvent::UsageLimit`](crate::ClientEvent::UsageLimit).
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum UsageLimitPolicy {
     /// Nothing more. The runtime goes on by itself when the limit is lifted.
@@ -28,6 +30,8 @@ pub enum UsageLimitPolicy {
     /// stopped turn, if the runtime names another account.
     Failover,
 }
+
+ade_protocol::spelt_by_serde!(UsageLimitPolicy);
 
 pub(super) struct UsageLimits {
     policy: UsageLimitPolicy,

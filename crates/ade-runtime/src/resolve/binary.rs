@@ -1,11 +1,12 @@
 use std::path::{Path, PathBuf};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// Which step of the resolution gave the runtime.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum RuntimeSource {
     /// Shipped in the application's resources.
@@ -50,11 +51,7 @@ impl RuntimeSource {
     }
 }
 
-impl Serialize for RuntimeSource {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
+ade_protocol::spelt_by_serde!(RuntimeSource);
 
 /// A runtime on disk.
 #[derive(Debug, Clone, PartialEq, Eq)]

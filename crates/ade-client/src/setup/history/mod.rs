@@ -12,7 +12,7 @@ mod unstored;
 use std::sync::Mutex;
 
 use ade_protocol::{Cursor, Envelope, Event, Stitcher};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::file::last_said_at;
 use self::pages::{Pages, Place};
@@ -24,7 +24,7 @@ use crate::util::lock;
 use crate::{Error, Result};
 
 /// A run of stored events, oldest first.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HistoryPage {

@@ -1,6 +1,6 @@
 //! What a view is given.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::ToolUse;
@@ -176,7 +176,7 @@ impl ToolRow {
 }
 
 /// What sort of work a [`ToolRow`] shows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ToolKind {
@@ -190,6 +190,8 @@ pub enum ToolKind {
     /// A search of the web. `args` has `query`; `result` lists what was found.
     WebSearch,
 }
+
+spelt_by_serde!(ToolKind);
 
 /// An approval or a question, and what became of it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -205,7 +207,7 @@ pub struct RequestRow {
 }
 
 /// What became of a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum RequestState {
@@ -220,3 +222,5 @@ pub enum RequestState {
     /// Its turn ended without an answer.
     Expired,
 }
+
+spelt_by_serde!(RequestState);
