@@ -43,7 +43,7 @@ pub struct Plan {
 
 impl Plan {
     /// Whether the settings in the thread's folder may start programs.
-    pub fn trusts_folder(&self) -> bool {
+    pub(crate) fn trusts_folder(&self) -> bool {
         matches!(self.setting_sources, Some(SettingSources::Project | SettingSources::All))
     }
 

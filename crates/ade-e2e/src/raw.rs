@@ -170,7 +170,7 @@ impl RawClient {
     }
 
     /// The next chat envelope of any session.
-    pub async fn next_envelope(&mut self) -> Result<Value> {
+    async fn next_envelope(&mut self) -> Result<Value> {
         loop {
             match self.envelopes.pop_front() {
                 Some(envelope) => return Ok(envelope),

@@ -8,8 +8,6 @@ use crate::config::Provider;
 records! {
     /// The model catalog, nested as ADE's own picker shows it.
     pub struct Catalog {
-        /// When it was built.
-        pub fetched_at: String,
         /// Whether it is being built again.
         pub stale: bool,
         /// One group for each provider.
@@ -28,18 +26,12 @@ records! {
 
     /// The models of one maker.
     pub struct CatalogVendor {
-        /// Its id.
-        pub key: String,
-        /// Its name.
-        pub display_name: String,
         /// Its models, under headings.
         pub subsections: Vec<CatalogSection>,
     }
 
     /// The models under one heading.
     pub struct CatalogSection {
-        /// The heading.
-        pub label: String,
         /// The models.
         pub models: Vec<CatalogModel>,
     }
@@ -78,8 +70,6 @@ records! {
     pub struct ReasoningEffort {
         /// The provider's word for it.
         pub effort: String,
-        /// What it is good for.
-        pub description: Option<String>,
     }
 
     /// What the runtime found when it looked for each provider's program.

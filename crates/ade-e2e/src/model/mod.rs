@@ -32,7 +32,7 @@ use crate::Agent;
 /// The input tokens that each reply reports, the cached ones included.
 pub const INPUT_TOKENS: u64 = 100;
 /// How many of the input tokens each reply reports as cached.
-pub const CACHED_TOKENS: u64 = 20;
+const CACHED_TOKENS: u64 = 20;
 /// The output tokens that each reply reports.
 pub const OUTPUT_TOKENS: u64 = 10;
 
