@@ -2,7 +2,10 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
 
 use crate::{Error, Result};
 
@@ -31,10 +34,31 @@ pub(crate) fn now() -> String {
 }
 
 /// Runs file work off the async threads.
+///
+/// tokio starts a thread for each job of a burst, and the memory of those threads stays. So jobs
+/// share a few lanes. None waits for a lane or keeps one for long, since one job may wait for another.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::task)?
+    let (give, given) = oneshot::channel();
+    // Its caller may have gone.
+    run_in_lane(Box::new(move || drop(give.send(work())))).await?;
+    given.await.map_err(|_| Error::panicked())?
+}
+
+/// Not generic, or tokio's code for a task would be compiled for each caller.
+async fn run_in_lane(work: Box<dyn FnOnce() + Send>) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_millis(25);
+    static LANES: Semaphore = Semaphore::const_new(4);
+    let lane = timeout(PATIENCE, LANES.acquire()).await;
+    let mut job = tokio::task::spawn_blocking(work);
+    let quick = timeout(PATIENCE, &mut job).await;
+    drop(lane);
+    match quick {
+        Ok(outcome) => outcome,
+        Err(_) => job.await,
+    }
+    .map_err(Error::task)
 }
 
 /// `text` trimmed, or an error that calls it `what`.

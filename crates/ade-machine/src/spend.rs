@@ -65,11 +65,10 @@ impl Spend {
     /// The event for the moment at which the budget runs out, if this is it.
     pub(crate) fn check(&mut self, profile: &Profile) -> Option<BudgetExceeded> {
         self.fold.run_on(&profile.costing.model, &profile.costing.prices);
-        let usage = self.usage();
-        let exhausted = profile.budget.filter(|budget| budget.is_exhausted_by(&usage));
+        let exhausted = profile.budget.filter(|budget| budget.is_exhausted_by(&self.usage()));
         let was_over = std::mem::replace(&mut self.is_over, exhausted.is_some());
         let mut exceeded = BudgetExceeded::default();
-        (exceeded.budget, exceeded.usage) = (exhausted.filter(|_| !was_over)?, usage);
+        (exceeded.budget, exceeded.usage) = (exhausted.filter(|_| !was_over)?, self.usage());
         self.brake = Some(Brake::Due);
         Some(exceeded)
     }

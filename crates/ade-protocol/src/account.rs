@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::Provider;
+use crate::lenient::Field;
 
 records! {
     /// One sign-in of a provider's. Only Claude and Codex can have several.
@@ -223,6 +224,8 @@ pub enum PresetSource {
         provider_id: String,
     },
 }
+
+impl Field for PresetSource {}
 
 impl From<&Account> for PresetSource {
     fn from(account: &Account) -> Self {

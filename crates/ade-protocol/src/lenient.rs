@@ -1,113 +1,128 @@
 //! Reads a field of a surprising shape as its default.
 //!
 //! A failed read would leave the parser in the middle of a value, so a field is first read whole,
-//! as a `Value`: serde's own buffering breaks under `arbitrary_precision`. Only a record, which
-//! takes any object, is read in place.
+//! as a `Value`: serde's own buffering breaks under `arbitrary_precision`. Only records, which take
+//! any object, and lists are read in place.
 
-use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-use serde_json::{Map, Value};
+use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-/// What `records!` names each of its structs.
-const RECORD: &str = "record";
+pub(crate) fn lenient<'de, D: Deserializer<'de>, T: Field + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Lenient(PhantomData).deserialize(from).map(Option::unwrap_or_default)
+}
 
-pub(crate) fn lenient<'de, D, T>(from: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: DeserializeOwned + Default + 'static,
-{
-    from.deserialize_any(Lenient(PhantomData))
+/// The type of a field. Each function reads all of its input, and gives `None` for a wrong shape.
+pub(crate) trait Field: DeserializeOwned {
+    fn from_value(value: Value) -> Option<Self> {
+        Self::deserialize(value).ok()
+    }
+
+    fn from_object<'de, A: MapAccess<'de>>(fields: A) -> Result<Option<Self>, A::Error> {
+        Value::deserialize(MapAccessDeserializer::new(fields)).map(Self::from_value)
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(items: A) -> Result<Option<Self>, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| None)
+    }
+}
+
+impl Field for bool {}
+impl Field for i64 {}
+impl Field for u16 {}
+impl Field for u32 {}
+impl Field for u64 {}
+impl Field for usize {}
+impl Field for f64 {}
+impl Field for String {}
+impl Field for PathBuf {}
+impl<T: DeserializeOwned> Field for BTreeMap<String, T> {}
+
+impl Field for Value {
+    fn from_value(value: Value) -> Option<Self> {
+        Some(value)
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(items: A) -> Result<Option<Self>, A::Error> {
+        Self::deserialize(SeqAccessDeserializer::new(items)).map(Some)
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn from_value(value: Value) -> Option<Self> {
+        if value.is_null() { Some(None) } else { T::from_value(value).map(Some) }
+    }
+
+    fn from_object<'de, A: MapAccess<'de>>(fields: A) -> Result<Option<Self>, A::Error> {
+        Ok(T::from_object(fields)?.map(Some))
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(items: A) -> Result<Option<Self>, A::Error> {
+        Ok(T::from_list(items)?.map(Some))
+    }
+}
+
+impl<T: Field> Field for Vec<T> {
+    fn from_value(_: Value) -> Option<Self> {
+        None
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(mut items: A) -> Result<Option<Self>, A::Error> {
+        let (mut list, mut is_whole) = (Vec::new(), true);
+        while let Some(item) = items.next_element_seed(Lenient(PhantomData))? {
+            is_whole &= item.is_some();
+            list.extend(item);
+        }
+        Ok(is_whole.then_some(list))
+    }
 }
 
 struct Lenient<T>(PhantomData<T>);
 
+impl<'de, T: Field> DeserializeSeed<'de> for Lenient<T> {
+    type Value = Option<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Option<T>, D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
 macro_rules! scalars {
-    ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E>(self, value: $type) -> Result<T, E> {
-            Ok(T::deserialize(Value::from(value)).unwrap_or_default())
+    ($($visit:ident: $type:ty $(as $cast:ty)?),*) => {$(
+        fn $visit<E>(self, value: $type) -> Result<Option<T>, E> {
+            Ok(T::from_value(Value::from(value $(as $cast)?)))
         }
     )*};
 }
 
-impl<'de, T: DeserializeOwned + Default + 'static> Visitor<'de> for Lenient<T> {
-    type Value = T;
+impl<'de, T: Field> Visitor<'de> for Lenient<T> {
+    type Value = Option<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("any JSON value")
     }
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    scalars!(visit_i128: i128 as f64, visit_u128: u128 as f64);
     scalars!(visit_str: &str, visit_string: String);
 
-    fn visit_u128<E>(self, value: u128) -> Result<T, E> {
-        Ok(T::deserialize(Value::from(value as f64)).unwrap_or_default())
+    fn visit_unit<E>(self) -> Result<Option<T>, E> {
+        Ok(T::from_value(Value::Null))
     }
 
-    fn visit_i128<E>(self, value: i128) -> Result<T, E> {
-        Ok(T::deserialize(Value::from(value as f64)).unwrap_or_default())
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Option<T>, A::Error> {
+        T::from_list(items)
     }
 
-    fn visit_unit<E>(self) -> Result<T, E> {
-        Ok(T::deserialize(Value::Null).unwrap_or_default())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
-        let items = Vec::deserialize(SeqAccessDeserializer::new(items))?;
-        // serde would read a list as a record's fields in order. Only a record takes `{}` but not
-        // `true`.
-        let is_misread = !items.is_empty()
-            && T::deserialize(Value::Object(Map::new())).is_ok()
-            && T::deserialize(Value::Bool(true)).is_err();
-        let list = (!is_misread).then(|| T::deserialize(Value::Array(items)).ok());
-        Ok(list.flatten().unwrap_or_default())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
-        let mut unread = Some(fields);
-        let record = T::deserialize(OnlyRecord(&mut unread));
-        let Some(fields) = unread else { return record };
-        let mut object = Value::deserialize(MapAccessDeserializer::new(fields))?;
-        // Reading a `Value` from a `Value` would build it a second time.
-        if let Some(free_form) = (&mut object as &mut dyn Any).downcast_mut() {
-            return Ok(std::mem::take(free_form));
-        }
-        Ok(T::deserialize(object).unwrap_or_default())
-    }
-}
-
-/// Gives an object to a record, optional or not, and leaves it unread for anything else.
-struct OnlyRecord<'a, A>(&'a mut Option<A>);
-
-impl<'de, A: MapAccess<'de>> Deserializer<'de> for OnlyRecord<'_, A> {
-    type Error = A::Error;
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, A::Error> {
-        Err(Error::custom("not a record"))
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, A::Error> {
-        visitor.visit_some(self)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, A::Error> {
-        match self.0.take_if(|_| name == RECORD) {
-            Some(fields) => visitor.visit_map(fields),
-            None => self.deserialize_any(visitor),
-        }
-    }
-
-    forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Option<T>, A::Error> {
+        T::from_object(fields)
     }
 }

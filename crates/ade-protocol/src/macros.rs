@@ -78,6 +78,8 @@ macro_rules! open_enums {
                 String::deserialize(from).map(|value| value.as_str().into())
             }
         }
+
+        impl crate::lenient::Field for $name {}
     )*};
 }
 
@@ -109,7 +111,7 @@ macro_rules! records {
         pub struct $name:ident { $($(#[$field_meta:meta])* $vis:vis $field:ident: $type:ty,)* }
     )*) => {$(
         #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(rename = "record", rename_all = "camelCase", default)]
+        #[serde(rename_all = "camelCase", default)]
         #[non_exhaustive]
         $(#[$meta])*
         pub struct $name {
@@ -118,6 +120,17 @@ macro_rules! records {
                 #[serde(deserialize_with = "crate::json::lenient")]
                 $vis $field: $type,
             )*
+        }
+
+        impl crate::lenient::Field for $name {
+            fn from_value(_: serde_json::Value) -> Option<Self> {
+                None
+            }
+
+            fn from_object<'de, A: serde::de::MapAccess<'de>>(fields: A) -> Result<Option<Self>, A::Error> {
+                let fields = serde::de::value::MapAccessDeserializer::new(fields);
+                serde::Deserialize::deserialize(fields).map(Some)
+            }
         }
     )*};
 }

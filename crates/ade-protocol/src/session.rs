@@ -50,6 +50,10 @@ records! {
         #[doc(hidden)]
         #[serde(skip_serializing)]
         pub codex_sandbox: Option<String>,
+        /// When Codex asks, if the runtime chooses that.
+        #[doc(hidden)]
+        #[serde(skip_serializing)]
+        pub codex_approval_policy: Option<String>,
         /// The policy that the runtime itself applies. A thread's own is kept by the client.
         #[doc(hidden)]
         #[serde(skip_serializing)]

@@ -10,6 +10,7 @@ use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, GetSummary};
 use ade_protocol::session::SessionSummary;
 use ade_runtime::{Child, Logins, Signature};
+use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinHandle;
@@ -255,8 +256,8 @@ impl Hub {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
-        // Each future that wraps another would otherwise double its size.
-        let work = Box::pin(work);
+        // Or each future that wraps it would double its size, and each would get its own task code.
+        let work: BoxFuture<'static, T> = Box::pin(work);
         self.tasks.spawn_on(self.ending.clone().run_until_cancelled_owned(work), &self.tokio)
     }
 

@@ -100,8 +100,10 @@ impl Session<'_> {
         let modes: &[_] = match (&self.record.provider, shell, mode) {
             (_, Shell::Free, "full-auto") => &[],
             (_, Shell::Free, _) => &[(MODE, "full-auto")],
-            (Provider::Codex, Shell::Asking, "edit")
-                if now.codex_sandbox.as_deref() == Some(sandbox) =>
+            // The runtime names no mode for one that asks and has no sandbox.
+            (Provider::Codex, Shell::Asking, "edit" | "")
+                if now.codex_sandbox.as_deref() == Some(sandbox)
+                    && now.codex_approval_policy.as_deref() == Some("untrusted") =>
             {
                 &[]
             }

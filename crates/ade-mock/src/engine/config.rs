@@ -174,7 +174,8 @@ impl Chat {
         if let Some(roots) = engine.attachment_roots(args)? {
             self.record.borrow_mut().attachment_roots = roots;
         }
-        for name in ["reasoningEffort", "fastMode", "permissionMode", "codexSandbox", "asksAbout"] {
+        let modes = ["permissionMode", "codexApprovalPolicy", "codexSandbox", "asksAbout"];
+        for name in ["reasoningEffort", "fastMode"].into_iter().chain(modes) {
             if let Some(value) = args.get(name) {
                 changes[name] = value.clone();
             }

@@ -11,6 +11,7 @@ pub use self::attachment::{Attachment, AttachmentType};
 pub use self::mcp::{Headers, McpServer, McpServers, RemoteServer, StdioServer, ToolFilter};
 pub use self::permissions::{Fallback, PermissionPolicy, Permissions};
 pub use self::price::{Price, Prices};
+use crate::lenient::Field;
 use crate::transcript::Usage;
 
 open_enums! {
@@ -94,6 +95,8 @@ pub struct Budget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_cost_usd: Option<f64>,
 }
+
+impl Field for Budget {}
 
 impl Budget {
     /// A limit on tokens.

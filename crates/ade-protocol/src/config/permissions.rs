@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::lenient::Field;
+
 /// What the agent may do without asking. A [`PermissionPolicy`] converts into this.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -68,6 +70,8 @@ pub struct PermissionPolicy {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout_ms: Option<u64>,
 }
+
+impl Field for PermissionPolicy {}
 
 impl PermissionPolicy {
     /// A policy with no rules yet.

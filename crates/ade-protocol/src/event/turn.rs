@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::TokenCounts;
 use crate::config::Provider;
+use crate::lenient::Field;
 use crate::outcome::{RecoveryAction, StopMode};
 use crate::session::UsageLimit;
 
@@ -225,6 +226,8 @@ pub enum Patch<T> {
     /// The new value.
     Set(T),
 }
+
+impl<T: Field> Field for Patch<T> {}
 
 impl<T> Patch<T> {
     /// Whether the field is absent.

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::lenient::Field;
+
 pub(crate) use self::events::{asked_in, call_id_of, shown_in};
 pub(crate) use self::named::without_mark;
 
@@ -81,6 +83,8 @@ pub enum ToolUse {
         arguments: Value,
     },
 }
+
+impl Field for ToolUse {}
 
 impl ToolUse {
     /// Its name in a policy's rules: `Bash`, `Read`, `Edit`, `WebFetch`, `WebSearch`,

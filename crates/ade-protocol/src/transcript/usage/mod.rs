@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use self::counts::{Counts, is_zero};
 pub use self::fold::UsageFold;
 
+use crate::lenient::Field;
+
 /// Tokens and cost. Cached, reasoning and subagent tokens are counted as the provider counts them:
 /// Codex includes cached input, Claude and OpenCode do not.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub struct Usage {
     /// `false` if part of the transcript could not be read, so that the figures may be too low.
     pub complete: bool,
 }
+
+impl Field for Usage {}
 
 impl Default for Usage {
     fn default() -> Self {
