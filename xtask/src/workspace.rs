@@ -98,9 +98,14 @@ impl Workspace {
 
     /// Builds the benchmark's programs in release mode.
     pub(crate) fn build_bench(&self) -> Result<Programs> {
-        let selection =
-            ["--release", "--package=ade-e2e", "--bench=*", "--package=ade-cli", "--bin=ade-chat"];
-        Programs::built_by(cargo().args(BUILD).args(selection))
+        let build = |selection: &[&str]| {
+            Programs::built_by(cargo().args(BUILD).arg("--release").args(selection))
+        };
+        let mut programs =
+            build(&["--package=ade-e2e", "--bench=*", "--package=ade-cli", "--bin=ade-chat"])?;
+        // Alone, or it would have every feature that the others turn on.
+        programs.0.extend(build(&["--package=ade-bench-client"])?.0);
+        Ok(programs)
     }
 
     pub(crate) fn mocks(&self) -> [PathBuf; 2] {

@@ -463,7 +463,13 @@ impl Machine {
             turns.own(turn);
         }
         line.observe(event, turn, turns);
-        self.requests.observe(&envelope, is_past, out);
+        let asked = match event {
+            Event::ApprovalRequest(it) if !is_past => {
+                Some(Request::from_event(it, &self.profile.provider))
+            }
+            _ => None,
+        };
+        self.requests.observe((&envelope, asked.as_ref()), is_past, out);
         if let Some(turn) = turn {
             let is_live = !self.sync.is_behind();
             self.vetting.observe((turn, turns.is_ours(turn)), event, &self.profile, is_live);
@@ -475,13 +481,12 @@ impl Machine {
             self.check_budget(turn);
         }
         let Self { turns, out, profile, .. } = self;
+        if let Some(request) = asked {
+            let event = turn.map(|_| envelope.clone());
+            self.requests.attend((request, event), (&turns.gate, profile.limits), out);
+        }
         match (event, turn) {
             (Event::Text(_) | Event::Reasoning(_), _) => return,
-            (Event::ApprovalRequest(request), _) if !is_past => {
-                let request = Request::from_event(request, &profile.provider);
-                let event = turn.map(|_| envelope.clone());
-                self.requests.attend((request, event), (&turns.gate, profile.limits), out);
-            }
             (Event::SessionMetaUpdated(meta), _) if meta.history_invalidated => {
                 turns.forget_sequences(out);
             }

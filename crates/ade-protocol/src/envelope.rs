@@ -87,11 +87,13 @@ impl Envelope {
     }
 
     /// The typed event.
+    #[inline]
     pub fn event(&self) -> &Event {
         &self.0.event
     }
 
     /// The runtime's id for the conversation. A thread that is recreated or continued gets a new one.
+    #[inline]
     pub fn session_id(&self) -> &str {
         self.0.session_id.read(self.json())
     }
@@ -102,16 +104,19 @@ impl Envelope {
     }
 
     /// The event's number in its session. Events that are never stored have none.
+    #[inline]
     pub fn sequence(&self) -> Option<u64> {
         self.0.cursor.map(Cursor::sequence)
     }
 
     /// The event's position in the transcript. Events that are never stored have none.
+    #[inline]
     pub fn cursor(&self) -> Option<Cursor> {
         self.0.cursor
     }
 
     /// The whole envelope as JSON text, with lone surrogates replaced.
+    #[inline]
     pub fn json(&self) -> &str {
         &self.0.json
     }
@@ -129,6 +134,7 @@ impl Envelope {
     }
 
     /// What `fields` borrow, they borrow from `json`.
+    #[inline]
     pub(crate) fn new(json: &str, fields: Fields<'_>, halves: Halves) -> Self {
         let Fields { session_id, timestamp, sequence, event } = fields;
         let cursor = sequence.map(|sequence| Cursor::new(sequence, &timestamp));

@@ -60,6 +60,7 @@ impl<'a> Rest<'a> {
         (word.bytes().min() >= Some(b' ')).then_some(word)
     }
 
+    #[inline]
     fn value<T: Deserialize<'a>>(&mut self) -> Option<T> {
         let mut values = serde_json::Deserializer::from_str(self.0).into_iter();
         let value = values.next()?.ok()?;

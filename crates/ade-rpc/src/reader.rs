@@ -1,8 +1,10 @@
 //! Reads the socket: events go to the owner at once, replies to their calls.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ade_protocol::Envelope;
 use ade_protocol::frame::{BufferedEvent, Frame, MAX_FRAME_BYTES};
 use memchr::{memchr_iter, memrchr};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -22,6 +24,7 @@ pub(crate) async fn read(
 ) -> Error {
     // Between reads it holds the start of one line.
     let mut buffer = Vec::with_capacity(BUFFER_BYTES);
+    let mut recent = Recent::default();
     while buffer.len() <= MAX_FRAME_BYTES {
         let known = buffer.len();
         buffer.reserve(BUFFER_BYTES / 2);
@@ -33,7 +36,11 @@ pub(crate) async fn read(
         }
         let Some(last_end) = memrchr(b'\n', &buffer[known..]) else { continue };
         let lines = ..=known + last_end;
-        let count = dispatch(&readable(&buffer[lines]), calls, &mut on_events);
+        let count = dispatch(&readable(&buffer[lines]), calls, &mut recent, &mut on_events);
+        let is_full = (BUFFER_BYTES / 2..=BUFFER_BYTES * 2).contains(&buffer.len());
+        if !is_full || count < LINES_PER_STEP {
+            recent = Recent::default();
+        }
         buffer.drain(lines);
         buffer.shrink_to(BUFFER_BYTES);
         // A flood needs no waiting, so it would otherwise starve its own subscribers.
@@ -44,8 +51,29 @@ pub(crate) async fn read(
     Error::LineTooLong
 }
 
+/// Holds a flood's events until their subscribers are likely to be done, so that the thread which
+/// has made them frees them too. Otherwise the two threads queue for the allocator's lock.
+#[derive(Default)]
+struct Recent(VecDeque<Envelope>);
+
+impl Recent {
+    const EVENTS: usize = 384;
+
+    fn keep(&mut self, event: &BufferedEvent) {
+        if self.0.len() == Self::EVENTS {
+            self.0.pop_front();
+        }
+        self.0.extend(event.envelope.clone());
+    }
+}
+
 /// Hands on all that `lines` hold, in order, and returns how many they were.
-fn dispatch(lines: &str, calls: &Calls, on_events: &mut impl FnMut(Vec<BufferedEvent>)) -> usize {
+fn dispatch(
+    lines: &str,
+    calls: &Calls,
+    recent: &mut Recent,
+    on_events: &mut impl FnMut(Vec<BufferedEvent>),
+) -> usize {
     let mut hand_on = |events: &mut Vec<_>| {
         if !events.is_empty() {
             on_events(std::mem::take(events));
@@ -56,7 +84,10 @@ fn dispatch(lines: &str, calls: &Calls, on_events: &mut impl FnMut(Vec<BufferedE
         let line = &lines[start..end];
         (start, count) = (end + 1, count + 1);
         let each = |frame: Frame| match frame {
-            Frame::Event(event) => events.push(event),
+            Frame::Event(event) => {
+                recent.keep(&event);
+                events.push(event);
+            }
             Frame::Reply(id, outcome) => {
                 hand_on(&mut events);
                 calls.answer(id, outcome.map(|json| json.get().to_owned()));

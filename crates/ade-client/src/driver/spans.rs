@@ -9,7 +9,8 @@ use ade_protocol::config::Provider;
 use ade_protocol::transcript::{CallFold, EndedCall, ToolOutcome, Usage};
 use ade_protocol::{Envelope, Event, ToolUse};
 use tracing::field::Empty;
-use tracing::{Id, Span, dispatcher, info_span};
+use tracing::level_filters::LevelFilter;
+use tracing::{Id, Level, Span, dispatcher, info_span};
 
 use crate::setup::Binding;
 use crate::{Error, ErrorKind};
@@ -53,6 +54,9 @@ pub(super) struct Spans {
 impl Spans {
     /// A turn with no `occasion` is the root of a trace.
     pub(super) fn begin(&mut self, number: TurnNumber, of: &Binding, occasion: Option<&Occasion>) {
+        if LevelFilter::current() < Level::INFO {
+            return;
+        }
         let (facts, agent) = (of.facts(), self.agent_name.as_deref());
         let model = facts.record.model_id.as_ref().unwrap_or(&facts.record.model).clone();
         let (provider, session_id) =

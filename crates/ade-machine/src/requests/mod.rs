@@ -69,9 +69,18 @@ impl Requests {
         ended.for_each(|call| out.emit(Effect::Record(Box::new(call))));
     }
 
-    pub(crate) fn observe(&mut self, envelope: &Envelope, is_past: bool, out: &mut Out) {
-        self.book.observe(envelope.event());
-        self.follow_calls(envelope, is_past, out);
+    /// `asked` is the request in the event, if that has been read.
+    pub(crate) fn observe(
+        &mut self,
+        (envelope, asked): (&Envelope, Option<&Request>),
+        is_past: bool,
+        out: &mut Out,
+    ) {
+        self.book.observe(envelope);
+        match asked {
+            Some(request) => self.book.calls.ask(request, envelope.timestamp()),
+            None => self.follow_calls(envelope, is_past, out),
+        }
         if let Event::PendingInputResolved(resolved) = envelope.event() {
             self.dismiss(|it| it.request.has_id(&resolved.item_id), out);
         }

@@ -114,7 +114,8 @@ impl CallFold {
         }
     }
 
-    fn ask(&mut self, request: &Request, now: &str) {
+    /// Takes a request in the place of its event, which saves reading that twice.
+    pub fn ask(&mut self, request: &Request, now: &str) {
         let (Some(asked), id) = (request.tool_use.clone(), call_id_of(request)) else { return };
         let by_id = self.open.iter().position(|call| call.id == id);
         let is_unasked = |call: &Call| call.request_id.is_none() && is_like(call, &asked);

@@ -21,24 +21,34 @@ impl PendingFold {
                     None => self.open.push(request.clone()),
                 }
             }
-            Event::PendingInputResolved(resolved) => self.open.retain(|open| {
-                let id = &resolved.item_id;
-                open.item_id != *id && open.logical_item_id.as_ref() != Some(id)
-            }),
-            Event::Done(_) | Event::Status(Status { synthetic: true, .. }) if event.ends_turn() => {
-                self.open.retain(|open| {
-                    let kind = Request::from_event(open, &Provider::default()).request_kind;
-                    !may_be_same_turn(open.turn_id.as_deref(), event.turn_id())
-                        || outlives(&kind, event)
-                });
-            }
-            _ => {}
+            _ => self.open.retain(|open| !open.is_closed_by(event)),
         }
     }
 
     /// The open requests, oldest first.
     pub fn requests(&self) -> &[ApprovalRequest] {
         &self.open
+    }
+}
+
+impl ApprovalRequest {
+    /// Whether `event` settles it, or ends the turn that it needs.
+    #[doc(hidden)]
+    pub fn is_closed_by(&self, event: &Event) -> bool {
+        match event {
+            Event::PendingInputResolved(resolved) => {
+                let id = &resolved.item_id;
+                self.item_id == *id || self.logical_item_id.as_ref() == Some(id)
+            }
+            Event::Done(_) | Event::Status(Status { synthetic: true, .. }) if event.ends_turn() => {
+                may_be_same_turn(self.turn_id.as_deref(), event.turn_id())
+                    && !outlives(
+                        &Request::from_event(self, &Provider::default()).request_kind,
+                        event,
+                    )
+            }
+            _ => false,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The measured client. It is a program of its own, so that its memory holds nothing of the lab.
+//! The measured client. It is a package of its own, so that it has the facade's default features and
+//! nothing of the lab.
 #![allow(clippy::print_stdout)]
 
 use std::hint::black_box;
