@@ -5,6 +5,7 @@ use ade_protocol::ErrorCode;
 use super::budget::offer_budget;
 use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
 use super::onward::check_fallbacks;
+use super::paying::replace_payer;
 use super::servers::{replace_servers, with_own_values};
 use super::settings::replace_attachment_roots;
 use super::{Binding, Options, Watch};
@@ -19,6 +20,7 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
     }
     if is_resumed {
         replace_fallbacks(thread, options).await?;
+        replace_payer(thread, &options.payer).await?;
         let record = thread.record();
         options.warn_of_ignored(key, &record);
         offer_budget(thread, options.budget).await?;

@@ -9,6 +9,7 @@ use ade_protocol::session::{Enforcement, SessionSummary};
 use ade_store::Record;
 
 use super::guards::{Session, Watch, plan_of};
+use super::paying::returning_payer;
 use super::stamps::end_if_stale;
 use super::{Binding, Facts, folder, tools_with_consent};
 use crate::util::blocking;
@@ -196,6 +197,7 @@ pub(crate) async fn check_switch(thread: &Binding, model_id: &str) -> Result<()>
     let (home, key, session_id) =
         (thread.context.hub.home.clone(), thread.key.clone(), thread.session_id());
     record.provider = provider;
+    returning_payer(thread, &record).await?;
     check_change(thread, record, thread.watch()).await?;
     // The runtime forgets in time which of the old provider's sessions were this thread's.
     blocking(move || {

@@ -82,12 +82,14 @@ fn new_session_id() -> String {
 pub(super) async fn create(
     context: &Context,
     key: &str,
-    #[cfg_attr(not(feature = "tools"), expect(unused_mut))] mut record: Record,
+    mut record: Record,
     (options, is_watched): (&Options, bool),
     earlier: &McpServers,
     succession: Option<Succession>,
 ) -> Result<Created> {
     let lost = not_empty(Some(record.session_id.clone()));
+    // A key that needs a new session gets no further in an `open` without it.
+    record.accepts_less = options.accepts_less.or(record.accepts_less);
     check_model(context, key, &record).await?;
     #[cfg(feature = "tools")]
     if !options.tools.is_empty() {
@@ -97,7 +99,7 @@ pub(super) async fn create(
     lend_headers(&mut servers, options.given_servers());
     let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
     let mut create = arguments(&record, servers.clone());
-    add_payer(context, (key, &record), !options.payer.is_empty(), &mut create).await?;
+    add_payer(context, (key, &mut record), &options.payer, &mut create).await?;
     if let Some(succession) = &succession {
         create.fast_mode = succession.is_fast;
         // Known beforehand, it is found and deleted if this client dies before the key has it.

@@ -48,8 +48,16 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
         }
     }
     thread.store_summary(&stored).await?;
-    if thread.record().provider != stored.provider {
-        restore_payer(thread).await?;
+    if thread.record().provider != stored.provider
+        && let Err(error) = restore_payer(thread).await
+    {
+        // Here the default would pay for the next turn.
+        if stored.accepts_less != Some(true) {
+            let mut back = UpdateSession::new();
+            back.model_id = Some(stored.model_id.unwrap_or(stored.model));
+            Box::pin(self::update(thread, &back)).await?;
+        }
+        return Err(error);
     }
     match update.reasoning_effort.change().map(Option::<&String>::cloned) {
         Some(effort) => thread.amend(move |r| r.reasoning_effort = effort.clone()).await,

@@ -2,6 +2,7 @@
 
 use ade_e2e::{Agent, Lab, Scenario, suite};
 use ade_mock::{Answer, Profile, Reply};
+use ade_sdk::account::Preset;
 use ade_sdk::{Ade, Budget, ErrorCode, OpenOptions, Permissions, Provider, UsageLimitPolicy};
 use anyhow::Result;
 use serde_json::json;
@@ -68,14 +69,49 @@ async fn no_other_account_pays_unannounced(lab: Lab) -> Result<()> {
     let opencode = OpenOptions::new().model(Provider::OpenCode, Agent::OpenCode.model_id());
     refused(open("a", opencode.clone().account("x")).await, ErrorCode::InvalidOption, "`account`");
     refused(open("a", opencode.credential("x")).await, ErrorCode::InvalidOption, "`credential`");
+    refused(open("a", lab.options().preset("typo")).await, ErrorCode::InvalidOption, "no preset");
+    refused(open("a", lab.options().credential("x")).await, ErrorCode::InvalidOption, "no key");
 
-    let thread = open("a", lab.options().preset("quick")).await?;
-    assert_eq!(calls(&lab, "create").await?[0]["presetId"], "quick");
-    lab.control().await?.provider("codex", json!({"capabilities": {"presets": false}})).await?;
+    let team = second_account(&lab, &ade).await?;
+    let source = (&ade.accounts().list().await?.remove(1)).into();
+    let quick = Preset::new("Quick", Provider::Codex, lab.model_id(), source);
+    let quick = ade.presets().add(&quick).await?.id;
+    let thread = open("a", lab.options().preset(&quick)).await?;
+    assert_eq!(calls(&lab, "create").await?[0]["presetId"], quick);
+
+    // A session cannot get its preset back, nor an account that has been signed out.
+    let away = open("away", lab.options().preset(&quick)).await?;
+    away.set_model(Agent::Claude.model_id()).await?;
+    refused(away.set_model(lab.model_id()).await, ErrorCode::Unsupported, "preset");
+    open("away", lab.options().account(&team)).await?.set_model(lab.model_id()).await?;
+    assert_eq!(away.account(), Some(team.clone()));
+    away.set_model(Agent::Claude.model_id()).await?;
+    let away = ade.threads().fork("away", "begun away").await?;
+    let refusal = Answer::result(json!({"ok": false, "reason": "signed_out"}));
+    lab.control().await?.answer("switchAccount", refusal.times(1)).await?;
+    refused(away.set_model(lab.model_id()).await, ErrorCode::RpcError, "signed_out");
+    assert_eq!(away.model().provider, Provider::Claude);
+
+    let lost = open("lost", lab.options().account(&team)).await?;
+    say(&lost, "One").await?;
+    let fork = ade.threads().fork("lost", "fork").await?;
+    ade.accounts().remove(&team).await?;
+    for thread in [&lost, &fork] {
+        forget(&lab, thread).await?;
+        let reopened = ade.threads().open(thread.key(), lab.options()).await;
+        refused(reopened, ErrorCode::Unsupported, "no account");
+    }
+    open("lost", lab.options().account("codex")).await?;
+    assert_eq!(stored(&lab)?["lost"]["instanceId"], "codex");
+    say(&open("fork", lab.options().accept_less(true)).await?, "Two").await?;
+
+    ade.presets().remove(&quick).await?;
     forget(&lab, &thread).await?;
-    open("a", lab.options()).await?;
-    assert_eq!(calls(&lab, "create").await?[1].get("presetId"), None);
-    assert_eq!(warnings(&["quick", "the default pays"]), 1);
+    refused(open("a", lab.options()).await, ErrorCode::Unsupported, "no preset");
+    open("a", lab.options().accept_less(true)).await?;
+    assert_eq!(calls(&lab, "create").await?.pop().unwrap().get("presetId"), None);
+    assert_eq!(warnings(&[&quick, "the default pays"]), 1);
+    open("a", lab.options().accept_less(false)).await?;
     ade.dispose().await?;
 
     lab.script(|script| script.profile(Profile::V1_2_77)).await?;
