@@ -150,7 +150,9 @@ async fn bind(on: &Arc<Conversation>, lapse: Lapse) -> Result<Answer> {
 }
 
 async fn read(on: &Arc<Conversation>, id: CallId, after: Cursor) -> Result<()> {
-    let mut reader = Reader::open(on.thread.source().await?, after, &[]).await?;
+    let mut source = on.thread.source().await?;
+    source.keeps_verdicts = true;
+    let mut reader = Reader::open(source, after, &[]).await?;
     while let Some(mut page) = reader.next_page().await? {
         page.retain(|envelope| !reader.has_seen(envelope));
         if !on.tell(|machine| machine.stored(id, page)) {

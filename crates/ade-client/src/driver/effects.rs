@@ -19,7 +19,7 @@ use super::spans::{Occasion, Spans};
 use super::{Begun, Conversation, Place, Slot, calls};
 use crate::connection::Link;
 use crate::feed::Feed;
-use crate::setup::tell_of_failed_servers;
+use crate::setup::{tell_of_failed_servers, without_verdicts};
 use crate::util::now;
 use crate::{Error, Result};
 
@@ -197,6 +197,8 @@ impl Outlets {
         turn: Option<TurnNumber>,
         spent: Option<&Usage>,
     ) {
+        let scrubbed;
+        let mut envelope = envelope;
         match envelope.event() {
             Event::SessionMetaUpdated(meta) => {
                 if let Some(title) = meta.title.change() {
@@ -207,6 +209,8 @@ impl Outlets {
                 on.client.hub().note_completed_turn();
             }
             Event::TurnDiagnostics(it) if on.thread.server_failures.hear(it) => {
+                scrubbed = without_verdicts(envelope.clone());
+                envelope = &scrubbed;
                 let it = on.clone();
                 on.client
                     .hub()

@@ -58,7 +58,7 @@ pub(crate) use self::folder::in_folder;
 pub(crate) use self::guards::{Watch, may_wake};
 pub use self::history::HistoryPage;
 pub(crate) use self::history::{
-    PageHint, Reader, Source, Stored, end_torn_row, is_stored, last_said_at, page,
+    PageHint, Reader, Source, Stored, end_torn_row, is_stored, last_said_at, page, without_verdicts,
 };
 pub(crate) use self::judging::{Court, judge, with_allowances};
 pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TITLE_BYTES};

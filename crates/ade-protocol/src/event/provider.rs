@@ -67,7 +67,7 @@ payloads! {
     pub struct TurnDiagnostics {
         /// The provider's moderation checks.
         pub moderation_checks: Value,
-        /// Integrations that failed without failing the turn.
+        /// Integrations that failed without failing the turn. The client leaves only their names.
         pub optional_integration_failures: Value,
     }
 

@@ -8,6 +8,7 @@ mod pages;
 mod source;
 mod stored;
 mod unstored;
+mod verdicts;
 
 use std::sync::Mutex;
 
@@ -20,6 +21,7 @@ pub(crate) use self::source::{LastTurn, Source};
 pub(crate) use self::stored::Stored;
 use self::unstored::Holes;
 pub(crate) use self::unstored::{end_torn_row, is_stored};
+pub(crate) use self::verdicts::without_verdicts;
 use crate::util::lock;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@ use ade_protocol::action::{Action, GetEventHistory, GetEventHistoryPage};
 use ade_protocol::outcome::StoredEvents;
 use ade_protocol::{Envelope, literal};
 
-use super::{Source, file};
+use super::{Source, file, without_verdicts};
 use crate::feed::gap;
 use crate::util::{blocking, now};
 use crate::{Error, Result};
@@ -119,7 +119,8 @@ impl Pages {
         let past = past.clone().unwrap_or_default();
         let read = context.disk.at(key, move |store, key| store.archive(key).page(&past, end));
         let ((rows, start), mut page) = (read.await?, StoredEvents::default());
-        page.events = rows.into_iter().map(|row| row.unwrap_or_else(|| self.gap())).collect();
+        page.events =
+            rows.into_iter().map(|row| row.map_or_else(|| self.gap(), without_verdicts)).collect();
         (page.start_offset, page.has_more) = (start, start > 0);
         Ok(page)
     }
@@ -166,6 +167,7 @@ impl Pages {
             .events
             .into_iter()
             .map(|it| literal::as_typed(it).numbered_after(last))
+            .map(|it| if self.source.keeps_verdicts { it } else { without_verdicts(it) })
             .collect();
         Ok(events)
     }

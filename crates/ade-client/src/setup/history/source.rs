@@ -20,6 +20,8 @@ pub(crate) struct Source {
     pub(crate) past: Option<Past>,
     /// Whether only the session's own events are read.
     pub(super) omits_past: bool,
+    /// Whether the reader itself takes out what [`without_verdicts`](super::without_verdicts) does.
+    pub(crate) keeps_verdicts: bool,
 }
 
 /// How a session has begun.
@@ -64,7 +66,8 @@ impl Source {
         past: Option<Past>,
     ) -> Result<Self> {
         let (context, key) = (context.clone(), key.to_owned());
-        let mut source = Self { context, key, session_id, past, omits_past: false };
+        let mut source =
+            Self { context, key, session_id, past, omits_past: false, keeps_verdicts: false };
         // A turn leaves the history with the echo of the message that takes its place, and no sooner.
         if source.past.as_ref().is_some_and(|past| !past.retracting.is_empty()) {
             let mark = match source.beginning().await {

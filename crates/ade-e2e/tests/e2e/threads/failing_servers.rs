@@ -13,6 +13,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::STDIO_SERVER;
+use super::support::so_far;
 use crate::cli::program::send;
 use crate::support::{say, warnings};
 
@@ -67,6 +68,7 @@ async fn each_failed_server_is_named_once_with_its_reason(lab: Lab) -> Result<()
     }
     let mut events = ade.events();
     let thread = ade.threads().open("a", options).await?;
+    let mut live = thread.events();
     // Codex tells when it has given up, and does not hold a turn back for that.
     let mut early = Box::pin(
         ade.events().filter(|it| ready(matches!(it, ClientEvent::McpServerFailed { .. }))).skip(3),
@@ -88,6 +90,11 @@ async fn each_failed_server_is_named_once_with_its_reason(lab: Lab) -> Result<()
     assert_eq!(missing, "a missing: no-such-server: command not found");
     assert!(told.iter().all(|it| !it.contains(SECRET) && !it.contains("rmcp")), "{told:#?}");
     assert_eq!(warnings(&[SECRET]), 0);
+    for shown in [so_far(&mut live), thread.history().await?] {
+        let shown = format!("{shown:?}");
+        assert!(lab.agent() != Agent::Codex || shown.contains("dies_early"), "{shown}");
+        assert!(!shown.contains(SECRET), "{shown}");
+    }
 
     say(&thread, "Again").await?;
     assert_eq!(failures(&mut events), [""; 0]);
