@@ -1,10 +1,12 @@
 //! Which sessions a key has had, in the runtime and in the providers.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
 
 use ade_paths::Home;
+use ade_protocol::{Envelope, Event, jsonl};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +19,8 @@ use crate::{Folders, disk};
 pub struct Known {
     pub(super) sessions: BTreeSet<String>,
     pub(super) provider_sessions: BTreeSet<String>,
+    /// The files in which OpenCode has saved their long outputs.
+    pub(super) saved_outputs: BTreeSet<PathBuf>,
 }
 
 /// Remembers a session of `key` and its providers' own, which the runtime forgets some time after
@@ -29,8 +33,40 @@ pub fn note_session(home: &Home, key: &str, session_id: &str) -> io::Result<Know
     let mut known: Known = earlier.inspect_err(warn).ok().flatten().unwrap_or_default();
     known.provider_sessions.extend(provider_sessions(home, session_id)?);
     known.sessions.extend(is_id(session_id).then(|| session_id.to_owned()));
+    let notes = output_notes(home, session_id)?;
+    for note in &notes {
+        known
+            .saved_outputs
+            .extend(disk::read(note)?.map(PathBuf::from).filter(|it| is_saved_output(it)));
+    }
     disk::put(&file, &serde_json::to_string(&known)?)?;
-    Ok(known)
+    notes.iter().try_for_each(|note| disk::remove(note)).map(|()| known)
+}
+
+/// The notes that our OpenCode plugin has left for a session's calls, each under OpenCode's own id.
+fn output_notes(home: &Home, session_id: &str) -> io::Result<Vec<PathBuf>> {
+    let mut notes = disk::entries(&home.as_path().join("saved-outputs"))?;
+    if !notes.is_empty() {
+        let calls = stored_events(home, session_id).filter_map(|it| match it.event() {
+            Event::ToolCall(call) => call.logical_item_id.clone(),
+            _ => None,
+        });
+        let calls: BTreeSet<_> = calls.collect();
+        notes.retain(|note| calls.contains(disk::name_of(note)));
+    }
+    Ok(notes)
+}
+
+/// A tool of the user's can report any path.
+fn is_saved_output(file: &Path) -> bool {
+    disk::name_of(file).starts_with("tool_")
+        && file.parent().is_some_and(|folder| folder.ends_with("opencode/tool-output"))
+}
+
+/// What can be read of a session's transcript.
+pub(crate) fn stored_events(home: &Home, session_id: &str) -> impl Iterator<Item = Envelope> {
+    let [transcript, _] = transcript_files(home, session_id);
+    File::open(transcript).into_iter().flat_map(|file| jsonl::read(BufReader::new(file)).flatten())
 }
 
 /// Where the runtime keeps the state of the session with this [id](is_id).

@@ -5,20 +5,19 @@
 
 mod sweep;
 
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use ade_paths::Home;
+use ade_protocol::Event;
 use ade_protocol::config::Provider;
-use ade_protocol::{Event, jsonl};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::sweep::sweep;
 use crate::launchers::is_id;
 use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
-use crate::sessions::{note_session, state_file, transcript_files};
+use crate::sessions::{note_session, state_file, stored_events, transcript_files};
 use crate::{Folders, Site, disk, process};
 
 /// Where the runtime copies each file that it gives to Codex, as `UUID-NAME`.
@@ -37,6 +36,7 @@ pub struct Erasure {
     orphans: Vec<String>,
     codex_homes: Vec<PathBuf>,
     claude_homes: Vec<PathBuf>,
+    saved_outputs: Vec<PathBuf>,
     #[serde(skip)]
     attachments: Vec<String>,
 }
@@ -57,6 +57,7 @@ impl Erasure {
             attachments: attachments_of(&site.home, session_id),
             sessions: known.sessions.into_iter().collect(),
             provider_sessions: known.provider_sessions.into_iter().collect(),
+            saved_outputs: known.saved_outputs.into_iter().collect(),
             orphans: Vec::new(),
             codex_homes: homes(CODEX_HOME),
             claude_homes: homes(CLAUDE_HOME),
@@ -103,6 +104,7 @@ impl Erasure {
                 provider.files_of(home, &ids)?.iter().try_for_each(|file| disk::remove(file))?;
             }
         }
+        self.saved_outputs.iter().try_for_each(|file| disk::remove(file))?;
         self.sessions.iter().try_for_each(|session| site.forget_plan(session))
     }
 }
@@ -151,10 +153,8 @@ fn have_codex_delete(site: &Site, home: &Path, id: &str) {
 
 /// The names of a session's attachments. What this misses, the sweep removes.
 fn attachments_of(home: &Home, session_id: &str) -> Vec<String> {
-    let [transcript, _] = transcript_files(home, session_id);
-    let Ok(file) = File::open(transcript) else { return Vec::new() };
     let mut names = Vec::new();
-    for envelope in jsonl::read(BufReader::new(file)).flatten() {
+    for envelope in stored_events(home, session_id) {
         if let Event::UserMessage(message) = envelope.event() {
             let paths = message.attachments.iter().map(|file| disk::name_of(&file.path));
             names.extend(paths.map(str::to_owned));

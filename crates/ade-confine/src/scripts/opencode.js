@@ -1,6 +1,6 @@
 // OpenCode's plugin. Written by ade-sdk at each start of the runtime.
 
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 
 const ASKING_AGENTS = ["ade-edit", "ade-plan"];
 // Its own tools that ask first, or reach nothing. Those of users and plugins would run unasked.
@@ -16,6 +16,18 @@ const NO_PROGRAMS = new Set(
 function beginsWithProgram(command) {
   const name = /^([\w./][\w./-]*)(?:$| +[^ (\\])/.exec(command)?.[1];
   return name !== undefined && !/^\d+$/.test(name) && !NO_PROGRAMS.has(name.toLowerCase());
+}
+
+// All threads' long outputs share a folder, and a transcript keeps no path. So `delete` needs a note.
+function noteSavedOutput({ id, state }) {
+  if (state?.metadata?.truncated !== true || !state.metadata.outputPath) return;
+  const folder = `${process.env.ADE_HOME}/saved-outputs`;
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    writeFileSync(`${folder}/${id}`, state.metadata.outputPath, { mode: 0o600 });
+  } catch (error) {
+    console.error("A saved output will outlast its thread:", error);
+  }
 }
 
 export const AdeSdk = async () => {
@@ -63,6 +75,7 @@ export const AdeSdk = async () => {
       open?.delete(callID);
     },
     event: async ({ event: { type, properties } }) => {
+      if (type === "message.part.updated") noteSavedOutput(properties.part);
       const open = calls.get(properties?.sessionID);
       if (type === "permission.asked") {
         const call = open?.get(properties.tool?.callID);

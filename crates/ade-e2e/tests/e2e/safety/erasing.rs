@@ -29,7 +29,11 @@ async fn nothing_is_left(lab: Lab) -> Result<()> {
     write(uploads.join("file.txt"), MARKER)?;
     say(&thread, Message::new(format!("{MARKER} is mine")).attach(uploads.join("file.txt")))
         .await?;
-    shell(&thread, &format!("echo {MARKER} | tee note")).await?;
+    // OpenCode saves a long output in a folder that all its threads share.
+    let lines = if lab.agent() == Agent::OpenCode { 3000 } else { 1 };
+    shell(&thread, &format!("echo {MARKER} | tee note; seq {lines}")).await?;
+    let anothers = lab.user_home().join(".local/share/opencode/tool-output/tool_anothers");
+    write(&anothers, "Kept")?;
     fs::remove_dir_all(uploads)?;
     let own = thread.cwd();
     assert!(own.join("note").exists());
@@ -42,7 +46,7 @@ async fn nothing_is_left(lab: Lab) -> Result<()> {
     for key in ["gone", "guest"] {
         ade.threads().delete(key).await?;
     }
-    assert!(!own.exists() && lab.project().join("work").exists());
+    assert!(!own.exists() && lab.project().join("work").exists() && anothers.exists());
     ade.dispose().await?;
     fs::remove_dir(locked)?;
     assert_eq!(files_with(MARKER, lab.dir()).await?, "");
