@@ -26,13 +26,14 @@ use secrecy::SecretString;
 pub(crate) use tree::{Signal, Snapshot, Tree, signal};
 
 /// How the variable begins whose name is unique to one spawn.
-const SPAWN_MARK: &str = "ADESDK_SPAWN_";
+pub(crate) const SPAWN_MARK: &str = "ADESDK_SPAWN_";
 
 /// The handle of a child. Dropping it kills the tree unless a stop has already begun.
 #[derive(Debug)]
 pub(crate) struct Process {
     shared: Arc<Shared>,
     keeper: mpsc::Sender<Message>,
+    marker: String,
 }
 
 impl Process {
@@ -49,11 +50,16 @@ impl Process {
         let child = spawn_when_closed(command.env(&marker, "1"))?;
         let tree = Tree::of_child(child.id(), format!("{marker}=1").into());
         let (shared, keeper) = Keeper::start(child, tree, secret, afterwards)?;
-        Ok(Self { shared, keeper })
+        Ok(Self { shared, keeper, marker })
     }
 
     pub(crate) fn pid(&self) -> u32 {
         self.shared.pid
+    }
+
+    /// The name of the variable that all its descendants inherit.
+    pub(crate) fn marker(&self) -> &str {
+        &self.marker
     }
 
     pub(crate) fn stdout(&self) -> &Tail {

@@ -41,7 +41,12 @@ impl Tree {
 
     /// The tree of a process that somebody else started.
     pub(crate) fn of(process: &Snapshot) -> Self {
-        Self { child: None, known: HashSet::from([(Pid::from_u32(process.pid), process.started)]) }
+        Self::of_all(std::slice::from_ref(process))
+    }
+
+    pub(crate) fn of_all(processes: &[Snapshot]) -> Self {
+        let known = processes.iter().map(|it| (Pid::from_u32(it.pid), it.started));
+        Self { child: None, known: known.collect() }
     }
 
     /// The members that are running now. They are remembered, since they may be orphans next time.
@@ -146,13 +151,21 @@ impl Snapshot {
     }
 
     pub(crate) fn children(&self) -> Vec<Self> {
-        let Some(system) = system(ProcessesToUpdate::All, basics()) else { return Vec::new() };
-        let is_child = |process: &&sysinfo::Process| {
+        Self::all(|process| {
             process.parent() == Some(Pid::from_u32(self.pid))
                 && process.start_time() >= self.started
-        };
-        let children = system.processes().values().filter(is_child);
-        children.filter_map(|child| Self::of(child.pid().as_u32())).collect()
+        })
+    }
+
+    /// Every process that began at this second or later.
+    pub(crate) fn since(started: u64) -> Vec<Self> {
+        Self::all(|process| process.start_time() >= started)
+    }
+
+    fn all(is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Vec<Self> {
+        let Some(system) = system(ProcessesToUpdate::All, basics()) else { return Vec::new() };
+        let wanted = system.processes().values().filter(|process| is_wanted(process));
+        wanted.filter_map(|process| Self::of(process.pid().as_u32())).collect()
     }
 }
 

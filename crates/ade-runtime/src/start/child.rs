@@ -62,7 +62,7 @@ impl Child {
         let process = Process::spawn(run, Some(&token), remove_pidfile).map_err(failed)?;
         tracing::debug!(pid = process.pid(), binary = ?binary.path, "started the runtime");
         // Written at once, so that a host that dies during the start leaves a trace of its child.
-        let pidfile = Pidfile::write(home, process.pid(), endpoint)
+        let pidfile = Pidfile::write(home, &process, endpoint)
             .inspect_err(|error| tracing::warn!(%error, "could not write the runtime's pidfile"));
         Ok(Self {
             process,

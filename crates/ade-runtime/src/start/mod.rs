@@ -71,6 +71,7 @@ pub async fn acquire(home: &Home, binary: &Binary, environment: &Environment) ->
     let (binary_copy, environment) = (binary.clone(), environment.clone());
     let mut start = site
         .blocking(move |Site { home, endpoint }| {
+            reclaim::end_orphans(home);
             let stale = pidfile::path(home);
             files::remove(&stale).map_err(Error::home_file("remove", &stale))?;
             endpoint.remove_dead_socket()?;

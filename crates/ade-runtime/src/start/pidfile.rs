@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::Endpoint;
 use crate::files::{self, Lock};
+use crate::process::{Process, SPAWN_MARK};
 
 const MAX_BYTES: u64 = 64 * 1024;
 
@@ -31,7 +32,9 @@ pub(super) struct Record {
     pub(super) socket_path: PathBuf,
     /// The owner, or 0 when there is none.
     pub(super) parent_pid: u32,
-    pub(super) started_at: String,
+    started_at: String,
+    /// The variable that marks all that the runtime started. The TypeScript client writes none.
+    pub(super) marker: Option<String>,
 }
 
 impl Record {
@@ -47,7 +50,14 @@ impl Record {
             socket_path: json["socketPath"].as_str().filter(|path| !path.is_empty())?.into(),
             parent_pid: pid("parentPid").unwrap_or(0),
             started_at: json["startedAt"].as_str().unwrap_or_default().to_owned(),
+            marker: json["marker"].as_str().filter(|it| it.starts_with(SPAWN_MARK)).map(Into::into),
         })
+    }
+
+    /// `started_at` in seconds since the Unix epoch.
+    pub(super) fn started(&self) -> Option<u64> {
+        let at = humantime::parse_rfc3339(&self.started_at).ok()?;
+        Some(at.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs())
     }
 
     fn text(&self) -> io::Result<String> {
@@ -64,13 +74,14 @@ pub(super) struct Pidfile {
 }
 
 impl Pidfile {
-    pub(super) fn write(home: &Home, pid: u32, endpoint: &Endpoint) -> io::Result<Self> {
+    pub(super) fn write(home: &Home, process: &Process, endpoint: &Endpoint) -> io::Result<Self> {
         let record = Record {
             version: 1,
-            pid,
+            pid: process.pid(),
             socket_path: endpoint.as_path().to_owned(),
             parent_pid: std::process::id(),
             started_at: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            marker: Some(process.marker().to_owned()),
         };
         let mut draft = tempfile::NamedTempFile::with_prefix_in("runtime.pid.", home)?;
         draft.write_all(format!("{}\n", record.text()?).as_bytes())?;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use ade_paths::Home;
 
@@ -59,19 +59,20 @@ pub(super) fn holder(home: &Home, endpoint: &Endpoint) -> Holder {
 /// Pids are recycled and homes are copied, so the record alone proves nothing. The process has to
 /// have started when the record says, and has to name this home or its endpoint itself.
 fn is_runtime(process: &Snapshot, record: &Record, home: &Home, endpoint: &Endpoint) -> bool {
-    let recorded = humantime::parse_rfc3339(&record.started_at).ok();
-    let on_time = recorded.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).is_some_and(|at| {
-        let at = at.as_secs();
+    let on_time = record.started().is_some_and(|at| {
         (at.saturating_sub(SECONDS_BEFORE_RECORD)..=at + SECONDS_AFTER_RECORD)
             .contains(&process.started)
     });
-    let its_home = process.variables.get(OsStr::new("ADE_HOME"));
-    let names_home = its_home.is_some_and(|its| same_dir(its.as_ref(), home.as_ref()));
     let names_endpoint = process
         .arguments
         .windows(2)
         .any(|pair| pair[0] == "--socket" && pair[1] == endpoint.as_path());
-    process.pid != std::process::id() && on_time && (names_home || names_endpoint)
+    process.pid != std::process::id() && on_time && (names_home(process, home) || names_endpoint)
+}
+
+fn names_home(process: &Snapshot, home: &Home) -> bool {
+    let its_home = process.variables.get(OsStr::new("ADE_HOME"));
+    its_home.is_some_and(|its| same_dir(its.as_ref(), home.as_ref()))
 }
 
 fn same_dir(a: &Path, b: &Path) -> bool {
@@ -93,4 +94,26 @@ pub(super) fn end(process: &Snapshot, owner: Owner) -> Result<()> {
         return Err(Error::StillRunning { pid: process.pid });
     }
     Ok(())
+}
+
+/// Ends what the last runtime has left running. One whose owner is killed ends itself, but not
+/// OpenCode's servers.
+pub(super) fn end_orphans(home: &Home) {
+    let Some(record) = Record::read(home) else { return };
+    let Some((marker, started)) = record.marker.as_ref().zip(record.started()) else { return };
+    let mut orphans = Snapshot::since(started.saturating_sub(SECONDS_BEFORE_RECORD));
+    // A copy of the home has the same marker.
+    orphans.retain(|it| it.variables.contains_key(OsStr::new(marker)) && names_home(it, home));
+    let mut tree = Tree::of_all(&orphans);
+    let members = tree.scan();
+    // The runtime may live after all, or have started this very program.
+    if members.is_empty() || members.contains(&record.pid) || members.contains(&std::process::id())
+    {
+        return;
+    }
+    tracing::info!(?members, "ending what the last runtime has left running");
+    signal(&members, Signal::Terminate);
+    if !tree.ends_within(GRACE) {
+        tree.kill();
+    }
 }

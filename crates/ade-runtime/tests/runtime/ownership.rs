@@ -93,6 +93,28 @@ async fn a_runtime_whose_owner_died_is_ended_with_its_tree() {
 }
 
 #[tokio::test]
+async fn what_outlives_both_owner_and_runtime_is_ended_by_its_own_home() {
+    let (lab, copy) = (Lab::new(), Lab::new());
+    let binary = lab.runtime("").await;
+    let stale = abandoned_runtime(&lab);
+    let mut stream = Endpoint::for_home(&lab.home).unwrap().connect().await.unwrap();
+    let provider = ask(&mut stream, "willing-provider").await;
+    kill(stale);
+    wait_until("the runtime has ended", || !is_running(stale));
+    let mut stranger =
+        Command::new("/bin/sleep").arg("120").env("ADE_HOME", lab.home.as_path()).spawn().unwrap();
+
+    copy.write("home/runtime.pid", &lab.record().to_string());
+    copy.spawn(&binary).await.1.stop().await;
+    assert!(is_running(provider));
+    lab.spawn(&binary).await.1.stop().await;
+    assert!(!is_running(provider));
+    assert_eq!(stranger.try_wait().unwrap(), None);
+    stranger.kill().unwrap();
+    stranger.wait().unwrap();
+}
+
+#[tokio::test]
 async fn a_runtime_that_no_longer_listens_is_replaced() {
     let lab = Lab::new();
     let binary = lab.runtime("").await;
