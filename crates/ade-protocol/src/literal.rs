@@ -6,6 +6,7 @@
 
 use serde_json::Value;
 
+use crate::action::Steer;
 use crate::{Envelope, Event, recap};
 
 /// WORD JOINER: it has no width, and nothing takes it for white space.
@@ -17,6 +18,8 @@ const OPENERS: &str = "([{,\u{3001}\u{3002}\u{ff01}\u{ff1f}";
 const LONGEST_PATH: usize = 128;
 /// The members of an event that repeat a message.
 const REPEATS: [&str; 3] = ["text", "displayText", "preview"];
+/// The member of a message's `metadata` that has its `displayText`.
+const SHOWN_FIELD: &str = "adeSdkShown";
 
 /// `text` as it has to be sent. All else stays as it is, so code and diffs reach the model unmarked.
 pub fn escape(text: &str) -> String {
@@ -50,6 +53,15 @@ pub fn is_command(text: &str) -> bool {
     text.trim_start_matches(is_blank).starts_with(['!', '/'])
 }
 
+/// `steer` as Codex has to get it. The runtime would put the shown text in place of the real one:
+/// it would not see that the model has read it, and would run the wrong one again.
+pub fn for_codex(mut steer: Steer) -> Steer {
+    if let Some(shown) = steer.display_text.take().filter(|it| !it.trim().is_empty()) {
+        steer.metadata[SHOWN_FIELD] = shown.trim().into();
+    }
+    steer
+}
+
 /// `envelope` with any message in it as it was typed: without our marks, and without a recap.
 pub fn as_typed(envelope: Envelope) -> Envelope {
     let repeats_message = matches!(
@@ -57,7 +69,10 @@ pub fn as_typed(envelope: Envelope) -> Envelope {
         Event::UserMessage(_) | Event::QueueRecovery(_) | Event::CommandLifecycle(_)
     );
     let json = envelope.json();
-    if !repeats_message || !(json.contains(MARK) || json.contains(recap::MARK_FIELD)) {
+    let is_marked = || {
+        json.contains(MARK) || [recap::MARK_FIELD, SHOWN_FIELD].iter().any(|it| json.contains(it))
+    };
+    if !repeats_message || !is_marked() {
         return envelope;
     }
     let rewrite = || {
@@ -73,6 +88,10 @@ pub fn as_typed(envelope: Envelope) -> Envelope {
 }
 
 fn restore(message: &mut Value) {
+    let metadata = message.get_mut("metadata").and_then(Value::as_object_mut);
+    if let Some(shown) = metadata.and_then(|it| it.remove(SHOWN_FIELD)) {
+        message["displayText"] = shown;
+    }
     for member in REPEATS {
         if let Some(Value::String(text)) = message.get_mut(member) {
             *text = unescape(text);

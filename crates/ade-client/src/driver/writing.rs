@@ -90,6 +90,9 @@ async fn as_it_is(wire: &Wire<'_>, message: &Message) -> Result<Answer> {
         Message::Send(send) | Message::Repeat(send) => {
             wire.call(send).await.map(|_| Answer::Done)?
         }
+        Message::Steer(steer) if wire.0.facts().record.provider == Provider::Codex => {
+            Answer::Steered(wire.call(&literal::for_codex(steer.clone())).await?)
+        }
         Message::Steer(steer) => Answer::Steered(wire.call(steer).await?),
         Message::Rerun(rerun) => wire.call(rerun).await?.map_or(Answer::Done, |mut rollback| {
             rollback.retracted_from_sequence += wire.0.facts().last_earlier();

@@ -236,16 +236,13 @@ impl Message {
         send
     }
 
-    pub(super) fn into_steer(mut self) -> Steer {
-        // The runtime counts a steer as processed only if what Codex read ends with the shown text.
-        if let Some(list) = self.file_list.filter(|_| !self.is_command) {
-            self.text = format!("{list}{LIST_GAP}{}", self.text);
-        }
-        let mut steer = Steer::new(self.text);
-        steer.metadata = self.is_command.then(command_metadata).unwrap_or_default();
-        steer.display_text = self.display_text;
-        steer.attachments = self.attachments.unwrap_or_default();
-        steer.reasoning_effort = self.reasoning_effort;
+    pub(super) fn into_steer(self) -> Steer {
+        let message = self.with_file_list();
+        let mut steer = Steer::new(message.text);
+        steer.metadata = message.is_command.then(command_metadata).unwrap_or_default();
+        steer.display_text = message.display_text;
+        steer.attachments = message.attachments.unwrap_or_default();
+        steer.reasoning_effort = message.reasoning_effort;
         steer
     }
 

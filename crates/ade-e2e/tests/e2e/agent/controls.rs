@@ -6,7 +6,7 @@ use ade_sdk::event::DeliveryState;
 use ade_sdk::outcome::{RecoveryAction, RecoveryStatus, ResolutionStatus, UnprocessedAction};
 use ade_sdk::session::{UsageLimit, UsageLimitState};
 use ade_sdk::{
-    Ade, Budget, ClientEvent, ErrorCode, ErrorKind, Event, StopMode, Subscription, Thread,
+    Ade, Budget, ClientEvent, ErrorCode, ErrorKind, Event, Message, StopMode, Subscription, Thread,
     TurnStatus, UsageLimitPolicy,
 };
 use anyhow::{Context, Result};
@@ -61,16 +61,24 @@ pub(super) async fn rescues_a_codex_turn(lab: &Lab, ade: &Ade, thread: &Thread) 
     }
 
     let stuck = held_turn(thread).await?;
+    let id = thread.steer(Message::new("Read").display_text("Shown")).await?.steer_id;
     assert_eq!(thread.recover(RecoveryAction::Nudge, None).await?.status, RecoveryStatus::Nudged);
     lab.model().release();
     assert_eq!(stuck.finish().await?.status, TurnStatus::Completed);
+    let echo = thread.history().await?.iter().rev().find_map(|it| match it.event() {
+        Event::UserMessage(echo) if echo.steer_id.as_ref() == Some(&id) => Some(echo.clone()),
+        _ => None,
+    });
+    let echo = echo.context("no echo")?;
+    assert_eq!(echo.delivery_state, Some(DeliveryState::Processed));
+    assert_eq!((&*echo.text, echo.shown_text()), ("Read", "Shown"));
 
     for (text, action) in
         [("Dropped", UnprocessedAction::Dismiss), ("Kept", UnprocessedAction::RunNext)]
     {
         let mut events = thread.events();
         let turn = held_turn(thread).await?;
-        let id = thread.steer(text).await?.steer_id;
+        let id = thread.steer(Message::new(text).display_text("Shown")).await?.steer_id;
         let busy = thread.resolve_unprocessed(&id, UnprocessedAction::RunNext).await;
         assert_eq!(busy.unwrap_err().code(), ErrorCode::TurnInFlight);
         turn.interrupt().await?;
