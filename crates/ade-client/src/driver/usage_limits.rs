@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ade_machine::{Command, Job, Limits, Message, Wait, WhenBusy};
+use ade_machine::{Command, Job, Message, Wait, WhenBusy};
 use ade_protocol::ErrorCode;
 use ade_protocol::action::{Action, ContinueOnAlternate, GetSummary, SendMessage, SwitchAccount};
 use ade_protocol::session::{UsageLimit, UsageLimitState};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Conversation;
 use crate::connection::{ClientEvent, Hub};
-use crate::setup::{self, Watch};
+use crate::setup;
 use crate::util::lock;
 use crate::{Error, Result};
 
@@ -85,21 +85,14 @@ async fn move_in_place(conversation: &Arc<Conversation>) -> Result<String> {
     Ok(conversation.thread.session_id())
 }
 
-/// The new session has no key, so nothing that the client keeps for a thread would hold there.
+/// The new session has no key, so it could be neither judged nor deleted, and it works in the folder
+/// that all such sessions share.
 fn check_move(conversation: &Conversation) -> Result<()> {
-    let has_limits = conversation.host(|host| host.limits != Limits::default());
-    let is_watched = conversation.thread.watch() != Watch::default();
-    let facts = conversation.thread.facts();
-    let has_rules = has_limits
-        || is_watched
-        || facts.has_rules()
-        || facts.record.budget.is_some()
-        || facts.record.has_unreadable_budget;
-    if !has_rules || facts.record.accepts_less == Some(true) {
+    if conversation.thread.facts().record.accepts_less == Some(true) {
         return Ok(());
     }
-    let message = "the runtime would go on in a session that has none of this thread's permissions, \
-                   budget, limits or hooks; wait, use `set_model`, or open it with `accept_less`";
+    let message = "the runtime would go on in a session that has no key, and none of this thread's \
+                   folder, options or rules; wait, use `set_model`, or open it with `accept_less`";
     Err(Error::new(ErrorCode::Unsupported, message))
 }
 

@@ -125,6 +125,7 @@ impl Thread {
     ///
     /// # Errors
     ///
+    /// `unsupported` on such a runtime, unless the thread [accepts less](crate::OpenOptions::accept_less);
     /// `rpc_error` with the runtime's reason, such as `no_alternate_account`.
     pub async fn continue_on_alternate(&self) -> Result<String> {
         driver::continue_on_alternate(&self.conversation).await

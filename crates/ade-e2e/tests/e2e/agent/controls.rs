@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::support::{eventually, held_turn, say};
+use crate::threads::support::refused;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![Scenario::new(
@@ -157,6 +158,8 @@ async fn a_limit_fails_over_once(lab: Lab) -> Result<()> {
     say(&thread, "limit").await.unwrap_err();
     let limit = next_limit(&mut events).await?.context("no limit")?;
     assert_eq!(limit.alternate_account.unwrap().instance_id, "spare");
+    refused(thread.continue_on_alternate().await, ErrorCode::Unsupported, "accept_less");
+    ade.threads().open("a", lab.options().accept_less(true)).await?;
     let successor = thread.continue_on_alternate().await?;
     assert_eq!(next_limit(&mut events).await?, None);
     assert_eq!(lab.control().await?.sessions().await?, [thread.id(), successor]);
