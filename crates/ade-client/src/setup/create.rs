@@ -14,6 +14,7 @@ use super::draft::Draft;
 use super::history::{LastTurn, Source};
 use super::paying::{add_payer, hiding};
 use super::servers::{lend_headers, note_servers, recorded, with_headers};
+use super::validate::check_effort;
 use super::{Capabilities, Context, Options, Watch};
 use crate::util::{blocking, not_empty, random};
 use crate::{Error, Result};
@@ -174,9 +175,14 @@ async fn create_from(
     record.requested_mcp = Some(asks_about_mcp(&record, servers));
     record.has_pending_servers = false;
     note_servers(&mut record, servers);
-    let stored = match succession.and_then(|it| it.left) {
-        Some(left) => Box::pin(left.replace_with(context, key, record)).await,
-        None => {
+    // A key that exists goes on, even on a model that lacks its effort.
+    let effort =
+        record.reasoning_effort.as_ref().filter(|_| lost.is_none() && succession.is_none());
+    let checked = effort.map_or(Ok(()), |asked| check_effort(&record, asked, &summary));
+    let stored = match (checked, succession.and_then(|it| it.left)) {
+        (Err(refusal), _) => Err(refusal),
+        (_, Some(left)) => Box::pin(left.replace_with(context, key, record)).await,
+        (_, None) => {
             context.disk.at(key, move |store, key| store.insert(key, lost.as_deref(), record)).await
         }
     };

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use ade_protocol::action::UpdateSession;
 use ade_protocol::config::{Permissions, Provider};
+use ade_protocol::event::Patch;
 use ade_protocol::session::SessionSummary;
 use ade_store::Record;
 use semver::Version;
 
 use super::confinement::confine_or_report;
 use super::paying::restore_payer;
+use super::validate::check_effort;
 use super::{Binding, Facts};
 use crate::Result;
 
@@ -33,6 +35,10 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
 /// Changes the session, and takes over what the runtime then says of it.
 pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<()> {
     let stored = thread.record();
+    let effort = match &update.reasoning_effort {
+        Patch::Set(asked) => Some((asked, thread.refresh_summary().await?.reasoning_effort)),
+        _ => None,
+    };
     thread.call(update).await?;
     // The runtime drops a provider's session for some changes.
     thread.facts().last_look = None;
@@ -58,6 +64,14 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
             Box::pin(self::update(thread, &back)).await?;
         }
         return Err(error);
+    }
+    if let Some((asked, before)) = effort
+        && let Err(refusal) = check_effort(&thread.record(), asked, &summary)
+    {
+        // The runtime has dropped the old one too.
+        let mut back = UpdateSession::new();
+        back.reasoning_effort = before.map_or(Patch::Cleared, Patch::Set);
+        return thread.call(&back).await.and(Err(refusal));
     }
     match update.reasoning_effort.change().map(Option::<&String>::cloned) {
         Some(effort) => thread.amend(move |r| r.reasoning_effort = effort.clone()).await,

@@ -7,7 +7,8 @@ use ade_protocol::config::{
     Budget, Headers, Instructions, McpServer, McpServers, PermissionPolicy, Permissions, Provider,
     ToolFilter,
 };
-use ade_store::Payer;
+use ade_protocol::session::SessionSummary;
+use ade_store::{Payer, Record};
 
 use super::limits::{MAX_KEY_BYTES, MAX_SERVER_BYTES, check_name, check_size, check_title};
 use super::{MAX_MESSAGE_BYTES, Options, TOOL_SERVER};
@@ -41,6 +42,18 @@ pub(crate) fn check_budget(budget: &Budget) -> Result<()> {
             Err(Error::invalid("a budget needs a limit, and each must be finite and at least 0"))
         }
     }
+}
+
+/// Refuses an effort that the runtime has dropped, as the `session` that was given it shows.
+pub(super) fn check_effort(record: &Record, asked: &str, session: &SessionSummary) -> Result<()> {
+    let kept = session.reasoning_effort.as_deref().unwrap_or_default();
+    if kept.eq_ignore_ascii_case(asked.trim()) || record.accepts_less == Some(true) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} has no reasoning effort {asked:?}; use one of the model's `reasoning_efforts`, or none",
+        session.model
+    )))
 }
 
 /// The runtime checks the rest of a server, and names what it refuses.

@@ -61,7 +61,7 @@ impl Engine {
             "instructions": args.get("instructions").filter(|given| among(&given["mode"], &["append", "replace"])),
             "settingSources": args.get("settingSources").filter(|given| among(given, &["none", "project", "user", "all"])),
             "permissionPolicy": args.get("permissionPolicy").filter(|given| among(&given["fallback"], &["ask", "deny"])),
-            "reasoningEffort": args.get("reasoningEffort").filter(|given| among(given, &EFFORTS)),
+            "reasoningEffort": known_effort(args),
             "mcpServers": servers_of(args),
         });
         if self.is_current() {
@@ -175,10 +175,13 @@ impl Chat {
             self.record.borrow_mut().attachment_roots = roots;
         }
         let modes = ["permissionMode", "codexApprovalPolicy", "codexSandbox", "asksAbout"];
-        for name in ["reasoningEffort", "fastMode"].into_iter().chain(modes) {
+        for name in modes.into_iter().chain(["fastMode"]) {
             if let Some(value) = args.get(name) {
                 changes[name] = value.clone();
             }
+        }
+        if args.get("reasoningEffort").is_some() {
+            changes["reasoningEffort"] = known_effort(args).into();
         }
         if args["modelId"].is_string() {
             if self.setting("title") == placeholder_title(text(&self.setting("provider"))) {
@@ -276,6 +279,10 @@ pub(super) fn resolve(path: &Path) -> PathBuf {
         }
     }
     resolved
+}
+
+fn known_effort(args: &Value) -> Option<&'static str> {
+    EFFORTS.into_iter().find(|known| known.eq_ignore_ascii_case(text(&args["reasoningEffort"])))
 }
 
 fn placeholder_title(provider: &str) -> &'static str {

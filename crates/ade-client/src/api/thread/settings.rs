@@ -144,7 +144,8 @@ impl Thread {
     /// # Errors
     ///
     /// `turn_in_flight` for the other two, unless they are [forced](Update::force);
-    /// `invalid_option` if there is nothing to change, or a value is too long.
+    /// `invalid_option` if there is nothing to change, a value is too long, or the model lacks the
+    /// effort.
     pub async fn update(&self, update: Update) -> Result<()> {
         if update.session == UpdateSession::new() {
             return Err(Error::invalid("the update is empty; set a title, an effort or fast mode"));

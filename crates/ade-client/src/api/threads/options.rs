@@ -100,7 +100,8 @@ impl OpenOptions {
         self
     }
 
-    /// One of the model's [`reasoning_efforts`](crate::Model::reasoning_efforts).
+    /// One of the model's [`reasoning_efforts`](crate::Model::reasoning_efforts). Any other is
+    /// `invalid_option`.
     pub fn reasoning_effort(mut self, effort: impl Into<String>) -> Self {
         self.thread.reasoning_effort = Some(effort.into());
         self

@@ -70,7 +70,11 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
         assert_eq!(calls(&lab, "create").await?.len(), 0);
     }
 
-    let thread = ade.threads().open("a", ok()).await?;
+    let unknown = ade.threads().open("a", ok().reasoning_effort("utmost")).await;
+    refused(unknown, ErrorCode::InvalidOption, "utmost");
+    assert_eq!(ade.threads().list().await?, []);
+
+    let thread = ade.threads().open("a", ok().reasoning_effort("High")).await?;
     refused(thread.update(Update::new().force(true)).await, ErrorCode::InvalidOption, "empty");
     refused(thread.set_model(" ").await, ErrorCode::InvalidOption, "blank");
     Ok(ade.dispose().await?)

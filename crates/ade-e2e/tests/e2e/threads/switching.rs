@@ -63,6 +63,8 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
 
     for effort in [Some("low"), None] {
         thread.update(Update::new().reasoning_effort(effort)).await?;
+        let unknown = thread.update(Update::new().reasoning_effort("utmost")).await;
+        refused(unknown, ErrorCode::InvalidOption, "utmost");
         assert_eq!(thread.summary().await?.reasoning_effort.as_deref(), effort);
     }
     Ok(ade.dispose().await?)
