@@ -28,10 +28,13 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
             replace_attachment_roots(thread, roots).await?;
         }
         if let Some(servers) = &options.refresh_mcp_servers {
-            // A thread that runs a turn must still open, if only to be interrupted.
-            let is_not_now = [ErrorCode::Unsupported, ErrorCode::TurnInFlight];
+            let is_borne = |error: &Error| match error.code() {
+                // A thread that runs a turn must still open, if only to be interrupted.
+                ErrorCode::TurnInFlight => true,
+                code => code == ErrorCode::Unsupported && record.accepts_less == Some(true),
+            };
             match replace_servers(thread, servers.clone()).await {
-                Err(error) if is_not_now.contains(&error.code()) => {
+                Err(error) if is_borne(&error) => {
                     tracing::warn!(key, "`refresh_mcp_servers` is ignored: {error}");
                 }
                 outcome => outcome?,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ade_protocol::action::UpdateSession;
+use ade_protocol::action::{GetServers, UpdateSession};
 use ade_protocol::config::{Headers, McpServer, McpServers, ToolFilter};
 use ade_store::{Record, Store, StoredServer};
 
@@ -109,6 +109,22 @@ async fn stored_in_use(thread: &Binding) -> Result<McpServers> {
     Ok(servers)
 }
 
+/// The thread's servers with their header values, which after a restart only the runtime may have.
+pub(super) async fn servers_of(thread: &Binding, has_session: bool) -> Result<McpServers> {
+    let given = thread.facts().servers.clone();
+    let mut servers = given.clone().unwrap_or_else(|| recorded(&thread.record()));
+    if given.is_some() || servers.is_empty() || !has_session {
+        return Ok(servers);
+    }
+    let stored = thread.read(&GetServers::new()).await?;
+    for (name, server) in &mut servers {
+        if let McpServer::Http(remote) | McpServer::Sse(remote) = server {
+            remote.headers = stored.headers(name, &remote.url).unwrap_or_default();
+        }
+    }
+    Ok(servers)
+}
+
 /// Asks the host's callback for header values again, and gives the runtime those that are new.
 pub(crate) async fn renew_headers(thread: &Binding) -> Result<()> {
     let Binding { context, key, .. } = thread;
@@ -188,8 +204,11 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
     {
         servers.insert(TOOL_SERVER.into(), tools.to_server());
     }
-    let servers = with_headers(&thread.context, &thread.key, &record, servers, &[]).await?;
-    let in_use = thread.facts().servers.clone().unwrap_or_else(|| recorded(&record));
+    // A runtime that cannot replace servers has stored the values, and goes on using them.
+    let has_stored = !link.features.replaces_servers;
+    let in_use = servers_of(thread, has_stored).await?;
+    let earlier = Vec::from_iter(has_stored.then_some(&in_use));
+    let servers = with_headers(&thread.context, &thread.key, &record, servers, &earlier).await?;
     if in_use == servers {
         thread.facts().given_servers = given;
         return Ok(());

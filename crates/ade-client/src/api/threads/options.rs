@@ -194,8 +194,8 @@ impl OpenOptions {
     }
 
     /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
-    /// are the same as those in use cost no call. Before runtime 1.2.81, and during a turn unless the
-    /// runtime can put it off, it only logs a warning.
+    /// are the same as those in use cost no call. Any others are `unsupported` before runtime 1.2.81.
+    /// During a turn it only logs a warning, unless the runtime can put it off.
     pub fn refresh_mcp_servers(mut self, servers: McpServers) -> Self {
         self.thread.refresh_mcp_servers = Some(servers);
         self

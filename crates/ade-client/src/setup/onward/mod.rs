@@ -13,8 +13,8 @@ mod recap;
 mod spare;
 
 use ade_protocol::Cursor;
-use ade_protocol::action::{Archive, GetServers};
-use ade_protocol::config::{McpServer, McpServers, Provider};
+use ade_protocol::action::Archive;
+use ade_protocol::config::Provider;
 use ade_protocol::event::{ContinuationReason, ThreadContinued};
 use ade_store::Record;
 
@@ -27,7 +27,7 @@ pub(crate) use self::recap::with_recap;
 pub(crate) use self::spare::{delete_session, discard_spare, lock_archive, tidy};
 use super::create::{Left, Succession, create};
 use super::history::{Reader, Stored};
-use super::servers::recorded;
+use super::servers::servers_of;
 use super::title::is_untitled;
 use super::{Binding, Options};
 use crate::{ClientEvent, Error, Result, ThreadChange};
@@ -127,22 +127,6 @@ fn marker(step: &Step, record: &Record, from_model_id: String) -> ThreadContinue
     (marker.provider, marker.model_id) = (record.provider.clone(), model_id(record));
     marker.from_model_id = from_model_id;
     marker
-}
-
-/// The thread's servers with their header values, which after a restart only the runtime may have.
-async fn servers_of(thread: &Binding, has_session: bool) -> Result<McpServers> {
-    let given = thread.facts().servers.clone();
-    let mut servers = given.clone().unwrap_or_else(|| recorded(&thread.record()));
-    if given.is_some() || servers.is_empty() || !has_session {
-        return Ok(servers);
-    }
-    let stored = thread.read(&GetServers::new()).await?;
-    for (name, server) in &mut servers {
-        if let McpServer::Http(remote) | McpServer::Sse(remote) = server {
-            remote.headers = stored.headers(name, &remote.url).unwrap_or_default();
-        }
-    }
-    Ok(servers)
 }
 
 /// For when the key is no longer where a caller found it.

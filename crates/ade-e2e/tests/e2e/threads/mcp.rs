@@ -151,6 +151,8 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     let must_answer = lab.agent() == Agent::Codex && lab.backend().is_old();
     let answer = if must_answer { Decision::Accept } else { Decision::Reject };
     let answering = OpenOptions::new().on_request(move |_, _| async move { Some(answer.into()) });
+    let mut both = servers("gate", McpServer::http(&url).header("X-Badge", "hush-given"));
+    both.extend(servers("local", local.clone()));
     let options = (answering.clone().model(lab.provider().into(), lab.model_id()))
         .permissions(policy.allow_tool("mcp:local:*"))
         .mcp_server("gate", McpServer::http(&url).header("X-Badge", "hush-given"))
@@ -175,7 +177,10 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     if lab.backend().is_old() {
         let other = servers("gate", McpServer::http(&url).header("X-Badge", "hush-other"));
         refused(thread.update_mcp_servers(other.clone()).await, ErrorCode::Unsupported, "1.2.81");
-        ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(other)).await?;
+        let refresh = OpenOptions::new().refresh_mcp_servers(other);
+        refused(ade.threads().open("a", refresh.clone()).await, ErrorCode::Unsupported, "1.2.81");
+        ade.threads().open("a", refresh.accept_less(true)).await?;
+        ade.threads().open("a", OpenOptions::new().accept_less(false)).await?;
         assert_eq!(warnings(&["`refresh_mcp_servers` is ignored", "1.2.81"]), 1);
     }
     ade.dispose().await?;
@@ -185,6 +190,10 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     let ade = supplying(lab.builder(), "hush-second").start().await?;
     let thread = ade.threads().open("a", answering.clone()).await?;
     let is_old = lab.backend().is_old();
+    if is_old {
+        // To repeat what the runtime has is no change.
+        ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(both)).await?;
+    }
     let is_anew = lab.backend().is_real() && lab.agent() == Agent::OpenCode;
     let expected = if is_old && !is_anew { "hush-given" } else { "hush-second-a-gate" };
     assert_eq!(badge(&thread, "gate").await?, expected);
