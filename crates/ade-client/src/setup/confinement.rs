@@ -26,6 +26,8 @@ pub(super) struct Confinement {
     shortfall: Option<Error>,
     /// Whether a file in the thread's folder, or another client, can change what holds.
     can_lapse: bool,
+    /// Whether it has options that OpenCode takes only in a session that was made for it.
+    pub(super) needs_new_session: bool,
 }
 
 /// Why a thread is confined now.
@@ -71,22 +73,17 @@ async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion)
         let shell = session.shell();
         let reach = site.confine(&record.session_id, &plan, shell).map_err(Error::disk)?;
         let servers: Vec<_> = now.mcp_servers.keys().cloned().collect();
-        if record.provider == Provider::OpenCode
-            && !link.features.is_scripted
-            && site.withholds_from_opencode(&plan, &servers)
-        {
-            let what = "the project's settings and the user's MCP servers";
-            tracing::warn!(key = plan.key, "OpenCode loads {what} only for a thread begun on it");
-        }
+        let needs_new_session = session.withholds(&servers) && !session.always_withholds();
         let mut modes = session.modes(&now);
         if link.features.is_scripted && (was_watched || plan.is_governed()) {
             // A mock has no launcher to tell it.
             modes.insert("asksAbout", if plan.is_governed() { "everything" } else { "the usual" });
         }
         let assessment = Session { plan: &own, ..session }.assess(&reach);
-        Ok((plan, shell, reach, modes, assessment))
+        Ok((plan, shell, reach, modes, needs_new_session, assessment))
     };
-    let (plan, shell, reach, modes, (shortfall, report)) = blocking(prepare).await?;
+    let (plan, shell, reach, modes, needs_new_session, (shortfall, report)) =
+        blocking(prepare).await?;
 
     if !modes.is_empty() {
         let mut update = UpdateSession::new();
@@ -112,7 +109,8 @@ async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion)
         tracing::warn!(key, detail, "`permissions` is {} on {provider}", report.level);
     }
     facts.capabilities.permissions = report;
-    facts.confinement = Some(Confinement { provider, plan, shell, reach, shortfall, can_lapse });
+    facts.confinement =
+        Some(Confinement { provider, plan, shell, reach, shortfall, can_lapse, needs_new_session });
     Ok(())
 }
 

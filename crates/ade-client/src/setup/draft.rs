@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use ade_confine::{Folders, Plan, Reservation, note_session};
 use ade_paths::Home;
-use ade_protocol::ErrorCode;
 use ade_protocol::action::Create;
 use ade_protocol::config::Provider;
 use ade_protocol::session::SessionSummary;
@@ -66,17 +65,6 @@ impl Draft {
         create.permission_policy.clone_from(&plan.runtime_policy);
         create.mcp_servers =
             as_sent(link, &provider, &plan, std::mem::take(&mut create.mcp_servers));
-        let servers: Vec<_> = create.mcp_servers.keys().cloned().collect();
-        // A thread that has come to OpenCode by a switch goes on without them.
-        if provider == Provider::OpenCode
-            && record.session_id.is_empty()
-            && link.lacks_launcher(&provider)
-            && site.withholds_from_opencode(&plan, &servers)
-        {
-            let message = "OpenCode has no launcher on this runtime, so it can load neither the \
-                           project's settings nor the user's MCP servers; leave those options out";
-            return Err(Error::new(ErrorCode::Unsupported, message));
-        }
 
         let is_strict = create.strict_mcp_config == Some(true);
         let session = Session { link, record, plan: &plan, is_strict };

@@ -122,11 +122,30 @@ impl Session<'_> {
         modes.iter().copied().collect()
     }
 
+    /// Whether it would go without settings that it asks for, if it has these servers.
+    pub(super) fn withholds(&self, servers: &[String]) -> bool {
+        self.record.provider == Provider::OpenCode
+            && !self.link.features.is_scripted
+            && self.link.site.withholds_from_opencode(self.plan, servers)
+    }
+
+    /// Whether even a new session would.
+    pub(super) fn always_withholds(&self) -> bool {
+        let signals = self.link.site.servers(&self.record.provider, self.plan, McpServers::new());
+        self.withholds(&Vec::from_iter(signals.into_keys()))
+    }
+
     /// What the runtime would drop of the thread's other options, if anything.
     fn dropped_option(&self) -> Option<String> {
         let (Self { link, record, .. }, provider) = (self, &self.record.provider);
         if record.present_payer().is_some() && !link.features.has_accounts {
             return Some("this runtime cannot have the thread's own account or key pay".into());
+        }
+        if self.always_withholds() {
+            let what = "neither the project's settings nor the user's MCP servers";
+            return Some(format!(
+                "OpenCode has no launcher on this runtime, so it can load {what}"
+            ));
         }
         let (name, _) = record.mcp_servers.iter().find(|(_, server)| {
             !Quirks::of(provider).keeps(server.to_server().tools(), link.features)

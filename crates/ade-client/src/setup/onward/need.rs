@@ -8,6 +8,7 @@ use ade_protocol::action::{GetSummary, PendingInputs};
 use ade_protocol::session::SessionSummary;
 
 use super::lock_archive;
+use crate::setup::confinement::in_force;
 use crate::setup::history::Source;
 use crate::setup::{Binding, Context};
 use crate::util::{blocking, lock};
@@ -30,6 +31,9 @@ pub(crate) enum Need {
 }
 
 pub(crate) async fn need_of(thread: &Binding) -> Result<Need> {
+    if in_force(&thread.facts()).is_some_and(|it| it.needs_new_session) {
+        return Ok(Need::NewSession);
+    }
     let source = thread.source().await?;
     if source.past.as_ref().is_some_and(|past| !past.is_told) {
         let beginning = source.beginning().await?;

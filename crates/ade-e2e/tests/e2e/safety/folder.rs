@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
-use ade_sdk::{Ade, ErrorCode, SettingSources};
+use ade_sdk::{Ade, ErrorCode, Provider, SettingSources};
 use anyhow::Result;
 use serde_json::json;
 use tokio::process::Command;
@@ -94,7 +94,16 @@ async fn settings_start_nothing_unless_asked_for(lab: Lab) -> Result<()> {
         fs::remove_dir_all(lab.project().join(".opencode"))?;
     }
     let options = options.setting_sources(SettingSources::All).load_user_mcp_servers(true);
-    say(&ade.threads().open("trusting", options).await?, "Hello").await?;
+    let trusting = match lab.agent() {
+        // Its launcher learns of those options only from a session that is made for it.
+        Agent::OpenCode => {
+            let options = options.model(Provider::Codex, Agent::Codex.model_id());
+            let thread = ade.threads().open("trusting", options).await?;
+            thread.set_model(lab.model_id()).await.map(|_| thread)?
+        }
+        _ => ade.threads().open("trusting", options).await?,
+    };
+    say(&trusting, "Hello").await?;
     let has_sprung = |name: &str| traps.sprung().iter().any(|mark| mark == name);
     eventually(async || has_sprung("project") && has_sprung("user")).await;
     assert_eq!(has_sprung("hook"), lab.agent() == Agent::Claude);
