@@ -114,7 +114,7 @@ impl BridgeBuilder {
     }
 
     /// Decides the `accounts.*`, `credentials.*` and `presets.*` calls. Without it, all are
-    /// refused. This client manages no accounts, so one that is allowed answers `unsupported`.
+    /// refused. On a runtime without accounts, one that is allowed answers `unsupported`.
     pub fn allow_account_management<F>(
         mut self,
         allow: impl Fn(Call) -> F + Send + Sync + 'static,
