@@ -160,7 +160,9 @@ pub fn main(modules: impl IntoIterator<Item = Vec<Scenario>>) -> ExitCode {
         && flag == RUN_ONE
         && let Some((_, scenario, backend)) = runs.find(|(name, ..)| name == wanted)
     {
-        return report(scenario.run(backend));
+        let (began, outcome) = (Instant::now(), scenario.run(backend));
+        eprintln!("It took {:.1?}.", began.elapsed());
+        return report(outcome);
     }
 
     let filter_count = args.iter().skip(1).take_while(|arg| !arg.starts_with('-')).count();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ade_e2e::suite::only_waits_now;
 use ade_e2e::{Agent, Backends, Lab, Process, Scenario};
 use ade_mock::Cue;
 use ade_sdk::{Ade, Error, ErrorCode, ErrorKind, OpenOptions, Provider, Thread, Turn, TurnStatus};
@@ -16,10 +17,12 @@ const ASKED: Duration = Duration::from_secs(60);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, a_frozen_runtime_is_replaced).limit(UNASKED),
+        Scenario::new(REAL, a_frozen_runtime_is_replaced).limit(UNASKED).mostly_waits(),
         Scenario::new(REAL, an_interrupt_finds_a_frozen_runtime).limit(ASKED),
         Scenario::new(MOCKS, an_interrupt_finds_a_frozen_runtime).limit(ASKED / 2),
-        Scenario::new(REAL, frozen_providers_are_told_from_slow_models).limit(UNASKED),
+        Scenario::new(REAL, frozen_providers_are_told_from_slow_models)
+            .limit(UNASKED)
+            .mostly_waits(),
         Scenario::new(Backends::REAL, an_interrupt_finds_a_frozen_provider).limit(ASKED),
     ]
 }
@@ -54,7 +57,7 @@ async fn outlives_a_frozen_runtime(lab: Lab, meanwhile: impl AsyncFnOnce(&Turn))
 }
 
 async fn a_frozen_runtime_is_replaced(lab: Lab) -> Result<()> {
-    outlives_a_frozen_runtime(lab, async |_| ()).await
+    outlives_a_frozen_runtime(lab, async |_| only_waits_now()).await
 }
 
 async fn an_interrupt_finds_a_frozen_runtime(lab: Lab) -> Result<()> {
@@ -95,6 +98,7 @@ async fn frozen_providers_are_told_from_slow_models(lab: Lab) -> Result<()> {
         frozen.push((thread, turn, provider));
     }
 
+    only_waits_now();
     for (thread, turn, provider) in frozen {
         assert_frozen(&turn.finish().await.unwrap_err());
         until_gone(&lab, &provider).await;

@@ -1,7 +1,5 @@
 //! A runtime that writes too much, too slowly or too strangely, or pushes nothing.
 
-use std::time::Duration;
-
 use ade_e2e::{Lab, Scenario};
 use ade_mock::{Answer, Cue, Reply};
 use ade_sdk::doctor::EventMode;
@@ -12,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::{expect, fails};
-use crate::support::{CURRENT, MOCKS, at_once, held_turn, say};
+use crate::support::{CURRENT, MOCKS, at_once, eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -129,8 +127,10 @@ async fn trickled_replies_find_their_calls(lab: Lab) -> Result<()> {
     // With nobody reading, this message fills the socket and stops halfway.
     control.set_reading(false).await?;
     let large = format!("{} {{{{say Whole}}}}", "é".repeat(400_000));
-    let abandoned = tokio::time::timeout(Duration::from_millis(300), threads[0].send(&*large));
-    assert!(abandoned.await.is_err());
+    tokio::select! {
+        _ = threads[0].send(&*large) => panic!("the send has ended with nobody reading"),
+        () = eventually(async || ade.stats().running_turns == 1) => {}
+    }
     lab.script(|script| script.answer("send", Answer::error("Not now.").times(1))).await?;
     let calls =
         (threads.iter().cycle().take(200).enumerate()).map(async |(n, thread)| match n % 7 {
