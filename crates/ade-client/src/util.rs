@@ -1,7 +1,7 @@
 //! Small pieces that every layer uses.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Semaphore, oneshot};
@@ -50,10 +50,15 @@ pub(crate) async fn blocking<T: Send + 'static>(
 async fn run_in_lane(work: Box<dyn FnOnce() + Send>) -> Result<()> {
     const PATIENCE: Duration = Duration::from_millis(25);
     static LANES: Semaphore = Semaphore::const_new(4);
-    let lane = timeout(PATIENCE, LANES.acquire()).await;
-    let mut job = tokio::task::spawn_blocking(work);
+    let lane = Arc::new(Mutex::new(timeout(PATIENCE, LANES.acquire()).await.ok()));
+    // The job lets go too, since its caller may not be polled again.
+    let its_lane = lane.clone();
+    let mut job = tokio::task::spawn_blocking(move || {
+        work();
+        lock(&its_lane).take();
+    });
     let quick = timeout(PATIENCE, &mut job).await;
-    drop(lane);
+    lock(&lane).take();
     match quick {
         Ok(outcome) => outcome,
         Err(_) => job.await,

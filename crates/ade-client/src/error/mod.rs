@@ -46,6 +46,15 @@ pub struct Error {
 }
 
 /// The cases that share an [`ErrorCode`] with others but call for their own handling.
+///
+/// | Kind | Code |
+/// |---|---|
+/// | `Budget` | `invalid_option` |
+/// | `LostSession` | `thread_not_found` |
+/// | `DamagedStore` | `protocol_error` |
+/// | `Frozen` | `transport_closed`, or `rpc_error` for a Claude or Codex process |
+/// | `NotStored`, `DiskFull`, `Locked`, `Disk` | That of the call or connection that failed |
+/// | Any other of a turn or message | `rpc_error` |
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

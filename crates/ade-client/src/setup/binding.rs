@@ -277,7 +277,7 @@ pub(crate) async fn bind(
             confine_or_report(thread, &summary).await;
             let epoch = context.hub.epoch();
             if lapse > Lapse::Gap && (epoch.is_none() || thread.facts().served_by != epoch) {
-                restore_secret(thread).await?;
+                restore_secret(thread, options).await?;
                 match restore_headers(thread, options).await {
                     Err(cut) if cut.is_cut() => return Err(cut),
                     Err(error) => context.hub.report("mcpServers", &error),

@@ -11,8 +11,9 @@ use ade_protocol::method::ProbeProviders;
 use ade_store::{Payer, Record};
 use serde_json::{Value, json};
 
-use super::{Binding, Context};
+use super::{Binding, Context, Options};
 use crate::connection::Link;
+use crate::util::not_empty;
 use crate::{Error, Result};
 
 const SECRET_WAIT: Duration = Duration::from_secs(30);
@@ -56,10 +57,14 @@ async fn faults(context: &Context, payer: &Payer) -> Result<[Option<String>; 3]>
         of_account = (!is_there).then(|| format!("{provider} has no account {id:?}"));
     }
     let mut of_key = lack(&payer.credential, can.api_keys, "`credential`");
-    if let (Some(id), None, None) = (&payer.credential, &of_key, &context.defaults.resolve_secret) {
-        let list = ("credentials", json!({}));
-        let is_there = lists::<Credentials>(link, list, ("credentialId", id)).await?;
-        of_key = (!is_there).then(|| format!("the runtime has no key {id:?}"));
+    if let (Some(id), None) = (&payer.credential, &of_key) {
+        of_key = if context.defaults.resolve_secret.is_some() {
+            resolved(context, provider, id).await?.is_none().then(|| no_secret(id))
+        } else {
+            let list = ("credentials", json!({}));
+            let is_there = lists::<Credentials>(link, list, ("credentialId", id)).await?;
+            (!is_there).then(|| format!("the runtime has no key {id:?}"))
+        };
     }
     let mut of_preset = lack(&payer.preset, can.presets, "`preset`");
     if let (Some(id), None) = (&payer.preset, &of_preset) {
@@ -130,14 +135,23 @@ pub(super) async fn add_payer(
     Ok(())
 }
 
-async fn secret_of(context: &Context, provider: &Provider, id: &str) -> Result<Option<Secret>> {
+/// What the host's `resolve_secret` gives, if it has one.
+async fn resolved(context: &Context, provider: &Provider, id: &str) -> Result<Option<Secret>> {
     let Some(resolve) = &context.defaults.resolve_secret else { return Ok(None) };
     let answer = tokio::time::timeout(SECRET_WAIT, resolve(provider.clone(), id.into())).await;
-    let failed = |how| Error::invalid(format!("`resolve_secret` gave {how} for {id:?}"));
-    let secret = answer.map_err(|_| failed("no answer in 30 s"))?.unwrap_or_default();
-    match secret.trim() {
-        "" => Err(failed("no key")),
-        secret => Ok(Some(Secret(secret.into()))),
+    let late = |_| Error::invalid(format!("`resolve_secret` gave no answer in 30 s for {id:?}"));
+    Ok(not_empty(answer.map_err(late)?.map(|it| it.trim().into())).map(Secret))
+}
+
+fn no_secret(id: &str) -> String {
+    format!("`resolve_secret` gave no key for {id:?}")
+}
+
+/// `None` if it is the runtime that keeps the keys.
+async fn secret_of(context: &Context, provider: &Provider, id: &str) -> Result<Option<Secret>> {
+    match resolved(context, provider, id).await? {
+        None if context.defaults.resolve_secret.is_some() => Err(Error::invalid(no_secret(id))),
+        secret => Ok(secret),
     }
 }
 
@@ -146,15 +160,27 @@ pub(super) fn hiding(secret: Option<&Secret>, error: Error) -> Error {
     secret.into_iter().fold(error, |error, secret| error.without(&secret.0))
 }
 
-/// Gives the key that the host holds to a runtime that may not have it.
-pub(super) async fn restore_secret(thread: &Binding) -> Result<()> {
-    let (record, link) = (thread.record(), thread.context.hub.link().await?);
-    let id = record.present_payer().and_then(|payer| payer.credential.clone());
-    let Some(id) = id.filter(|_| link.features.has_accounts) else { return Ok(()) };
-    match secret_of(&thread.context, &record.provider, &id).await? {
-        None => Ok(()),
-        secret => give_key(thread, &id, secret).await,
+/// Gives the key that the host holds to a runtime that may not have it. If the host has it no
+/// longer, only the `options` of an `open` can say who pays.
+pub(super) async fn restore_secret(thread: &Binding, options: Option<&Options>) -> Result<()> {
+    let (context, link) = (&thread.context, thread.context.hub.link().await?);
+    if context.defaults.resolve_secret.is_none() || !link.features.has_accounts {
+        return Ok(());
     }
+    let mut record = thread.record();
+    let Some(payer) = record.present_payer().cloned() else { return Ok(()) };
+    let Some(id) = payer.credential.clone() else { return Ok(()) };
+    if let Some(secret) = resolved(context, &record.provider, &id).await? {
+        return give_key(thread, &id, Some(secret)).await;
+    }
+    if let Some(options) = options {
+        replace_payer(thread, &options.payer).await?;
+        record.accepts_less = options.accepts_less.or(record.accepts_less);
+    }
+    if thread.record().payer != record.payer {
+        return Ok(());
+    }
+    usable((&thread.key, &record), payer, [None, Some(no_secret(&id)), None]).map(drop)
 }
 
 async fn give_key(thread: &Binding, id: &str, secret: Option<Secret>) -> Result<()> {
@@ -202,7 +228,11 @@ pub(super) async fn replace_payer(thread: &Binding, given: &Payer) -> Result<()>
     if found.iter().all(Option::is_none) {
         return Ok(());
     }
-    refuse_given(later_faults(context, &given).await?)?;
+    match refuse_given(later_faults(context, &given).await?) {
+        // It may be meant for the provider that the thread is on now.
+        Err(_) if !is_present => return Ok(()),
+        outcome => outcome?,
+    }
     if is_present {
         charge(thread, &given).await?;
     }

@@ -34,6 +34,18 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
 
 /// Changes the session, and takes over what the runtime then says of it.
 pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<()> {
+    let (mut effort, mut rest) = (UpdateSession::new(), update.clone());
+    // First and alone, so that nothing else has changed if it is refused.
+    if update.model_id.is_none() && matches!(update.reasoning_effort, Patch::Set(_)) {
+        effort.reasoning_effort = std::mem::take(&mut rest.reasoning_effort);
+    }
+    for part in [effort, rest].iter().filter(|part| **part != UpdateSession::new()) {
+        apply(thread, part).await?;
+    }
+    Ok(())
+}
+
+async fn apply(thread: &Binding, update: &UpdateSession) -> Result<()> {
     let stored = thread.record();
     let effort = match &update.reasoning_effort {
         Patch::Set(asked) => Some((asked, thread.refresh_summary().await?.reasoning_effort)),
@@ -61,7 +73,7 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
         if stored.accepts_less != Some(true) {
             let mut back = UpdateSession::new();
             back.model_id = Some(stored.model_id.unwrap_or(stored.model));
-            Box::pin(self::update(thread, &back)).await?;
+            Box::pin(apply(thread, &back)).await?;
         }
         return Err(error);
     }

@@ -82,6 +82,7 @@ async fn no_other_account_pays_unannounced(lab: Lab) -> Result<()> {
     // A session cannot get its preset back, nor an account that has been signed out.
     let away = open("away", lab.options().preset(&quick)).await?;
     away.set_model(Agent::Claude.model_id()).await?;
+    open("away", lab.options().account("claude")).await?;
     refused(away.set_model(lab.model_id()).await, ErrorCode::Unsupported, "preset");
     open("away", lab.options().account(&team)).await?.set_model(lab.model_id()).await?;
     assert_eq!(away.account(), Some(team.clone()));
@@ -140,6 +141,15 @@ async fn the_hosts_key_is_given_to_each_runtime(lab: Lab) -> Result<()> {
     let given =
         json!({"sessionId": thread.id(), "credentialId": "ours", "credentialSecret": "hush-codex"});
     assert_eq!(updates, [given]);
+    ade.dispose().await?;
+
+    // The host has withdrawn that key.
+    let vault = async |_, id: String| (id == "next").then(|| "hush-next".to_owned());
+    let ade = lab.builder().resolve_secret(vault).start().await?;
+    refused(ade.threads().open("a", lab.options()).await, ErrorCode::Unsupported, "no key");
+    say(&ade.threads().open("a", lab.options().credential("next")).await?, "Hi").await?;
+    let updates = calls(&lab, "updateSession").await?;
+    assert!(updates.iter().any(|args| args["credentialSecret"] == "hush-next"));
     ade.dispose().await?;
     assert!(!suite::log().contains("hush"));
     assert_eq!(files_with("hush", lab.dir()).await?, "");

@@ -63,9 +63,11 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
 
     for effort in [Some("low"), None] {
         thread.update(Update::new().reasoning_effort(effort)).await?;
-        let unknown = thread.update(Update::new().reasoning_effort("utmost")).await;
+        let unknown = thread.update(Update::new().title("Never").reasoning_effort("utmost")).await;
         refused(unknown, ErrorCode::InvalidOption, "utmost");
-        assert_eq!(thread.summary().await?.reasoning_effort.as_deref(), effort);
+        let summary = thread.summary().await?;
+        assert_eq!(summary.reasoning_effort.as_deref(), effort);
+        assert_ne!(summary.title.as_deref(), Some("Never"));
     }
     Ok(ade.dispose().await?)
 }
