@@ -1,6 +1,8 @@
 // OpenCode's plugin. Written by ade-sdk at each start of the runtime.
 
 import { mkdirSync, writeFileSync } from "node:fs";
+import { Server } from "node:http";
+import { setTimeout as pause } from "node:timers/promises";
 
 const ASKING_AGENTS = ["ade-edit", "ade-plan"];
 // Its own tools that ask first, or reach nothing. Those of users and plugins would run unasked.
@@ -30,6 +32,53 @@ function noteSavedOutput({ id, state }) {
   }
 }
 
+// The runtime sends a message first, and only then subscribes to its turn's events. If the turn is
+// quicker, its text is dropped, or it never ends. So a turn waits for a subscription of its own.
+const SUBSCRIPTION_WAIT_MS = 5000;
+const promptedFolders = new Map();
+const subscriptions = new Set();
+const waitingTurns = new Set();
+// False for a runtime that keeps one subscription for many turns.
+let subscribesEachTurn = true;
+
+function noteRequest({ url }, response) {
+  const [path, query] = url.split("?");
+  const folder = new URLSearchParams(query).get("directory");
+  const session = /^\/session\/([^/]+)\/prompt_async$/.exec(path)?.[1];
+  if (session) promptedFolders.set(session, folder);
+  if (path !== "/event") return;
+  const subscription = { folder, response };
+  subscribesEachTurn = true;
+  subscriptions.add(subscription);
+  response.once("close", () => subscriptions.delete(subscription));
+}
+
+const { emit } = Server.prototype;
+Server.prototype.emit = function (name, ...rest) {
+  if (name === "request") noteRequest(...rest);
+  return emit.call(this, name, ...rest);
+};
+
+async function awaitSubscription(sessionID) {
+  const turn = { folder: promptedFolders.get(sessionID) };
+  // A subagent's message is not from the runtime.
+  if (!promptedFolders.delete(sessionID) || !subscribesEachTurn) return;
+  const inFolder = (all) => [...all].filter((it) => it.folder === turn.folder);
+  const deadline = Date.now() + SUBSCRIPTION_WAIT_MS;
+  waitingTurns.add(turn);
+  for (;;) {
+    // Nothing says whose a subscription is, so turns that share a folder wait for all of theirs.
+    const ready = inFolder(subscriptions).filter((it) => it.response.headersSent);
+    const isLate = Date.now() > deadline;
+    if (isLate) subscribesEachTurn = ready.length > 0;
+    if (isLate || ready.length >= inFolder(waitingTurns).length) {
+      subscriptions.delete(ready[0]);
+      return waitingTurns.delete(turn);
+    }
+    await pause(2);
+  }
+}
+
 export const AdeSdk = async () => {
   const calls = new Map();
   const askingSessions = new Set();
@@ -46,6 +95,7 @@ export const AdeSdk = async () => {
       servers = Object.keys(mcp ?? {}).map((name) => name.replace(/[^\w-]/g, "_"));
       servers.sort((one, other) => other.length - one.length);
     },
+    "chat.message": ({ sessionID }) => awaitSubscription(sessionID),
     "chat.params": async ({ sessionID, agent }) => {
       if (ASKING_AGENTS.includes(agent)) askingSessions.add(sessionID);
       // Without this file, the client stops the turn.

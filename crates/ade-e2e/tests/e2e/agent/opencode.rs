@@ -35,12 +35,30 @@ async fn a_turn_with_a_subagent_completes(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
+/// The runtime sends its message before it subscribes. This has it lose that race each time, as on a
+/// busy machine, and it would then drop the text of any turn.
+const LATE_SUBSCRIPTIONS: &str = r#"
+import { Server } from "node:http";
+const { emit } = Server.prototype;
+Server.prototype.emit = function (...all) {
+  if (all[0] !== "request" || !all[1].url.startsWith("/event")) return emit.apply(this, all);
+  setTimeout(() => emit.apply(this, all), 700);
+  return true;
+};
+export const Late = async () => ({});
+"#;
+
 async fn a_turn_with_no_text_fails(lab: Lab) -> Result<()> {
     const SILENT: &str = "{{say }}";
-    if !lab.backend().is_real() {
+    if lab.backend().is_real() {
+        let plugins = lab.user_home().join(".config/opencode/plugin");
+        std::fs::create_dir(&plugins)?;
+        std::fs::write(plugins.join("late.js"), LATE_SUBSCRIPTIONS)?;
+    } else {
         lab.script(|script| script.on(SILENT, Reply::new())).await?;
     }
     let (ade, thread) = lab.open("a").await?;
+    assert_next_turn_is_clean(&thread).await?;
     let failure = thread.send(SILENT).await?.finish().await.unwrap_err();
     assert_eq!(failure.kind(), ErrorKind::FailedTurn, "{failure}");
     assert_next_turn_is_clean(&thread).await?;
