@@ -112,6 +112,6 @@ mod tests {
         }
         let unstored = USUAL.replace(r#","sequence":3"#, "");
         assert_eq!(shown(&decode(&unstored).unwrap()), general(&unstored));
-        assert!(taken > 50 && decode(USUAL).is_some());
+        assert!(taken > 100 && decode(USUAL).is_some());
     }
 }
