@@ -100,8 +100,8 @@ impl OpenOptions {
         self
     }
 
-    /// One of the model's [`reasoning_efforts`](crate::Model::reasoning_efforts). Any other is
-    /// `invalid_option`.
+    /// One of the model's [`reasoning_efforts`](crate::Model::reasoning_efforts). One that the runtime
+    /// drops is `invalid_option`, unless the thread [accepts less](Self::accept_less).
     pub fn reasoning_effort(mut self, effort: impl Into<String>) -> Self {
         self.thread.reasoning_effort = Some(effort.into());
         self
