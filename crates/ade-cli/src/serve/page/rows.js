@@ -112,7 +112,13 @@ export function applyChange({ op, row, id = row.id, text }, place) {
 }
 
 /** @type {(old: Drawn, row: Row, place: Place) => void} */
-function replace({ node }, row, place) {
+function replace(old, row, place) {
+  const { node } = old;
+  // Replacing it between the press and the release of a button would lose the click.
+  if (node.matches?.(":active")) {
+    old.row = row;
+    return void requestAnimationFrame(() => shown.get(row.id) === old && replace(old, old.row, place));
+  }
   const fresh = draw(row, place);
   if (node instanceof HTMLDetailsElement && fresh.node instanceof HTMLDetailsElement) fresh.node.open ||= node.open;
   const hadFocus = node.contains(document.activeElement);

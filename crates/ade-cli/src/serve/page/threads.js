@@ -42,13 +42,14 @@ function refresh() {
 
 export function drawThreads() {
   if (!threads) return;
+  // Replacing an item between the press and the release of a button would lose the click.
+  if ($("#sidebar li:active")) return requestAnimationFrame(drawThreads);
   const focused = document.activeElement.id;
   const words = $("#search").value.toLowerCase().split(/\s+/);
   const fits = (thread) => words.every((word) => `${thread.title ?? ""} ${thread.key} ${modelOf(thread)}`.toLowerCase().includes(word));
   for (const id of ["threads", "archived"]) {
     const listed = threads.filter((thread) => thread.archived === (id === "archived") && fits(thread));
     const list = el("ul", { id }, listed.map(item));
-    // Replacing an item between the press and the release of a button would lose the click.
     if (!list.isEqualNode($(`#${id}`))) $(`#${id}`).replaceWith(list);
   }
   $("#archive").hidden = !$("#archived li");

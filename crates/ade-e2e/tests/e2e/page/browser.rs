@@ -158,19 +158,39 @@ impl Browser {
     }
 
     pub(super) async fn click(&mut self, selector: &str, text: &str) -> Result<()> {
+        let place = self.centre_of(selector, text).await?;
+        self.button("mousePressed", place.clone()).await?;
+        self.button("mouseReleased", place).await
+    }
+
+    /// Does `meanwhile` between the press and the release.
+    pub(super) async fn click_slowly(
+        &mut self,
+        selector: &str,
+        text: &str,
+        meanwhile: impl AsyncFnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let place = self.centre_of(selector, text).await?;
+        self.button("mousePressed", place).await?;
+        meanwhile(self).await?;
+        let place = self.centre_of(selector, text).await?;
+        self.button("mouseReleased", place).await
+    }
+
+    async fn centre_of(&mut self, selector: &str, text: &str) -> Result<Value> {
         // The page scrolls in the frame after a change, so the target must rest through one.
         let centre = "(async node => { node.scrollIntoView({block: 'nearest'}); \
                       const {x, y, width, height} = node.getBoundingClientRect(); \
                       await new Promise(requestAnimationFrame); \
                       const rests = !node.disabled && !node.ariaDisabled && node.getBoundingClientRect().y === y; \
                       return rests ? {x: x + width / 2, y: y + height / 2} : null; })";
-        let mut event = self.until(&format!("{centre}({})", find(selector, text))).await?;
+        self.until(&format!("{centre}({})", find(selector, text))).await
+    }
+
+    async fn button(&mut self, change: &str, mut event: Value) -> Result<()> {
+        event["type"] = change.into();
         (event["button"], event["clickCount"]) = ("left".into(), 1.into());
-        for kind in ["mousePressed", "mouseReleased"] {
-            event["type"] = kind.into();
-            self.call("Input.dispatchMouseEvent", event.clone()).await?;
-        }
-        Ok(())
+        self.call("Input.dispatchMouseEvent", event).await.map(drop)
     }
 
     /// Types into whatever has the focus.

@@ -2,6 +2,7 @@
 
 mod browser;
 mod chat;
+mod clicks;
 mod coding;
 mod consent;
 mod guards;
@@ -34,6 +35,7 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::REAL.only(both), coding::a_coding_answer),
         Scenario::new(Backends::CURRENT.only(claude), keyboard::the_keyboard_alone_will_do),
         Scenario::new(Backends::CURRENT.only(claude), list::a_second_tab_keeps_up),
+        Scenario::new(Backends::CURRENT.only(claude), clicks::a_click_outlasts_a_redraw),
         Scenario::new(Backends::REAL.only(codex), list::a_restart_changes_no_time),
         Scenario::new(Backends::CURRENT.only(claude), messages::files_and_reloads),
         Scenario::new(Backends::CURRENT.only(claude), prose::a_reply_is_styled_as_it_grows),
