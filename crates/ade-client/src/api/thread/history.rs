@@ -1,7 +1,7 @@
 //! A thread's stored events, alone or joined to the live ones.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -9,7 +9,7 @@ use ade_protocol::event::SessionMetaUpdated;
 use ade_protocol::{Cursor, Envelope, Event};
 use futures_core::Stream;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future};
 
 use super::Thread;
 use crate::driver::Conversation;
@@ -157,11 +157,22 @@ impl Follower {
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Envelope>> {
+        self.next_before(future::pending::<()>()).await
+    }
+
+    /// Also `None` once `other` has ended, and each event from before that has been given.
+    pub(super) async fn next_before(&mut self, other: impl Future) -> Result<Option<Envelope>> {
+        let mut other = pin!(future::maybe_done(other));
         loop {
             if let Some(envelope) = self.next_stored().await? {
                 return Ok(Some(envelope));
             }
-            let Some(envelope) = self.live.next().await else { return Ok(None) };
+            let next = tokio::select! {
+                biased;
+                () = &mut other => self.live.next().now_or_never().flatten(),
+                next = self.live.next() => next,
+            };
+            let Some(envelope) = next else { return Ok(None) };
             match (envelope.event(), envelope.cursor()) {
                 (Event::Gap(_), _) => self.must_read = true,
                 (_, Some(at)) if self.read_until.covers(at) => {}

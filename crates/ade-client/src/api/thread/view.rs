@@ -13,7 +13,7 @@ use ade_protocol::transcript::{Row, RowChange, RowFold};
 use ade_protocol::{Cursor, Envelope, Event};
 use futures_core::Stream;
 use futures_util::future::BoxFuture;
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream::{self, BoxStream, Peekable};
 use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 
@@ -60,8 +60,13 @@ struct Window {
     notes: Notes,
     start: Start,
     session_id: String,
-    events: stream::Fuse<BoxStream<'static, Result<Envelope>>>,
-    referrals: Subscription<Request>,
+    news: stream::Fuse<BoxStream<'static, Result<News>>>,
+}
+
+enum News {
+    Event(Envelope),
+    /// A request that the client has left to the host.
+    Referral(Box<Request>),
 }
 
 /// What the first event of a row says that the row does not, by the row's id.
@@ -163,10 +168,16 @@ impl Window {
             notes.take(&envelope, &push(conversation, &mut fold, &envelope));
         }
         fold.set_pending(open_requests(conversation, true).await?);
-        let events = stream::try_unfold(follower, async |mut follower| {
-            Ok(follower.next().await?.map(|envelope| (envelope, follower)))
-        });
-        Ok(Self { fold, notes, start, session_id, referrals, events: events.boxed().fuse() })
+        let next = |(mut follower, mut referrals): (Follower, Peekable<Subscription<_>>)| async move {
+            // A request's row comes after that of its call.
+            let news = match follower.next_before(Pin::new(&mut referrals).peek()).await? {
+                Some(envelope) => Some(News::Event(envelope)),
+                None => referrals.next().await.map(|request| News::Referral(Box::new(request))),
+            };
+            Ok(news.map(|news| (news, (follower, referrals))))
+        };
+        let news = stream::try_unfold((follower, referrals.peekable()), next).boxed().fuse();
+        Ok(Self { fold, notes, start, session_id, news })
     }
 }
 
@@ -231,7 +242,7 @@ impl ChatView {
 
     fn end(&mut self) {
         self.rewrites = stream::empty().boxed().fuse();
-        self.window.events = stream::empty().boxed().fuse();
+        self.window.news = stream::empty().boxed().fuse();
     }
 }
 
@@ -249,17 +260,14 @@ impl Stream for ChatView {
                 self.window = reloaded.inspect_err(|_| self.end())?;
                 return Poll::Ready(Some(Ok(ViewUpdate::Reloaded)));
             }
-            let Poll::Ready(next) = self.window.events.poll_next_unpin(cx) else {
-                let Poll::Ready(Some(request)) = self.window.referrals.poll_next_unpin(cx) else {
-                    return Poll::Pending;
-                };
-                match self.window.fold.restore(request) {
+            let news = ready!(self.window.news.poll_next_unpin(cx));
+            let envelope = match news.transpose().inspect_err(|_| self.end())? {
+                None => return Poll::Ready(None),
+                Some(News::Event(envelope)) => envelope,
+                Some(News::Referral(request)) => match self.window.fold.restore(*request) {
                     changes if changes.is_empty() => continue,
                     changes => return Poll::Ready(Some(Ok(ViewUpdate::Changed(changes)))),
-                }
-            };
-            let Some(envelope) = next.transpose().inspect_err(|_| self.end())? else {
-                return Poll::Ready(None);
+                },
             };
             if envelope.session_id() != self.window.session_id
                 && self.conversation.thread.facts().past.is_none()

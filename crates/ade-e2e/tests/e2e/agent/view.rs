@@ -215,5 +215,11 @@ async fn a_slow_reader_misses_no_text_and_no_retry(lab: Lab) -> Result<()> {
 
     let second = say(&thread, &flood).await?;
     screen.until(|screen| screen.replies() == [&edited, &second]).await?;
+
+    // The host is told of the request while the view still has to read what came before it.
+    say(&thread, &flood).await?;
+    next_request(&mut thread.send("{{escalate ls}}").await?).await?;
+    screen.until(|screen| !screen.requests().is_empty()).await?;
+    assert!(screen.rows.iter().any(|row| matches!(row.body, RowBody::Tool(_))));
     Ok(ade.dispose().await?)
 }
