@@ -67,7 +67,7 @@ pub(crate) use self::options::Options;
 pub(crate) use self::paying::{capabilities_of, switch_account};
 pub(crate) use self::server_failures::tell_of_failed_servers;
 pub(crate) use self::servers::{recorded, renew_headers, replace_servers, require_replacing};
-pub(crate) use self::settings::update;
+pub(crate) use self::settings::{check_offered_effort, update};
 pub(crate) use self::title::name_after;
 pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};
 use crate::connection::Hub;

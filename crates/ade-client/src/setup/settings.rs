@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use ade_protocol::action::UpdateSession;
+use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{Permissions, Provider};
 use ade_protocol::event::Patch;
 use ade_protocol::session::SessionSummary;
@@ -11,7 +12,7 @@ use semver::Version;
 
 use super::confinement::confine_or_report;
 use super::paying::restore_payer;
-use super::validate::check_effort;
+use super::validate::{check_effort, no_such_effort};
 use super::{Binding, Facts};
 use crate::Result;
 
@@ -30,6 +31,24 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
     }
     let roots = roots.to_vec();
     thread.amend(move |record| record.attachment_roots = Some(roots.clone())).await
+}
+
+/// Refuses a message's effort that the catalog lacks for the model. The runtime would drop it.
+pub(crate) async fn check_offered_effort(thread: &Binding, asked: &str) -> Result<()> {
+    let (record, context) = (thread.record(), &thread.context);
+    if asked.trim().is_empty() || record.accepts_less == Some(true) {
+        return Ok(());
+    }
+    let catalog = context.catalog.read(&context.hub, CatalogMode::Cached).await?;
+    let mut models = catalog.groups.iter().flat_map(|group| group.models());
+    let model = models.find(|it| Some(&it.id) == record.model_id.as_ref());
+    let offered = model.map_or(&[][..], |it| &it.reasoning_efforts);
+    let is_offered = offered.iter().any(|it| it.effort.eq_ignore_ascii_case(asked.trim()));
+    if is_offered || offered.is_empty() {
+        Ok(())
+    } else {
+        Err(no_such_effort(&record.model, asked))
+    }
 }
 
 /// Changes the session, and takes over what the runtime then says of it.

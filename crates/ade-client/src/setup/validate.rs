@@ -50,10 +50,13 @@ pub(super) fn check_effort(record: &Record, asked: &str, session: &SessionSummar
     if kept.eq_ignore_ascii_case(asked.trim()) || record.accepts_less == Some(true) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "{} has no reasoning effort {asked:?}; use one of the model's `reasoning_efforts`, or none",
-        session.model
-    )))
+    Err(no_such_effort(&session.model, asked))
+}
+
+pub(super) fn no_such_effort(model: &str, asked: &str) -> Error {
+    Error::invalid(format!(
+        "{model} has no reasoning effort {asked:?}; use one of the model's `reasoning_efforts`, or none"
+    ))
 }
 
 /// The runtime checks the rest of a server, and names what it refuses.

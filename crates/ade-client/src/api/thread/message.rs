@@ -15,7 +15,7 @@ use super::attachments::{Places, is_garbled};
 use super::copies::Copies;
 use crate::driver::Conversation;
 use crate::setup::file_names::{LIST_GAP, list};
-use crate::setup::{MAX_MESSAGE_BYTES, check_name};
+use crate::setup::{MAX_MESSAGE_BYTES, check_name, check_offered_effort};
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -85,6 +85,12 @@ impl Message {
         if self.id.is_some() { Err(why().unsent(true)) } else { Ok(self) }
     }
 
+    pub(super) fn without_effort(self, call: &str) -> Result<Self> {
+        let why =
+            || Error::invalid(format!("`{call}` sets no reasoning effort; use `update` first"));
+        if self.reasoning_effort.is_unchanged() { Ok(self) } else { Err(why().unsent(true)) }
+    }
+
     /// What the transcript shows in place of the text that the model gets.
     pub fn display_text(self, text: impl Into<String>) -> Self {
         Self { display_text: Some(text.into()), ..self }
@@ -141,6 +147,9 @@ impl Message {
         self.check_not_empty()?;
         self.check_size()?;
         check_name("the reasoning effort", self.reasoning_effort.change().flatten())?;
+        if let Patch::Set(effort) = &self.reasoning_effort {
+            conversation.when_ready(check_offered_effort(&conversation.thread, effort)).await?;
+        }
         if self.is_command && !literal::is_command(&self.text) {
             return Err(Error::invalid("a command begins with `/` or `!`; send this as a message"));
         }

@@ -216,7 +216,7 @@ impl Thread {
     /// As [`retry`](Self::retry), with another message. The old attachments stay unless the message
     /// sets [`attachments`](Message::attachments).
     pub async fn edit_last(&self, message: impl Into<Message>) -> Result<(Turn, Rollback)> {
-        let message = message.into().without_id("edit_last")?;
+        let message = message.into().without_id("edit_last")?.without_effort("edit_last")?;
         let (message, copies) = message.checked(&self.conversation).await?;
         self.rerun(message.into_rerun(), copies).await
     }

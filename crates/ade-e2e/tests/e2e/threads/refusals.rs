@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ade_e2e::{Lab, Scenario};
 use ade_sdk::{
-    Budget, ErrorCode, Fallback, Headers, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, McpServer, OpenOptions,
-    Origin, PermissionPolicy, Provider, Update,
+    Budget, ErrorCode, Fallback, Headers, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, McpServer, Message,
+    OpenOptions, Origin, PermissionPolicy, Provider, Update,
 };
 use anyhow::Result;
 use serde_json::json;
@@ -75,6 +75,11 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
     assert_eq!(ade.threads().list().await?, []);
 
     let thread = ade.threads().open("a", ok().reasoning_effort("High")).await?;
+    let with = |effort| Message::new("Hi").reasoning_effort(effort);
+    refused(thread.send(with("utmost")).await, ErrorCode::InvalidOption, "utmost");
+    refused(thread.steer(with("utmost")).await, ErrorCode::InvalidOption, "utmost");
+    thread.send(with("Low")).await?.finish().await?;
+    refused(thread.edit_last(with("high")).await, ErrorCode::InvalidOption, "`update`");
     refused(thread.update(Update::new().force(true)).await, ErrorCode::InvalidOption, "empty");
     refused(thread.set_model(" ").await, ErrorCode::InvalidOption, "blank");
     Ok(ade.dispose().await?)
