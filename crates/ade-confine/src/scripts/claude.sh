@@ -32,7 +32,8 @@ if [ -n "$ADE_CHAT_SESSION_ID" ] && [ -n "$converses" ]; then
     fi
 elif [ -n "$asks_model" ] && [ -z "$converses" ]; then
     if [ -z "$ADESDK_SIDE_REQUESTS" ]; then
-        echo "ade-sdk: side requests are off" >&2
+        # At "not supported when", the runtime does not try again with another model.
+        echo "ade-sdk: side requests are not supported when the host has not turned them on" >&2
         exit 1
     fi
     # A side request quotes the conversation, so it gets no tools and no settings.
