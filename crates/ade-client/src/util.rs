@@ -4,6 +4,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+/// Has an `async fn` return a boxed future. Otherwise its state is a part of each caller's, and its
+/// code is compiled again beside each, in the host's crates too. It is for the large and much used.
+pub(crate) use async_recursion::async_recursion as boxed;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -47,17 +50,19 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 /// Not generic, or tokio's code for a task would be compiled for each caller.
+#[boxed]
 async fn run_in_lane(work: Box<dyn FnOnce() + Send>) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_millis(25);
+    const LONGEST_WAIT: Duration = Duration::from_millis(250);
+    const LONGEST_STAY: Duration = Duration::from_millis(25);
     static LANES: Semaphore = Semaphore::const_new(4);
-    let lane = Arc::new(Mutex::new(timeout(PATIENCE, LANES.acquire()).await.ok()));
+    let lane = Arc::new(Mutex::new(timeout(LONGEST_WAIT, LANES.acquire()).await.ok()));
     // The job lets go too, since its caller may not be polled again.
     let its_lane = lane.clone();
     let mut job = tokio::task::spawn_blocking(move || {
         work();
         lock(&its_lane).take();
     });
-    let quick = timeout(PATIENCE, &mut job).await;
+    let quick = timeout(LONGEST_STAY, &mut job).await;
     lock(&lane).take();
     match quick {
         Ok(outcome) => outcome,

@@ -140,6 +140,8 @@ impl Onward {
                 shrinks,
                 has_lost_session,
             };
+            // It is large, and there is seldom a second.
+            self.journeys.reserve_exact(1);
             self.journeys.push(journey);
             self.journeys.len() - 1
         });

@@ -201,11 +201,15 @@ fn raw_fields(json: &str) -> serde_json::Result<(RawFields<'_>, RawFields<'_>)> 
 
 /// The slow way, on which a field that serde_json refuses, such as one nested past its limit, costs
 /// the event that field alone.
-fn field_by_field(json: &str) -> serde_json::Result<Fields<'_>> {
+fn field_by_field(json: &str) -> serde_json::Result<Fields<'static>> {
     let (outer, event) = raw_fields(json)?;
-    let mut envelope = json::readable_fields(outer);
-    envelope["event"] = json::readable_fields(event);
-    Fields::deserialize(envelope)
+    let event = to_raw_value(&json::readable_fields(event))?;
+    let mut outer = json::readable_fields(outer);
+    outer.insert("event".to_owned(), &event);
+    let readable = serde_json::to_string(&outer)?;
+    let Fields { session_id, timestamp, sequence, event } = serde_json::from_str(&readable)?;
+    let [session_id, timestamp] = [session_id, timestamp].map(|text| text.into_owned().into());
+    Ok(Fields { session_id, timestamp, sequence, event })
 }
 
 impl FromStr for Envelope {

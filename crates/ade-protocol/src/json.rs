@@ -88,8 +88,8 @@ pub(crate) fn readable_items<'de, D: Deserializer<'de>, T>(
 /// An object's fields, each still as text, which has no limit on nesting or on a number's size.
 pub(crate) type RawFields<'a> = BTreeMap<String, &'a RawValue>;
 
-/// An object less the fields that a `Value` cannot hold.
-pub(crate) fn readable_fields(fields: RawFields) -> Value {
-    let read = |(key, raw): (String, &RawValue)| Some((key, Value::deserialize(raw).ok()?));
-    Value::Object(fields.into_iter().filter_map(read).collect())
+/// An event less the fields that a `Value` cannot hold at their depth in an envelope.
+pub(crate) fn readable_fields(mut fields: RawFields) -> RawFields {
+    fields.retain(|_, raw| serde_json::from_str::<Value>(&format!("[[{raw}]]")).is_ok());
+    fields
 }

@@ -16,7 +16,7 @@ use super::Ade;
 use crate::connection::{self, AutoRestart, Hub, Rules, Source};
 use crate::driver::{AfterTool, Audit, Keeper, LoadLimits, ToolRecord, UsageLimitPolicy};
 use crate::setup::{Context, Defaults, Disk, check_instructions, check_prices};
-use crate::util::blocking;
+use crate::util::{blocking, boxed};
 use crate::{Error, Result};
 
 /// Sets a client up. [`Ade::builder`] makes one.
@@ -294,6 +294,11 @@ impl AdeBuilder {
     ///
     /// Dropping the future cancels a download, and ends any process that it started.
     pub async fn start(self) -> Result<Ade> {
+        self.launch().await
+    }
+
+    #[boxed]
+    async fn launch(self) -> Result<Ade> {
         let Self {
             home,
             attach,

@@ -21,7 +21,7 @@ use super::intake::{self, Intake};
 use super::link::Peer;
 use super::{AutoRestart, ClientEvent, Link, Sink, Source};
 use crate::feed::Feed;
-use crate::util::{lock, now};
+use crate::util::{boxed, lock, now};
 use crate::{Error, Result, Subscription};
 
 /// How long a call waits for a connection that is being brought back.
@@ -181,6 +181,7 @@ impl Hub {
     }
 
     /// The connection. While it is being brought back, this waits for it.
+    #[boxed]
     pub(crate) async fn link(&self) -> Result<Arc<Link>> {
         let usable = |reach: &Reach| match reach {
             Reach::Down(error) => Some(Err(error.clone())),
@@ -237,6 +238,7 @@ impl Hub {
     }
 
     /// A session's summary, or `None` if the runtime has no such session.
+    #[boxed]
     pub(crate) async fn summary(&self, session_id: &str) -> Result<Option<SessionSummary>> {
         match self.read(Some(session_id), &GetSummary::new()).await {
             Ok(summary) => Ok(Some(summary).filter(|summary| !summary.session_id.is_empty())),
@@ -246,6 +248,7 @@ impl Hub {
     }
 
     /// Takes the events that came before a call's answer. Pushed ones have been taken already.
+    #[boxed]
     pub(crate) async fn take_events(&self, link: &Link) {
         // The poller meets and reports the same failure.
         while !link.pushes && intake::poll_once(self, link).await.unwrap_or(false) {}

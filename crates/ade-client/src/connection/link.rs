@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::pulse::{Heartbeat, Pulse};
 use super::{Hub, Source, intake};
-use crate::util::{blocking, lock};
+use crate::util::{blocking, boxed, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// How long after its socket has gone a runtime's exit may take to show.
@@ -57,6 +57,7 @@ pub(crate) struct Link {
 
 impl Link {
     /// Shakes hands, and brings the client up to date with the runtime's events.
+    #[boxed]
     pub(super) async fn open(
         hub: &Arc<Hub>,
         stream: Stream,
@@ -204,6 +205,7 @@ impl Link {
     }
 
     /// Waits for the connection to end, and tells why: with the runtime's exit, if that is why.
+    #[boxed]
     pub(super) async fn loss(&self) -> Error {
         let closed = self.closed().await;
         if self.disposing.is_cancelled() {

@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::{Hub, Link, source};
+use crate::util::boxed;
 use crate::{Error, Result};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
@@ -18,6 +19,7 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
 
 /// Saves all that stopping would lose. Subscribers have been cut off, so whatever they have seen
 /// is among it.
+#[boxed]
 pub(super) async fn save_all(hub: &Arc<Hub>, link: &Arc<Link>) -> Result<()> {
     let transcripts = timeout(FLUSH_LIMIT, flush_transcripts(hub, link)).await;
     let mut outcomes = vec![transcripts.unwrap_or_else(|_| {

@@ -12,7 +12,7 @@ use ade_runtime::{
 };
 
 use super::{Hub, Link};
-use crate::util::{blocking, lock};
+use crate::util::{blocking, boxed, lock};
 use crate::{Error, Result};
 
 /// How often an adopted runtime may turn out to be leaving with its owner.
@@ -65,6 +65,7 @@ pub(super) async fn connect(hub: &Arc<Hub>, endpoint: &Endpoint) -> Result<Arc<L
 }
 
 /// Connects to the home's runtime, which is started if none runs.
+#[boxed]
 pub(super) async fn launch(hub: &Arc<Hub>) -> Result<Arc<Link>> {
     let (binary, environment) = match &hub.source {
         Source::Own { binary, environment } => (binary, environment),
@@ -114,6 +115,7 @@ pub(super) async fn kill_frozen(hub: &Hub) -> bool {
 }
 
 /// Erases what the runtime held open of deleted threads, if it was ours and no other has started.
+#[boxed]
 pub(super) async fn finish_erasing(hub: &Hub, link: Arc<Link>) -> Result<()> {
     let (Source::Own { binary, .. }, Some(child)) = (&hub.source, &link.child) else {
         return Ok(());

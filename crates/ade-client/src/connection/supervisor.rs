@@ -13,7 +13,7 @@ use super::link::exit_error;
 use super::policy::{RECONNECT_SPACING, Reconnects};
 use super::saving::save_all;
 use super::{AutoRestart, ClientEvent, Hub, Link, Sink, TransportState, intake, source};
-use crate::util::lock;
+use crate::util::{boxed, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// A runtime that has run for this long is not in a crash loop.
@@ -46,6 +46,7 @@ struct Supervisor {
 }
 
 /// Makes the first connection, and leaves a supervisor in charge of it.
+#[boxed]
 pub(crate) async fn start(hub: &Arc<Hub>, sink: Arc<dyn Sink>) -> Result<()> {
     let link = source::launch(hub).await?;
     hub.set_reach(Reach::Up(link.clone()));

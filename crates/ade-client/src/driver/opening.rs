@@ -10,6 +10,7 @@ use super::conversation::Intent;
 use super::{Client, Conversation, Handler, Hook};
 use crate::Result;
 use crate::setup::{self, Options};
+use crate::util::boxed;
 
 /// How [`Threads::open`](crate::Threads::open) came by a thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +39,7 @@ pub(crate) struct Opening {
 }
 
 /// Without an `opening` it never creates a session. The caller holds the key's lock.
+#[boxed]
 pub(crate) async fn open(
     client: &Arc<Client>,
     key: &str,
@@ -75,6 +77,7 @@ async fn reopen(conversation: &Arc<Conversation>, opening: Option<&Opening>) -> 
     adopt(conversation, opening, origin).await
 }
 
+#[boxed]
 async fn load(
     client: &Arc<Client>,
     key: &str,

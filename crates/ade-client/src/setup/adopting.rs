@@ -9,9 +9,11 @@ use super::paying::replace_payer;
 use super::servers::{replace_servers, with_own_values};
 use super::settings::replace_attachment_roots;
 use super::{Binding, Options, Watch};
+use crate::util::boxed;
 use crate::{Error, Result};
 
 /// Applies the options that count for a thread that exists, and the tools of any.
+#[boxed]
 pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
     tighten(thread, options).await?;

@@ -19,7 +19,7 @@ use super::server_failures::ServerFailures;
 use super::servers::restore_headers;
 use super::title::is_untitled;
 use super::{Capabilities, Context, Options, Watch};
-use crate::util::{lock, not_empty};
+use crate::util::{boxed, lock, not_empty};
 use crate::{ClientEvent, Error, Result, ThreadChange};
 
 /// What the store and the runtime have said of a thread.
@@ -108,6 +108,7 @@ impl Binding {
     }
 
     /// Takes over what another client has made stricter, and says whether there was any such thing.
+    #[boxed]
     pub(super) async fn reload_permissions(&self) -> Result<bool> {
         let _turn = self.recording.lock().await;
         let stored = self.context.disk.record(&self.key).await?;
@@ -179,6 +180,7 @@ impl Binding {
             Capabilities { permissions, ..Capabilities::of(summary, &facts.record) };
     }
 
+    #[boxed]
     pub(super) async fn refresh_summary(&self) -> Result<SessionSummary> {
         self.read(&GetSummary::new()).await.inspect(|summary| self.take_summary(summary))
     }
@@ -249,6 +251,7 @@ pub(crate) async fn load(
 
 /// Checks the thread against the store and the runtime. With `options`, a lost session is created
 /// again. Returns the session's summary, and whether it was. The caller holds the thread's turn.
+#[boxed]
 pub(crate) async fn bind(
     thread: &Binding,
     lapse: Lapse,

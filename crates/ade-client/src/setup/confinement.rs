@@ -12,7 +12,7 @@ use super::guards::{Session, Watch, plan_of};
 use super::paying::returning_payer;
 use super::stamps::end_if_stale;
 use super::{Binding, Facts, folder, tools_with_consent};
-use crate::util::blocking;
+use crate::util::{blocking, boxed};
 use crate::{Error, Result};
 
 /// What was put in force for a session on one provider.
@@ -48,6 +48,7 @@ fn plan_in(key: &str, record: &Record, watch: Watch, summary: &SessionSummary) -
 }
 
 /// Gives the launcher the thread's plan, and the session the mode that goes with it.
+#[boxed]
 async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion) -> Result<()> {
     let link = thread.context.hub.link().await?;
     // A record from an old TypeScript client does not say what the session allows.
@@ -116,19 +117,18 @@ async fn confine(thread: &Binding, summary: &SessionSummary, occasion: Occasion)
 
 /// A thread that cannot be confined can still be read. Its next message tries again.
 pub(super) async fn confine_or_report(thread: &Binding, summary: &SessionSummary) {
-    if let Err(error) = Box::pin(confine(thread, summary, Occasion::Bind)).await {
+    if let Err(error) = confine(thread, summary, Occasion::Bind).await {
         thread.facts().confinement = None;
         thread.context.hub.report("confine", &error);
     }
 }
 
 /// For when the thread's settings have changed.
+#[boxed]
 pub(super) async fn confine_anew(thread: &Binding, occasion: Occasion) -> Result<()> {
     thread.reload_permissions().await?;
     let summary = thread.refresh_summary().await?;
-    Box::pin(confine(thread, &summary, occasion))
-        .await
-        .inspect_err(|_| thread.facts().confinement = None)
+    confine(thread, &summary, occasion).await.inspect_err(|_| thread.facts().confinement = None)
 }
 
 /// Has the thread confined anew if another client has begun or ceased to watch it.
@@ -155,6 +155,7 @@ pub(crate) async fn claim_turn(thread: &Binding, has_handler: bool) -> Result<()
 
 /// Fails if the thread may not run, and says whether it had to look again. Before a message, it
 /// does so wherever what holds can have changed.
+#[boxed]
 pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Result<bool> {
     let is_stale = |it: &Confinement| it.can_lapse && (is_for_message || it.shortfall.is_some());
     let has_new_folder = is_for_message && folder::restore(thread).await?;
@@ -169,6 +170,7 @@ pub(crate) async fn check_confined(thread: &Binding, is_for_message: bool) -> Re
 }
 
 /// Refuses a change after which the thread could not run. It returns the session as it is now.
+#[boxed]
 pub(super) async fn check_change(
     thread: &Binding,
     record: Record,

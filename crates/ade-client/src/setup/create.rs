@@ -16,7 +16,7 @@ use super::paying::{add_payer, hiding};
 use super::servers::{lend_headers, note_servers, recorded, with_headers};
 use super::validate::check_effort;
 use super::{Capabilities, Context, Options, Watch};
-use crate::util::{blocking, not_empty, random};
+use crate::util::{blocking, boxed, not_empty, random};
 use crate::{Error, Result};
 
 /// A session that is in the store.
@@ -43,6 +43,7 @@ pub(super) struct Left {
 }
 
 impl Left {
+    #[boxed]
     async fn replace_with(self, context: &Context, key: &str, new: Record) -> Result<Record> {
         if let Some((source, then)) = &self.session {
             let is_running = async || {
@@ -60,6 +61,7 @@ impl Left {
 
 impl Succession {
     /// Notes a session before the key has it. Whichever of the two the key does not have is spare.
+    #[boxed]
     async fn note(&self, key: &str, old: Option<String>, new: &str) -> Result<()> {
         let (archivist, past) = (self.archivist.clone(), self.past.clone());
         let (key, new) = (key.to_owned(), new.to_owned());
@@ -80,6 +82,7 @@ fn new_session_id() -> String {
 }
 
 /// Creates the session of `record`, which names the last one or none, and stores the result.
+#[boxed]
 pub(super) async fn create(
     context: &Context,
     key: &str,
@@ -148,6 +151,7 @@ pub(super) async fn check_creatable(
     blocking(move || draft.add_guards()).await
 }
 
+#[boxed]
 async fn create_from(
     context: &Context,
     Draft { key, link, record, create, .. }: &Draft,
@@ -181,7 +185,7 @@ async fn create_from(
     let checked = effort.map_or(Ok(()), |asked| check_effort(&record, asked, &summary));
     let stored = match (checked, succession.and_then(|it| it.left)) {
         (Err(refusal), _) => Err(refusal),
-        (_, Some(left)) => Box::pin(left.replace_with(context, key, record)).await,
+        (_, Some(left)) => left.replace_with(context, key, record).await,
         (_, None) => {
             context.disk.at(key, move |store, key| store.insert(key, lost.as_deref(), record)).await
         }
@@ -202,6 +206,7 @@ async fn create_from(
 }
 
 /// The runtime would take an unknown provider, and run the turn on Claude.
+#[boxed]
 async fn check_model(context: &Context, key: &str, record: &Record) -> Result<()> {
     let provider = &record.provider;
     if provider.as_str().is_empty() || (record.model.is_empty() && record.model_id.is_none()) {

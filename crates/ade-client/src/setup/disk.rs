@@ -7,7 +7,7 @@ use ade_paths::Home;
 use ade_protocol::ErrorCode;
 use ade_store::{LedgerEntry, Past, Record, Store};
 
-use crate::util::blocking;
+use crate::util::{blocking, boxed};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Disk {
@@ -17,7 +17,7 @@ pub(crate) struct Disk {
     #[cfg(unix)]
     folder: std::fs::File,
     /// The ledger has one lock, and each save that waited for it there would take a thread.
-    ledger_turn: tokio::sync::Mutex<()>,
+    pub(crate) ledger_turn: tokio::sync::Mutex<()>,
 }
 
 impl Disk {
@@ -69,11 +69,13 @@ impl Disk {
         self.store(move |store| work(store, &key)).await
     }
 
+    #[boxed]
     pub(crate) async fn record(&self, key: &str) -> Result<Option<Record>> {
         self.at(key, Store::get).await
     }
 
     /// The key's record, and how its session follows the earlier ones if it has had any.
+    #[boxed]
     pub(crate) async fn record_and_past(&self, key: &str) -> Result<(Record, Option<Past>)> {
         let read = |store: &Store, key: &str| {
             let mut record = store.get(key)?;
@@ -95,6 +97,7 @@ impl Disk {
     }
 
     /// The key's ledger, as it counts for this session. Spend is carried over from an earlier one.
+    #[boxed]
     pub(crate) async fn ledger(&self, key: &str, session_id: &str) -> Result<Ledger> {
         let Some(mut entry) = self.at(key, Store::usage).await? else {
             return Ok(Ledger::default());
@@ -106,10 +109,10 @@ impl Disk {
         Ok(Ledger { usage: entry.usage, queued: entry.queued, unstored: entry.unstored })
     }
 
+    #[boxed]
     pub(crate) async fn save_ledger(&self, key: &str, session_id: &str, it: Ledger) -> Result<()> {
         let mut entry = LedgerEntry::new(session_id, it.usage);
         (entry.queued, entry.unstored) = (it.queued, it.unstored);
-        let _turn = self.ledger_turn.lock().await;
         self.at(key, move |store, key| store.save_usage(key, &entry)).await
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Binding, Context, Options};
 use crate::connection::Link;
-use crate::util::not_empty;
+use crate::util::{boxed, not_empty};
 use crate::{Error, Result};
 
 const SECRET_WAIT: Duration = Duration::from_secs(30);
@@ -44,6 +44,7 @@ async fn lists<D: Domain>(
 }
 
 /// Why the runtime would ignore each id of `payer`, if it would.
+#[boxed]
 async fn faults(context: &Context, payer: &Payer) -> Result<[Option<String>; 3]> {
     let (link, provider) = (&*context.hub.link().await?, &payer.provider);
     let can = capabilities_of(link, provider).await?.unwrap_or_default();
@@ -136,6 +137,7 @@ pub(super) async fn add_payer(
 }
 
 /// What the host's `resolve_secret` gives, if it has one.
+#[boxed]
 async fn resolved(context: &Context, provider: &Provider, id: &str) -> Result<Option<Secret>> {
     let Some(resolve) = &context.defaults.resolve_secret else { return Ok(None) };
     let answer = tokio::time::timeout(SECRET_WAIT, resolve(provider.clone(), id.into())).await;
@@ -213,6 +215,7 @@ async fn charge(thread: &Binding, payer: &Payer) -> Result<()> {
 }
 
 /// Has a `given` payer take the place of a stored one that can no longer pay.
+#[boxed]
 pub(super) async fn replace_payer(thread: &Binding, given: &Payer) -> Result<()> {
     let (context, record) = (&thread.context, thread.record());
     let Some(stored) = record.payer.as_ref().filter(|_| !given.is_empty()) else { return Ok(()) };

@@ -13,6 +13,7 @@ use super::guards::{as_sent, plan_of};
 use super::validate::check_headers;
 use super::{Binding, Context, Options, TOOL_SERVER};
 use crate::connection::Link;
+use crate::util::boxed;
 use crate::{Error, Result};
 
 const HEADER_WAIT: Duration = Duration::from_secs(30);
@@ -53,6 +54,7 @@ pub(super) fn note_servers(record: &mut Record, servers: &McpServers) {
 
 /// Gives headers to each server that has none: our own token, else what the host's callback
 /// says, else those of the same server in one of `earlier`.
+#[boxed]
 pub(super) async fn with_headers(
     context: &Context,
     key: &str,
@@ -89,6 +91,7 @@ async fn supply_headers(context: &Context, key: &str, server: &str) -> Result<He
     })
 }
 
+#[boxed]
 pub(super) async fn tool_token(context: &Context, key: &str) -> Result<Option<String>> {
     let access = context.disk.at(key, Store::tool_access).await?;
     Ok(access.map(|access| access.token().to_owned()))
@@ -110,6 +113,7 @@ async fn stored_in_use(thread: &Binding) -> Result<McpServers> {
 }
 
 /// The thread's servers with their header values, which after a restart only the runtime may have.
+#[boxed]
 pub(super) async fn servers_of(thread: &Binding, has_session: bool) -> Result<McpServers> {
     let given = thread.facts().servers.clone();
     let mut servers = given.clone().unwrap_or_else(|| recorded(&thread.record()));
@@ -126,6 +130,7 @@ pub(super) async fn servers_of(thread: &Binding, has_session: bool) -> Result<Mc
 }
 
 /// Asks the host's callback for header values again, and gives the runtime those that are new.
+#[boxed]
 pub(crate) async fn renew_headers(thread: &Binding) -> Result<()> {
     let Binding { context, key, .. } = thread;
     let can_renew = |link: &Arc<Link>| link.features.replaces_servers;
@@ -190,6 +195,7 @@ pub(super) async fn restore_headers(thread: &Binding, options: Option<&Options>)
 }
 
 /// Replaces the host's servers. The tool server stays. The caller holds the thread's turn.
+#[boxed]
 pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -> Result<()> {
     let link = thread.context.hub.link().await?;
     let record = thread.record();
@@ -232,6 +238,7 @@ pub(crate) fn require_replacing(link: &Link) -> Result<()> {
 }
 
 /// This restarts the provider's process.
+#[boxed]
 pub(super) async fn push_servers(thread: &Binding, link: &Link, servers: McpServers) -> Result<()> {
     require_replacing(link)?;
     let record = thread.record();

@@ -121,6 +121,8 @@ impl Requests {
         if attended.request.tool_use.is_some() && !self.meter.admit(turn, limits, out.now) {
             attended.bar();
         }
+        // It is large, and there are seldom more.
+        self.attended.reserve_exact(1);
         self.attended.push(attended);
         out.has_moved = true;
     }

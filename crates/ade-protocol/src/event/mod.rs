@@ -212,8 +212,19 @@ impl<'de> Visitor<'de> for EventVisitor {
                 return Event::from_fields(&name, rest);
             }
             fields.extend(Map::deserialize(rest)?);
-            return Event::from_fields(&name, Value::Object(fields)).map_err(A::Error::custom);
+            return reordered(&name, fields).map_err(A::Error::custom);
         }
         Err(A::Error::missing_field("type"))
     }
+}
+
+/// Reads an event again with its `type` first, so that the payloads' code serves one kind of input.
+fn reordered(name: &str, fields: Map<String, Value>) -> serde_json::Result<Event> {
+    #[derive(Serialize)]
+    struct Ordered<'a> {
+        r#type: &'a str,
+        #[serde(flatten)]
+        fields: Map<String, Value>,
+    }
+    serde_json::from_str(&serde_json::to_string(&Ordered { r#type: name, fields })?)
 }

@@ -13,7 +13,7 @@ use super::history::reader;
 use super::{Message, Thread, Turn, unanswered};
 use crate::driver::{Place, stored_turn};
 use crate::setup::check_name;
-use crate::util::{blocking, not_blank, random};
+use crate::util::{blocking, boxed, not_blank, random};
 use crate::{Error, ErrorKind, Result};
 
 /// An id whose message has not reached the model.
@@ -32,6 +32,7 @@ enum Standing {
 }
 
 impl Thread {
+    #[boxed]
     pub(super) async fn begin(&self, message: Message, is_ask: bool) -> Result<Turn> {
         let unsent = match &message.id {
             None => None,

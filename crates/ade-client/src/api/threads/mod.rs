@@ -22,7 +22,7 @@ use super::{Ade, Thread, Transcript};
 use crate::connection::{ClientEvent, ThreadChange};
 use crate::driver::{self, Client, Opening, Origin};
 use crate::setup::{Context, Reader, Source, check_key, onward};
-use crate::util::blocking;
+use crate::util::{blocking, boxed};
 use crate::{Error, ErrorKind, Result};
 
 /// The runtime lists no more sessions than this, and cannot page.
@@ -139,6 +139,7 @@ impl Threads {
         Ok(Thread::new(self.0.clone(), fork.await?, Origin::Created))
     }
 
+    #[boxed]
     async fn attach(&self, key: &str, opening: Option<Opening>) -> Result<Thread> {
         let Context { hub, catalog, .. } = &**self.0.context();
         let opened = self.locked(key, async move |client, key| {

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::{OpenOptions, ThreadSummary, Threads};
 use crate::api::{Ade, Thread, Update};
 use crate::driver::{Client, ERASING_AT_ONCE};
-use crate::util::{blocking, lock};
+use crate::util::{blocking, boxed, lock};
 use crate::{Error, Result};
 
 /// How long the client's end waits for erasures. The next start does the rest.
@@ -128,6 +128,7 @@ async fn live(threads: Threads, options: OpenOptions, give: oneshot::Sender<Resu
 }
 
 /// If it `is_in_doubt` whether the session was created, a young mark stays for a later start.
+#[boxed]
 async fn erase(client: &Arc<Client>, key: &str, is_in_doubt: bool) -> Result<()> {
     let _place = client.leases.erasing.acquire().await;
     let threads =
@@ -150,6 +151,7 @@ async fn erase(client: &Arc<Client>, key: &str, is_in_doubt: bool) -> Result<()>
 }
 
 /// Begins to erase the temporary threads and the unfinished forks of clients that have ended.
+#[boxed]
 pub(in crate::api) async fn erase_abandoned(client: &Arc<Client>) {
     let forks = client.context.disk.store(Store::forking).await;
     for key in forks.inspect_err(|error| client.hub().report("delete", error)).unwrap_or_default() {

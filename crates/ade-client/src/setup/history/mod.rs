@@ -22,7 +22,7 @@ pub(crate) use self::stored::Stored;
 use self::unstored::Holes;
 pub(crate) use self::unstored::{end_torn_row, is_stored};
 pub(crate) use self::verdicts::without_verdicts;
-use crate::util::lock;
+use crate::util::{boxed, lock};
 use crate::{Error, Result};
 
 /// A run of stored events, oldest first.
@@ -61,6 +61,7 @@ enum Part {
 
 impl Reader {
     /// A gap stands where each of the `unstored` turns ended.
+    #[boxed]
     pub(crate) async fn open(
         mut source: Source,
         after: Cursor,
@@ -124,6 +125,7 @@ impl Reader {
         event.cursor().is_some_and(|at| self.after.covers(at))
     }
 
+    #[boxed]
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Envelope>>> {
         let page = loop {
             match self.next_stored().await {

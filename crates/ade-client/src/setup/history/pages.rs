@@ -7,7 +7,7 @@ use ade_protocol::{Envelope, literal};
 
 use super::{Source, file, without_verdicts};
 use crate::feed::gap;
-use crate::util::{blocking, now};
+use crate::util::{blocking, boxed, now};
 use crate::{Error, Result};
 
 /// The runtime takes an offset past the end for the end. This is the largest that it can count to.
@@ -62,6 +62,7 @@ impl Pages {
     }
 
     /// The newest event, if it is short. Asking makes the runtime write out all that it still holds.
+    #[boxed]
     pub(super) async fn newest(&self) -> Result<StoredEvents> {
         self.readable(self.fetch(&GetEventHistory::new(1_u64, TAIL_BYTES)).await?)
     }
@@ -80,6 +81,7 @@ impl Pages {
     }
 
     /// Puts back the rows that the runtime has left out, or else a gap for each.
+    #[boxed]
     async fn whole(&self, mut page: StoredEvents) -> Result<StoredEvents> {
         for (index, envelope) in page.events.iter_mut().enumerate() {
             let Some(omitted) = quirks::omitted_row(envelope) else { continue };
@@ -93,6 +95,7 @@ impl Pages {
         Ok(page)
     }
 
+    #[boxed]
     pub(super) async fn at(
         &self,
         Place { end, bytes, is_archived }: Place,
@@ -114,6 +117,7 @@ impl Pages {
         }
     }
 
+    #[boxed]
     async fn archived(&self, end: Option<u64>) -> Result<StoredEvents> {
         let Source { context, key, past, .. } = &self.source;
         let past = past.clone().unwrap_or_default();
@@ -126,6 +130,7 @@ impl Pages {
     }
 
     /// The next older page. What cannot be had stands as a gap.
+    #[boxed]
     pub(super) async fn next(&mut self) -> Result<Option<(Place, Vec<Envelope>)>> {
         let Some(place) = self.next.take() else { return Ok(None) };
         self.next = self.archive().filter(|_| !place.is_archived);

@@ -10,6 +10,7 @@ use ade_store::Past;
 
 use super::pages::Pages;
 use crate::setup::{Binding, Context};
+use crate::util::boxed;
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -54,11 +55,13 @@ impl Binding {
 
 impl Source {
     /// The history of a key that need not be open, and whose session the runtime may have lost.
+    #[boxed]
     pub(crate) async fn of_key(context: &Arc<Context>, key: &str) -> Result<Self> {
         let (record, past) = context.disk.record_and_past(key).await?;
         Self::new(context, key, record.session_id, past).await
     }
 
+    #[boxed]
     async fn new(
         context: &Arc<Context>,
         key: &str,
@@ -94,6 +97,7 @@ impl Source {
     }
 
     /// The source that the key has gone on in, if that explains `error`.
+    #[boxed]
     pub(crate) async fn successor(&self, error: Error) -> Result<Self> {
         match Self::of_key(&self.context, &self.key).await {
             Ok(next) if next.session_id != self.session_id && next.past.is_some() => Ok(next),

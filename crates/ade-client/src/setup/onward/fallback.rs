@@ -7,6 +7,7 @@ use ade_store::Record;
 use super::{Step, go_on};
 use crate::setup::create::check_creatable;
 use crate::setup::{Binding, Context, Options, budget};
+use crate::util::boxed;
 use crate::{Error, Result};
 
 /// The others, in the order in which they follow the thread's present model.
@@ -39,6 +40,7 @@ async fn check(
 }
 
 /// Refuses a thread that has a fallback on which its rules or its budget could not be kept.
+#[boxed]
 pub(crate) async fn check_fallbacks(
     context: &Context,
     key: &str,

@@ -30,6 +30,7 @@ use super::history::{Reader, Stored};
 use super::servers::servers_of;
 use super::title::is_untitled;
 use super::{Binding, Options};
+use crate::util::boxed;
 use crate::{ClientEvent, Error, Result, ThreadChange};
 
 /// What a continuation changes, besides the session.
@@ -55,6 +56,7 @@ impl Step {
 
 /// Moves the thread to a new session, unless another client has just moved, changed or used it. It
 /// says which. The caller holds the thread's turn.
+#[boxed]
 pub(crate) async fn go_on(thread: &Binding, step: &Step, options: &Options) -> Result<bool> {
     let Binding { context, key, .. } = thread;
     let archivist = lock_archive(context, key).await?;

@@ -7,10 +7,11 @@ use ade_protocol::action::{Action, Delete};
 use ade_store::Archivist;
 
 use crate::setup::Context;
-use crate::util::blocking;
+use crate::util::{blocking, boxed};
 use crate::{Error, Result};
 
 /// While this is held, no other client moves the key to another session.
+#[boxed]
 pub(crate) async fn lock_archive(context: &Context, key: &str) -> Result<Arc<Archivist>> {
     context.disk.at(key, |store, key| store.archive(key).lock()).await.map(Arc::new)
 }
@@ -29,6 +30,7 @@ pub(crate) async fn delete_session(context: &Context, session_id: &str) -> Resul
 }
 
 /// Deletes all that are noted as spare, but for the one to `keep`.
+#[boxed]
 pub(crate) async fn discard_spare(
     context: &Context,
     key: &str,

@@ -105,7 +105,9 @@ impl RowFold {
     }
 
     fn fold(&mut self, envelope: &Envelope, is_hidden: &dyn Fn(&Request) -> bool) {
-        self.calls.push(envelope);
+        if !matches!(envelope.event(), Event::ApprovalRequest(_)) {
+            self.calls.push(envelope);
+        }
         let (list, event) = (&mut self.list, envelope.event());
         list.set_time(envelope.timestamp());
         let last_before = list.last();
@@ -115,6 +117,7 @@ impl RowFold {
             Event::TranscriptRetraction(taken) => self.prose.retract(list, &taken.message_ids),
             Event::ApprovalRequest(event) => {
                 let mut request = Request::from_event(event, &Provider::default());
+                self.calls.ask(&request, envelope.timestamp());
                 self.calls.explain(&mut request);
                 self.tools.learn(list, &request);
                 if !is_hidden(&request) {
