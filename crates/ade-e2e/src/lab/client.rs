@@ -1,5 +1,7 @@
 //! A client on the lab's runtime.
 
+use std::sync::atomic::Ordering;
+
 use ade_sdk::{Ade, AdeBuilder, OpenOptions, Provider, Result, Thread};
 use tokio::process::Command;
 
@@ -7,8 +9,17 @@ use super::Lab;
 
 impl Lab {
     /// A builder with the lab's home, runtime and variables, and nothing of the process's own.
+    ///
+    /// # Panics
+    ///
+    /// At a second call on a shared runtime, where what looks like a restart would be none.
     pub fn builder(&self) -> AdeBuilder {
-        Ade::builder(self.home()).runtime(self.runtime()).env_clear().envs(self.env())
+        let is_second = self.0.has_client.swap(true, Ordering::Relaxed);
+        assert!(
+            !(is_second && self.0.ground.is_borrowed()),
+            "this scenario cannot share a runtime"
+        );
+        self.0.ground.builder()
     }
 
     /// Options with the lab's provider and model.

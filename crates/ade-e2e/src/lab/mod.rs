@@ -2,6 +2,8 @@
 
 mod client;
 mod codex;
+mod ground;
+mod lending;
 pub(crate) mod processes;
 mod real;
 mod steering;
@@ -9,23 +11,22 @@ mod steering;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ade_mock::Script;
-use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
+use anyhow::{Context, Result};
 use tokio::process::Command;
 
+use self::ground::Ground;
+pub(crate) use self::lending::Lender;
 pub use self::processes::Process;
-use crate::install::Package;
 use crate::model::Model;
 use crate::{Agent, Backend, Site};
 
 type Env = BTreeMap<String, String>;
 
-/// How long a process that was told to end may take to do so.
-const PROCESS_GRACE: Duration = Duration::from_secs(10);
 const SCRIPT_FILE: &str = "script.json";
 const POLL: Duration = Duration::from_millis(20);
 
@@ -39,11 +40,10 @@ pub struct Lab(Arc<Inner>);
 struct Inner {
     backend: Backend,
     site: Site,
-    runtime: PathBuf,
-    env: Env,
+    ground: Ground,
     model: Model,
     script: Mutex<Script>,
-    folder: TempDir,
+    has_client: AtomicBool,
 }
 
 impl Lab {
@@ -54,37 +54,13 @@ impl Lab {
     /// Outside the sandbox, and if the backend's programs are not installed or built.
     pub async fn new(backend: Backend) -> Result<Self> {
         let site = Site::current()?;
-        // Not under /tmp, where Codex may write without asking.
-        let folder = tempfile::Builder::new().prefix("lab-").tempdir_in(site.home())?;
-        let [user_home, home, project, tmp] =
-            ["user", "ade", "project", "tmp"].map(|name| folder.path().join(name));
-        [&user_home, &home, &project, &tmp].into_iter().try_for_each(fs::create_dir)?;
+        let model = Model::start()?;
+        Ok(Self::on(Ground::prepare(&site, backend, model.url()).await?, backend, site, model))
+    }
 
-        let model = Model::start().await?;
-        let mut env = real::quiet_env(model.url());
-        env.insert("HOME".into(), user_home.display().to_string());
-        env.insert("TMPDIR".into(), tmp.display().to_string());
-        env.insert("PATH".into(), "/usr/bin:/bin".into());
-        env.insert("LANG".into(), "C.UTF-8".into());
-
-        let runtime = if backend.is_real() {
-            let cache = site.cache();
-            let installed = |package| {
-                cache.find(package).with_context(|| format!("{package:?} is not installed"))
-            };
-            installed(Package::Agent(backend.agent))?;
-            real::set_up_agents(&site, model.url(), &user_home, &home, &mut env).await?;
-            installed(Package::Runtime)?.folder
-        } else {
-            let mock = site.target().join(format!("mocks/ade-{}", backend.runtime.name()));
-            ensure!(mock.is_file(), "{} is missing; run `cargo xtask build-mocks`", mock.display());
-            let script = folder.path().join(SCRIPT_FILE);
-            Script::new().save(&script)?;
-            env.insert(Script::VARIABLE.into(), script.display().to_string());
-            mock
-        };
-        let script = Mutex::default();
-        Ok(Self(Arc::new(Inner { backend, site, runtime, env, model, script, folder })))
+    fn on(ground: Ground, backend: Backend, site: Site, model: Model) -> Self {
+        let (script, has_client) = Default::default();
+        Self(Arc::new(Inner { backend, site, ground, model, script, has_client }))
     }
 
     /// What this lab runs.
@@ -114,22 +90,22 @@ impl Lab {
 
     /// The real runtime's package folder, or the mock's binary.
     pub fn runtime(&self) -> &Path {
-        &self.0.runtime
+        &self.0.ground.runtime
     }
 
     /// Every variable that the runtime needs besides those a client sets itself.
     pub fn env(&self) -> BTreeMap<String, String> {
-        self.0.env.clone()
+        self.0.ground.env.clone()
     }
 
     /// The lab's own folder, which holds the others and is free for a scenario's files.
     pub fn dir(&self) -> &Path {
-        self.0.folder.path()
+        &self.0.ground.dir
     }
 
     /// The home to give the client.
     pub fn home(&self) -> PathBuf {
-        self.dir().join("ade")
+        self.0.ground.home()
     }
 
     /// The runtime's `HOME`.
@@ -139,12 +115,20 @@ impl Lab {
 
     /// An empty folder to use as a thread's `cwd`.
     pub fn project(&self) -> PathBuf {
-        self.dir().join("project")
+        self.0.ground.project()
     }
 
     /// The scripted model. Only the real providers talk to it.
     pub fn model(&self) -> &Model {
         &self.0.model
+    }
+
+    /// Has a real runtime that is yet to start list the providers that are not installed, too.
+    pub fn list_every_provider(&self) -> Result<()> {
+        if self.backend().is_real() {
+            real::configure(&self.home(), self.model().url(), &[])?;
+        }
+        Ok(())
     }
 
     /// A headless Chromium with a new profile in this lab, if the machine has one. It reaches
@@ -190,27 +174,7 @@ impl Lab {
     ///
     /// If some still run after ten seconds. The error lists them.
     pub async fn no_process_left(&self) -> Result<()> {
-        let deadline = Instant::now() + PROCESS_GRACE;
-        loop {
-            let left = self.processes()?;
-            if left.is_empty() {
-                return Ok(());
-            }
-            if Instant::now() > deadline {
-                let left: Vec<_> = left.iter().map(|process| process.command.join(" ")).collect();
-                bail!("processes were left behind: {left:#?}");
-            }
-            tokio::time::sleep(POLL).await;
-        }
-    }
-}
-
-impl Drop for Inner {
-    fn drop(&mut self) {
-        for process in processes::of(self.folder.path()).into_iter().flatten().filter(Process::kill)
-        {
-            eprintln!("The lab killed a process that was left: {}", process.command.join(" "));
-        }
+        self.0.ground.no_process_left().await
     }
 }
 

@@ -9,6 +9,9 @@ use super::{Env, codex, write};
 use crate::install::Package;
 use crate::{Agent, Site};
 
+/// To look for these, the runtime would fork 150 times at each start.
+const UNINSTALLED: [&str; 7] = ["cursor", "pi", "copilot", "grok", "droid", "kimi", "qwen"];
+
 /// The variables that turn off each unasked use of the network, or send it to `sink` to be refused.
 pub(super) fn quiet_env(sink: &str) -> Env {
     let switches = [
@@ -47,6 +50,9 @@ pub(super) async fn set_up_agents(
 ) -> Result<()> {
     let program =
         |agent| site.cache().find(Package::Agent(agent)).map(|installed| installed.program);
+    // A process here lives for seconds, so compiling its code again, or well, costs more than it saves.
+    env.insert("NODE_COMPILE_CACHE".into(), site.home().join("compiled").display().to_string());
+    env.insert("BUN_JSC_useDFGJIT".into(), "0".into());
     if let Some(claude) = program(Agent::Claude) {
         env.insert("CLAUDE_CODE_EXECUTABLE_PATH".into(), claude.display().to_string());
         env.insert("ANTHROPIC_BASE_URL".into(), model.into());
@@ -63,7 +69,7 @@ pub(super) async fn set_up_agents(
             std::os::unix::fs::symlink(search, user_home.join("opencode-launcher/rg"))?;
         }
     }
-    write(&ade_home.join("personal-chats/state/.ade/local.yaml"), &local_providers(model))?;
+    configure(ade_home, model, &UNINSTALLED)?;
     if let Some(codex) = program(Agent::Codex) {
         env.insert("CODEX_EXECUTABLE".into(), codex.display().to_string());
         codex::set_up(&codex, site.home(), user_home, model, env).await?;
@@ -72,12 +78,13 @@ pub(super) async fn set_up_agents(
 }
 
 /// The model poses as Ollama on its own port, and the usual ports are left alone. JSON is YAML.
-fn local_providers(model: &str) -> String {
+pub(super) fn configure(ade_home: &Path, model: &str, disabled: &[&str]) -> Result<()> {
     let providers = json!({
         "ollama": {"endpoint": model, "autoDetect": false},
         "lmstudio": {"enabled": false},
     });
-    json!({"ai": {"localProviders": providers}}).to_string()
+    let config = json!({"ai": {"localProviders": providers, "disabledProviders": disabled}});
+    write(&ade_home.join("personal-chats/state/.ade/local.yaml"), &config.to_string())
 }
 
 /// Spares OpenCode the half of its start that the lab has no use for: reading its catalog of
@@ -97,7 +104,7 @@ fn lighten_opencode(program: &Path, user_home: &Path, env: &mut Env) -> Result<(
     let [program, config, catalog] = [program, &config, &catalog].map(Path::display);
     let script = format!(
         r#"#!/bin/sh
-export OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_MODELS_PATH='{catalog}'
+export BUN_JSC_useDFGJIT=0 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_MODELS_PATH='{catalog}'
 if [ -n "$OPENCODE_CONFIG_DIR" ]; then
     mkdir -p "$OPENCODE_CONFIG_DIR/node_modules"
     cp '{config}/package-lock.json' "$OPENCODE_CONFIG_DIR"

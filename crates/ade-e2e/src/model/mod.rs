@@ -9,7 +9,7 @@ mod request;
 mod stream;
 
 use std::collections::{HashMap, VecDeque};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
 use ade_mock::Cue;
@@ -20,7 +20,6 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response, Sse};
 use axum::serve::ListenerExt;
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -81,10 +80,20 @@ impl Model {
     /// # Errors
     ///
     /// If it cannot listen.
-    pub async fn start() -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|tcp| {
+    pub fn start() -> Result<Self> {
+        Self::serve(Self::listen()?.0)
+    }
+
+    /// A free port, and the address that a server on it will have.
+    pub(crate) fn listen() -> Result<(TcpListener, String)> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        url_of(&port).map(|url| (port, url))
+    }
+
+    pub(crate) fn serve(port: TcpListener) -> Result<Self> {
+        let url = url_of(&port)?;
+        port.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(port)?.tap_io(|tcp| {
             if let Err(error) = tcp.set_nodelay(true) {
                 tracing::warn!(%error, "deltas may be delayed");
             }
@@ -303,4 +312,8 @@ fn failure(status: u16, message: &str) -> Response {
     };
     let body = json!({"type": "error", "error": {"type": kind, "message": message}});
     (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), Json(body)).into_response()
+}
+
+fn url_of(port: &TcpListener) -> Result<String> {
+    Ok(format!("http://{}", port.local_addr()?))
 }

@@ -25,7 +25,11 @@ const DAEMON: &str = r#"setsid sh -c ': >"$0"; tail -f "$0"; tail -f "$0"; :' "$
 until [ -e "$1" ]; do sleep 0.01; done"#;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::REAL, end_with_their_turn).limit(Duration::from_secs(240))]
+    vec![
+        Scenario::new(Backends::REAL, end_with_their_turn)
+            .shares_runtime()
+            .limit(Duration::from_secs(240)),
+    ]
 }
 
 /// The ids of the processes whose last argument is `name`.

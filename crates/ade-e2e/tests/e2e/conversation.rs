@@ -10,7 +10,7 @@ use crate::support::next_text;
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, turns_stream_fail_and_stop),
+        Scenario::new(Backends::ALL, turns_stream_fail_and_stop).shares_runtime(),
         Scenario::new(Backends::ALL, a_restart_loses_nothing),
     ]
 }

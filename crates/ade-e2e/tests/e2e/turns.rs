@@ -11,8 +11,9 @@ use crate::support::{assert_next_turn_is_clean, held_turn, times_seen, until_idl
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let claude = &[Agent::Claude];
     vec![
-        Scenario::new(Backends::ALL, steers_and_interrupts),
-        Scenario::new(Backends::ALL.only(claude), the_background_modes_end_the_turn),
+        Scenario::new(Backends::ALL, steers_and_interrupts).shares_runtime(),
+        Scenario::new(Backends::ALL.only(claude), the_background_modes_end_the_turn)
+            .shares_runtime(),
         Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
         Scenario::new(Backends::MOCKS.only(claude), a_steer_on_its_way_keeps_the_thread_busy),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),

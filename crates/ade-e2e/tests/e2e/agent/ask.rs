@@ -12,7 +12,7 @@ use crate::support::{REAL, say};
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, gives_up_fails_and_stops),
-        Scenario::new(REAL, gives_up_fails_and_stops),
+        Scenario::new(REAL, gives_up_fails_and_stops).shares_runtime(),
     ]
 }
 

@@ -21,9 +21,9 @@ const SHORT: Duration = Duration::from_millis(20);
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, defers_is_dropped_panics_and_times_out),
-        Scenario::new(REAL, defers_is_dropped_panics_and_times_out),
+        Scenario::new(REAL, defers_is_dropped_panics_and_times_out).shares_runtime(),
         Scenario::new(Backends::MOCKS, gets_what_was_pending_at_a_resume),
-        Scenario::new(REAL, gets_what_was_pending_at_a_resume),
+        Scenario::new(REAL, gets_what_was_pending_at_a_resume).shares_runtime(),
         Scenario::new(MOCKS, is_not_asked_what_the_policy_refuses),
         Scenario::new(MOCKS, answers_in_spite_of_faults),
         Scenario::new(MOCKS, a_decision_that_fails_once_is_given_again),

@@ -10,7 +10,8 @@ use crate::support::{assert_next_turn_is_clean, times_seen, until_idle};
 pub(super) fn scenarios() -> Vec<Scenario> {
     let opencode = &[Agent::OpenCode];
     vec![
-        Scenario::new(Backends::REAL.only(opencode), a_turn_with_a_subagent_completes),
+        Scenario::new(Backends::REAL.only(opencode), a_turn_with_a_subagent_completes)
+            .shares_runtime(),
         Scenario::new(Backends::ALL.only(opencode), a_turn_with_no_text_fails),
     ]
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures_util::StreamExt;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::ALL, a_tool_call_parts_two_messages)]
+    vec![Scenario::new(Backends::ALL, a_tool_call_parts_two_messages).shares_runtime()]
 }
 
 async fn a_tool_call_parts_two_messages(lab: Lab) -> Result<()> {

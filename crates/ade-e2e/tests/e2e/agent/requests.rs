@@ -17,8 +17,9 @@ use crate::support::say;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, are_answered_by_hand_and_by_a_handler),
-        Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_plan_is_rejected_then_accepted),
+        Scenario::new(Backends::ALL, are_answered_by_hand_and_by_a_handler).shares_runtime(),
+        Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_plan_is_rejected_then_accepted)
+            .shares_runtime(),
     ]
 }
 

@@ -26,7 +26,10 @@ const CALL: &str = "{{tool host look {} }}";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, six_minutes_on_every_provider).mostly_waits().limit(SIX_MINUTES * 3),
+        Scenario::new(REAL, six_minutes_on_every_provider)
+            .mostly_waits()
+            .starts_opencode()
+            .limit(SIX_MINUTES * 3),
         Scenario::new(Backends::MOCKS, a_limit_ends_a_call_and_a_cut_fails_the_turn),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), the_hosts_variable_is_a_limit),
         Scenario::new(Backends::REAL, a_server_dies_in_a_call),

@@ -21,7 +21,7 @@ use crate::threads::support::forget;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, only_an_accepted_call_runs),
+        Scenario::new(Backends::ALL, only_an_accepted_call_runs).shares_runtime(),
         Scenario::new(Backends::MOCKS, every_permission_asks_and_a_fork_too),
         Scenario::new(CURRENT, the_server_refuses_what_nobody_was_asked),
         Scenario::new(CURRENT, anothers_hook_gives_no_consent),

@@ -19,7 +19,7 @@ use crate::support::say;
 use crate::threads::PNG;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(Backends::ALL, any_type_goes_in_and_images_come_out)]
+    vec![Scenario::new(Backends::ALL, any_type_goes_in_and_images_come_out).shares_runtime()]
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

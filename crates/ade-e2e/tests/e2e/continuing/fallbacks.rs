@@ -21,8 +21,8 @@ use crate::threads::support::{refused, stored};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, each_vendor_takes_over_in_turn),
-        Scenario::new(Backends::REAL.only(&[Claude]), a_queue_goes_along),
+        Scenario::new(REAL, each_vendor_takes_over_in_turn).starts_opencode(),
+        Scenario::new(Backends::REAL.only(&[Claude]), a_queue_goes_along).shares_runtime(),
         Scenario::new(Backends::REAL.only(&[OpenCode]), a_provider_does_not_start),
         Scenario::new(REAL, claude_with_no_launcher_has_the_folder),
         Scenario::new(CURRENT, a_quoted_word_moves_nothing),

@@ -14,7 +14,8 @@ use crate::threads::support::{refused, stored};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL.only(&[Agent::Claude]), a_fork_goes_its_own_way),
+        Scenario::new(Backends::ALL.only(&[Agent::Claude]), a_fork_goes_its_own_way)
+            .shares_runtime(),
         Scenario::new(Backends::REAL.only(&[Agent::Codex, Agent::Claude]), a_recap_is_told_once),
         Scenario::new(CURRENT, a_tools_overflow_costs_no_memory),
         Scenario::new(CURRENT, a_fork_keeps_the_hook),

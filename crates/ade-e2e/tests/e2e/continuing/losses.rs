@@ -19,8 +19,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::REAL.only(&[Agent::Codex, Agent::Claude]), our_home_is_enough),
         Scenario::new(REAL, a_message_that_meets_a_dead_session_goes_once),
-        Scenario::new(Backends::REAL, a_message_overflows_the_context),
-        Scenario::new(REAL, a_conversation_outgrows_the_context),
+        Scenario::new(Backends::REAL, a_message_overflows_the_context).shares_runtime(),
+        Scenario::new(REAL, a_conversation_outgrows_the_context).shares_runtime(),
         Scenario::new(Backends::REAL.only(&[Agent::OpenCode]), opencode_keeps_thirty_exchanges),
     ]
 }

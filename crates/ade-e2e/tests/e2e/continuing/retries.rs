@@ -11,7 +11,7 @@ use crate::threads::support::so_far;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, retry_and_edit),
+        Scenario::new(Backends::ALL, retry_and_edit).shares_runtime(),
         Scenario::new(MOCKS, another_client_follows_the_key),
         // Only this runtime gives a queued message of OpenCode's a turn of its own.
         Scenario::new(

@@ -12,7 +12,7 @@ use crate::support::{at_once, held_turn};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(EVERY_RUNTIME, a_turn_is_stopped_at_the_limit),
+        Scenario::new(EVERY_RUNTIME, a_turn_is_stopped_at_the_limit).shares_runtime(),
         Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), queued_messages_are_dropped),
         Scenario::new(MOCKS, a_budget_is_kept_with_its_key),
         Scenario::new(MOCKS, an_unreadable_budget_refuses_messages),

@@ -12,7 +12,7 @@ use crate::support::{REAL, counted};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(EVERY_RUNTIME, a_printed_cursor_resumes_a_stream),
+        Scenario::new(EVERY_RUNTIME, a_printed_cursor_resumes_a_stream).shares_runtime(),
         Scenario::new(CURRENT, a_sleeping_reader_holds_up_nobody),
         Scenario::new(REAL, a_reader_too_many_bytes_behind_gets_a_gap),
         Scenario::new(CURRENT, a_cursor_whose_event_is_gone_is_told_so),

@@ -13,7 +13,8 @@ use super::*;
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         // Codex drops such deltas before the runtime sees them.
-        Scenario::new(Backends::ALL.only(&[Agent::Claude]), only_a_lone_half_is_replaced),
+        Scenario::new(Backends::ALL.only(&[Agent::Claude]), only_a_lone_half_is_replaced)
+            .shares_runtime(),
         Scenario::new(MOCKS, odd_deltas_are_kept_as_they_are),
         Scenario::new(MOCKS, a_lone_half_in_an_error_or_the_store_is_readable),
     ]

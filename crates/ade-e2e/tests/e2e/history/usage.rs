@@ -12,7 +12,8 @@ use super::*;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, each_provider_is_counted_and_held_to_its_budget),
+        Scenario::new(Backends::ALL, each_provider_is_counted_and_held_to_its_budget)
+            .shares_runtime(),
         Scenario::new(EVERY_RUNTIME, spend_survives_a_switch_and_a_kill),
         Scenario::new(MOCKS, a_running_total_counts_once),
         Scenario::new(CURRENT, spend_survives_a_retry_and_a_recreate),

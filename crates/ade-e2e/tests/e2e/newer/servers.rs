@@ -18,7 +18,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
             Backends::CURRENT.only(&[Agent::Claude, Agent::OpenCode]),
             a_filter_that_cannot_be_kept_is_refused,
         ),
-        Scenario::new(EVERY_RUNTIME, only_a_runtime_that_says_so_gets_a_filter),
+        Scenario::new(EVERY_RUNTIME, only_a_runtime_that_says_so_gets_a_filter).shares_runtime(),
         Scenario::new(CURRENT, headers_are_asked_for_before_each_turn),
         Scenario::new(CURRENT, servers_that_wait_for_the_turns_end_outlive_a_crash),
     ]

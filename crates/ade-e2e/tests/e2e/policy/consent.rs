@@ -9,7 +9,7 @@ use crate::support::MOCKS;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, always_means_that_very_call),
+        Scenario::new(Backends::ALL, always_means_that_very_call).shares_runtime(),
         Scenario::new(MOCKS, no_answer_overtakes_the_clients_own),
     ]
 }

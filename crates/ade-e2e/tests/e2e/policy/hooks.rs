@@ -20,7 +20,7 @@ use crate::threads::support::refused;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, every_call_is_seen_and_counted),
+        Scenario::new(Backends::ALL, every_call_is_seen_and_counted).shares_runtime(),
         Scenario::new(MOCKS, a_hook_that_panics_lets_nothing_through),
         Scenario::new(MOCKS, the_program_takes_presets_and_limits),
     ]

@@ -13,10 +13,13 @@ use super::support::{Seen, answering, create, escalate, read, shell};
 use crate::threads::support::{behind_its_back, folder, refused, store_file, stored, symlink};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(
-        Backends::REAL.only(&[Agent::Codex, Agent::Claude]),
-        older_threads_keep_their_rules,
-    )]
+    vec![
+        Scenario::new(
+            Backends::REAL.only(&[Agent::Codex, Agent::Claude]),
+            older_threads_keep_their_rules,
+        )
+        .shares_runtime(),
+    ]
 }
 
 async fn older(

@@ -15,7 +15,7 @@ use crate::threads::support::{refused, stored};
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::REAL, a_key_takes_stricter_permissions_for_good),
-        Scenario::new(REAL, they_hold_on_the_next_provider).starts_opencode(),
+        Scenario::new(REAL, they_hold_on_the_next_provider).shares_runtime().starts_opencode(),
         Scenario::new(MOCKS, what_cannot_hold_is_refused),
         Scenario::new(MOCKS, another_client_loosens_nothing),
     ]

@@ -18,15 +18,17 @@ use crate::support::{
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let (claude, opencode) = (&[Agent::Claude], &[Agent::OpenCode]);
     let mut scenarios = vec![
-        Scenario::new(Backends::ALL.only(claude), the_queue),
-        Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over),
+        Scenario::new(Backends::ALL.only(claude), the_queue).shares_runtime(),
+        Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over)
+            .shares_runtime(),
         Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
         Scenario::new(Backends::MOCKS.only(opencode), a_delivered_message_is_not_sent_again),
         Scenario::new(Backends::CURRENT.only(claude), a_restored_queue_outlasts_a_leftover_turn),
         Scenario::new(
             Backends::ALL.only(claude),
             a_full_queue_refuses_and_a_spent_budget_empties_it,
-        ),
+        )
+        .shares_runtime(),
     ];
     scenarios.extend(restarts::scenarios());
     scenarios

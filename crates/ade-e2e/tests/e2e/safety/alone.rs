@@ -20,8 +20,9 @@ const SECRETS: [&str; 4] = ["private-card", "private-upload", "private-header", 
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::REAL, one_learns_nothing_of_another),
-        Scenario::new(Backends::REAL, a_shared_or_wide_folder_shows_no_other_thread),
+        Scenario::new(Backends::REAL, one_learns_nothing_of_another).shares_runtime(),
+        Scenario::new(Backends::REAL, a_shared_or_wide_folder_shows_no_other_thread)
+            .shares_runtime(),
         Scenario::new(Backends::REAL, it_works_in_the_folders_that_it_is_given),
         Scenario::new(REAL, a_switch_or_a_restart_widens_nothing),
         Scenario::new(REAL, a_copy_of_the_home_is_a_whole_backup),

@@ -10,7 +10,7 @@ use crate::support::{EVERY_RUNTIME, say};
 use crate::threads::support::{refused, store_file};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(EVERY_RUNTIME, long_strings_are_refused)]
+    vec![Scenario::new(EVERY_RUNTIME, long_strings_are_refused).shares_runtime()]
 }
 
 async fn long_strings_are_refused(lab: Lab) -> Result<()> {

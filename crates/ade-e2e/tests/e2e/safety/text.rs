@@ -13,10 +13,11 @@ use crate::support::{CURRENT, REAL, eventually, held_turn, say, times_seen, unti
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, codex_runs_no_message),
-        Scenario::new(REAL, only_the_host_gives_a_command),
-        Scenario::new(Backends::ALL.only(&[Agent::Claude]), claude_takes_no_command),
-        Scenario::new(Backends::REAL, a_mention_brings_nothing_in),
+        Scenario::new(REAL, codex_runs_no_message).shares_runtime(),
+        Scenario::new(REAL, only_the_host_gives_a_command).shares_runtime(),
+        Scenario::new(Backends::ALL.only(&[Agent::Claude]), claude_takes_no_command)
+            .shares_runtime(),
+        Scenario::new(Backends::REAL, a_mention_brings_nothing_in).shares_runtime(),
         Scenario::new(CURRENT, an_edit_is_text),
     ]
 }

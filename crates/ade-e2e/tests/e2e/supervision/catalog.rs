@@ -25,6 +25,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
 }
 
 async fn the_catalog_offers_what_is_installed(lab: Lab) -> Result<()> {
+    lab.list_every_provider()?;
     let ade = lab.builder().start().await?;
     let (providers, models) = (ade.providers(), ade.models());
     let refreshed = models.refresh().await?;

@@ -20,7 +20,10 @@ pub(crate) const PNG: &str = "89504e470d0a1a0a0000000d49484452000000010000000108
                    0c49444154789c636060f80f00010301000889c2ec0000000049454e44ae426082";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
-    vec![Scenario::new(MOCKS, go_out_as_given), Scenario::new(EVERY_RUNTIME, roots_are_refreshed)]
+    vec![
+        Scenario::new(MOCKS, go_out_as_given),
+        Scenario::new(EVERY_RUNTIME, roots_are_refreshed).shares_runtime(),
+    ]
 }
 
 fn with(file: impl Into<Attachment>) -> Message {

@@ -26,7 +26,7 @@ const RUNTIME_PROMPT: &str = "ADE personal chat";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, options_take_effect),
+        Scenario::new(Backends::ALL, options_take_effect).shares_runtime(),
         Scenario::new(CURRENT, other_providers_get_their_arguments_and_reports),
     ]
 }

@@ -21,7 +21,8 @@ const SECRET: &str = "hush-hush";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::ALL, each_failed_server_is_named_once_with_its_reason),
+        Scenario::new(Backends::ALL, each_failed_server_is_named_once_with_its_reason)
+            .shares_runtime(),
         Scenario::new(Backends::CURRENT.only(&[Agent::Claude]), ade_chat_warns_of_a_failed_server),
     ]
 }

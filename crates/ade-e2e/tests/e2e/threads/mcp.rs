@@ -27,7 +27,8 @@ const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, a_tool_gets_its_header).trace(),
-        Scenario::new(Backends::REAL.only(&[Agent::Claude, Agent::OpenCode]), sse_serves_a_tool),
+        Scenario::new(Backends::REAL.only(&[Agent::Claude, Agent::OpenCode]), sse_serves_a_tool)
+            .shares_runtime(),
         Scenario::new(CLAUDE, the_users_own_setup_is_opt_in),
         Scenario::new(CURRENT, servers_are_replaced),
         Scenario::new(CURRENT, headers_outlive_a_crash),

@@ -15,7 +15,7 @@ use crate::support::{CURRENT, EVERY_RUNTIME};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(EVERY_RUNTIME, bad_options_name_their_cause),
+        Scenario::new(EVERY_RUNTIME, bad_options_name_their_cause).shares_runtime(),
         Scenario::new(CURRENT, any_text_is_a_key),
         Scenario::new(CURRENT, what_the_runtime_offers_decides),
     ]

@@ -18,7 +18,7 @@ const STALL: Duration = Duration::from_secs(4);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(REAL, codex_is_sent_no_more_than_it_takes),
+        Scenario::new(REAL, codex_is_sent_no_more_than_it_takes).shares_runtime(),
         Scenario::new(CURRENT, every_way_to_send_heeds_the_providers_limit),
         Scenario::new(REAL, a_stalled_codex_keeps_its_thread),
         Scenario::new(Backends::REAL.only(&[Agent::OpenCode]), a_killed_server_is_replaced)

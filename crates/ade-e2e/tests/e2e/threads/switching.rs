@@ -15,7 +15,9 @@ const OTHER_CODEX: &str = "openai/gpt-5.6-sol";
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(EVERY_RUNTIME, a_conversation_moves_through_every_provider).starts_opencode(),
+        Scenario::new(EVERY_RUNTIME, a_conversation_moves_through_every_provider)
+            .shares_runtime()
+            .starts_opencode(),
         Scenario::new(MOCKS, a_switch_is_stored_and_heeds_other_clients),
     ]
 }
