@@ -44,6 +44,7 @@ pub fn note_session(home: &Home, key: &str, session_id: &str) -> io::Result<Know
 }
 
 /// The notes that our OpenCode plugin has left for a session's calls, each under OpenCode's own id.
+/// That of a subagent's call has the id of its task, a dot, and then its own.
 fn output_notes(home: &Home, session_id: &str) -> io::Result<Vec<PathBuf>> {
     let mut notes = disk::entries(&home.as_path().join("saved-outputs"))?;
     if !notes.is_empty() {
@@ -52,7 +53,7 @@ fn output_notes(home: &Home, session_id: &str) -> io::Result<Vec<PathBuf>> {
             _ => None,
         });
         let calls: BTreeSet<_> = calls.collect();
-        notes.retain(|note| calls.contains(disk::name_of(note)));
+        notes.retain(|note| calls.contains(disk::name_of(&note.with_extension(""))));
     }
     Ok(notes)
 }

@@ -20,13 +20,18 @@ function beginsWithProgram(command) {
   return name !== undefined && !/^\d+$/.test(name) && !NO_PROGRAMS.has(name.toLowerCase());
 }
 
+// By a subagent's session, the call in the thread's own transcript that it works for.
+const tasks = new Map();
+
 // All threads' long outputs share a folder, and a transcript keeps no path. So `delete` needs a note.
-function noteSavedOutput({ id, state }) {
+function noteSavedOutput({ id, sessionID, tool, state }) {
+  const task = tasks.get(sessionID);
+  if (tool === "task" && state?.metadata?.sessionId) tasks.set(state.metadata.sessionId, task ?? id);
   if (state?.metadata?.truncated !== true || !state.metadata.outputPath) return;
   const folder = `${process.env.ADE_HOME}/saved-outputs`;
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    writeFileSync(`${folder}/${id}`, state.metadata.outputPath, { mode: 0o600 });
+    writeFileSync(`${folder}/${task ? `${task}.${id}` : id}`, state.metadata.outputPath, { mode: 0o600 });
   } catch (error) {
     console.error("A saved output will outlast its thread:", error);
   }

@@ -32,6 +32,15 @@ async fn nothing_is_left(lab: Lab) -> Result<()> {
     // OpenCode saves a long output in a folder that all its threads share.
     let lines = if lab.agent() == Agent::OpenCode { 3000 } else { 1 };
     shell(&thread, &format!("echo {MARKER} | tee note; seq {lines}")).await?;
+    if lab.agent() == Agent::OpenCode {
+        lab.reply_to("Delegated", &[&format!("{{{{shell echo {MARKER}; seq {lines}}}}}")]).await?;
+        let task = r#"{"description":"d","prompt":"Delegated","subagent_type":"general"}"#;
+        // As an escape, or the reply would be that to this message too.
+        let task = task.replace("Delegated", r"\u0044elegated");
+        say(&thread, format!("{{{{tool builtin task {task}}}}}")).await?;
+        let saved = lab.user_home().join(".local/share/opencode/tool-output");
+        assert_eq!(files_with(MARKER, &saved).await?.lines().count(), 2);
+    }
     let anothers = lab.user_home().join(".local/share/opencode/tool-output/tool_anothers");
     write(&anothers, "Kept")?;
     fs::remove_dir_all(uploads)?;
