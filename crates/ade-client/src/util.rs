@@ -1,7 +1,7 @@
 //! Small pieces that every layer uses.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 /// Has an `async fn` return a boxed future. Otherwise its state is a part of each caller's, and its
@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 pub(crate) use async_recursion::async_recursion as boxed;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Result};
 
@@ -55,20 +56,18 @@ async fn run_in_lane(work: Box<dyn FnOnce() + Send>) -> Result<()> {
     const LONGEST_WAIT: Duration = Duration::from_millis(250);
     const LONGEST_STAY: Duration = Duration::from_millis(25);
     static LANES: Semaphore = Semaphore::const_new(4);
-    let lane = Arc::new(Mutex::new(timeout(LONGEST_WAIT, LANES.acquire()).await.ok()));
-    // The job lets go too, since its caller may not be polled again.
-    let its_lane = lane.clone();
-    let mut job = tokio::task::spawn_blocking(move || {
-        work();
-        lock(&its_lane).take();
-    });
-    let quick = timeout(LONGEST_STAY, &mut job).await;
-    lock(&lane).take();
-    match quick {
-        Ok(outcome) => outcome,
-        Err(_) => job.await,
-    }
-    .map_err(Error::task)
+    let queued = async {
+        let lane = timeout(LONGEST_WAIT, LANES.acquire()).await;
+        let mut job = tokio::task::spawn_blocking(work);
+        let quick = timeout(LONGEST_STAY, &mut job).await;
+        drop(lane);
+        match quick {
+            Ok(outcome) => outcome,
+            Err(_) => job.await,
+        }
+    };
+    // In a task, since a caller that is not polled again would keep its lane.
+    AbortOnDropHandle::new(tokio::spawn(queued)).await.flatten().map_err(Error::task)
 }
 
 /// `text` trimmed, or an error that calls it `what`.
@@ -87,4 +86,18 @@ pub(crate) fn not_empty(text: Option<String>) -> Option<String> {
 /// A number that no other call gives, and that nobody outside can foresee.
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(())
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn callers_that_are_not_polled_again_hold_up_no_job() {
+    use futures_util::FutureExt;
+
+    let (done, mut all_done) = tokio::sync::mpsc::unbounded_channel();
+    let job = |done: tokio::sync::mpsc::UnboundedSender<()>| move || Ok(done.send(()));
+    let mut parked: Vec<_> = (0..100).map(|_| Box::pin(blocking(job(done.clone())))).collect();
+    parked.iter_mut().for_each(|caller| drop(caller.now_or_never()));
+    for _ in &parked {
+        timeout(Duration::from_secs(60), all_done.recv()).await.unwrap();
+    }
 }
