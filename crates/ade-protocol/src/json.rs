@@ -88,7 +88,7 @@ pub(crate) fn readable_items<'de, D: Deserializer<'de>, T>(
 /// An object's fields, each still as text, which has no limit on nesting or on a number's size.
 pub(crate) type RawFields<'a> = BTreeMap<String, &'a RawValue>;
 
-/// An event less the fields that a `Value` cannot hold at their depth in an envelope.
+/// Drops the fields that a `Value` cannot hold two levels down, where an event's are.
 pub(crate) fn readable_fields(mut fields: RawFields) -> RawFields {
     fields.retain(|_, raw| serde_json::from_str::<Value>(&format!("[[{raw}]]")).is_ok());
     fields

@@ -16,10 +16,15 @@ use crate::util::lock;
 /// How long opening or listing threads waits for the names of their models.
 const NAMES_WAIT: Duration = Duration::from_secs(10);
 
+struct Names {
+    model: String,
+    efforts: Vec<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct CatalogCache {
-    /// Display names by model id, from the last catalog that was read.
-    names: Mutex<Option<HashMap<String, String>>>,
+    /// By model id, from the last catalog that was read.
+    names: Mutex<Option<HashMap<String, Names>>>,
     /// Lets the first reader of the names fetch them for all.
     loading: tokio::sync::Mutex<()>,
     /// Tells the change streams to look now.
@@ -28,14 +33,25 @@ pub(crate) struct CatalogCache {
 
 impl CatalogCache {
     pub(crate) fn display_name(&self, id: &str) -> Option<String> {
-        lock(&self.names).as_ref()?.get(id).cloned()
+        lock(&self.names).as_ref()?.get(id).map(|names| names.model.clone())
+    }
+
+    /// Whether the model is known to have reasoning efforts, and this is none of them.
+    pub(super) fn lacks_effort(&self, id: &str, effort: &str) -> bool {
+        let is_other = |offered: &String| !offered.eq_ignore_ascii_case(effort);
+        let all = lock(&self.names);
+        let names = all.as_ref().and_then(|all| all.get(id));
+        names.is_some_and(|it| !it.efforts.is_empty() && it.efforts.iter().all(is_other))
     }
 
     pub(crate) async fn read(&self, hub: &Hub, mode: CatalogMode) -> Result<Catalog> {
         let catalog = hub.read(None, &ModelCatalog::new(mode)).await?;
         let models = catalog.groups.iter().flat_map(|group| group.models());
-        let names = models.map(|model| (model.id.clone(), model.display_name.clone())).collect();
-        *lock(&self.names) = Some(names);
+        let names = models.map(|model| {
+            let efforts = model.reasoning_efforts.iter().map(|it| it.effort.clone()).collect();
+            (model.id.clone(), Names { model: model.display_name.clone(), efforts })
+        });
+        *lock(&self.names) = Some(names.collect());
         Ok(catalog)
     }
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use ade_protocol::action::UpdateSession;
-use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{Permissions, Provider};
 use ade_protocol::event::Patch;
 use ade_protocol::session::SessionSummary;
@@ -34,20 +33,12 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
 }
 
 /// Refuses a message's effort that the catalog lacks for the model. The runtime would drop it.
-pub(crate) async fn check_offered_effort(thread: &Binding, asked: &str) -> Result<()> {
-    let (record, context) = (thread.record(), &thread.context);
-    if asked.trim().is_empty() || record.accepts_less == Some(true) {
-        return Ok(());
-    }
-    let catalog = context.catalog.read(&context.hub, CatalogMode::Cached).await?;
-    let mut models = catalog.groups.iter().flat_map(|group| group.models());
-    let model = models.find(|it| Some(&it.id) == record.model_id.as_ref());
-    let offered = model.map_or(&[][..], |it| &it.reasoning_efforts);
-    let is_offered = offered.iter().any(|it| it.effort.eq_ignore_ascii_case(asked.trim()));
-    if is_offered || offered.is_empty() {
-        Ok(())
-    } else {
-        Err(no_such_effort(&record.model, asked))
+pub(crate) fn check_offered_effort(thread: &Binding, asked: &str) -> Result<()> {
+    let record = thread.record();
+    let is_lacking = |id: &String| thread.context.catalog.lacks_effort(id, asked);
+    match record.model_id.as_ref().is_some_and(is_lacking) && record.accepts_less != Some(true) {
+        true => Err(no_such_effort(&record.model, asked)),
+        false => Ok(()),
     }
 }
 

@@ -122,6 +122,7 @@ function replace(old, row, place) {
   const fresh = draw(row, place);
   if (node instanceof HTMLDetailsElement && fresh.node instanceof HTMLDetailsElement) fresh.node.open ||= node.open;
   const hadFocus = node.contains(document.activeElement);
+  if (node.classList?.contains("last")) fresh.node.classList?.add("last");
   node.replaceWith(fresh.node);
   shown.set(row.id, fresh);
   if (hadFocus) (fresh.node.firstChild?.nodeName === "SUMMARY" ? fresh.node.firstChild : $("#message")).focus();

@@ -148,7 +148,7 @@ impl Message {
         self.check_size()?;
         check_name("the reasoning effort", self.reasoning_effort.change().flatten())?;
         if let Patch::Set(effort) = &self.reasoning_effort {
-            conversation.when_ready(check_offered_effort(&conversation.thread, effort)).await?;
+            check_offered_effort(&conversation.thread, effort)?;
         }
         if self.is_command && !literal::is_command(&self.text) {
             return Err(Error::invalid("a command begins with `/` or `!`; send this as a message"));
