@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use ade_sdk::Ade;
 use anyhow::Result;
@@ -10,6 +11,8 @@ use tokio::runtime::Runtime;
 use super::{Ground, Lab};
 use crate::model::Model;
 use crate::{Backend, Site};
+
+const LIMIT: Duration = Duration::from_secs(120);
 
 /// Owns the runtime, and the port on which each borrower plays the model.
 pub(crate) struct Lender {
@@ -22,8 +25,8 @@ pub(crate) struct Lender {
 impl Lender {
     pub(crate) fn start(backend: Backend) -> Result<Self> {
         let (tokio, (model_port, url)) = (Runtime::new()?, Model::listen()?);
-        let ground = tokio.block_on(Ground::prepare(&Site::current()?, backend, &url))?;
-        let owner = tokio.block_on(ground.builder().start())?;
+        let ground = in_time(&tokio, Ground::prepare(&Site::current()?, backend, &url))?;
+        let owner = in_time(&tokio, async { Ok(ground.builder().start().await?) })?;
         Ok(Self { owner, ground, model_port, tokio })
     }
 
@@ -34,19 +37,21 @@ impl Lender {
         Ok(())
     }
 
-    /// Deletes the last borrower's threads and files.
+    /// Deletes the last borrower's threads and files, and drops its late requests to the model.
     pub(crate) fn tidy(&self) -> Result<()> {
-        self.tokio.block_on(async {
+        in_time(&self.tokio, async {
             for key in self.owner.threads().list().await?.into_iter().filter_map(|row| row.key) {
                 self.owner.threads().delete(&key).await?;
             }
+            self.model_port.set_nonblocking(true)?;
+            while self.model_port.accept().is_ok() {}
             self.ground.clear()
         })
     }
 
     /// Fails if any borrower has left a process behind.
     pub(crate) fn stop(self) -> Result<()> {
-        self.tokio.block_on(async {
+        in_time(&self.tokio, async {
             self.owner.dispose().await?;
             self.ground.no_process_left().await
         })
@@ -58,6 +63,10 @@ impl Lab {
         let model = Model::serve(input_as_port()?)?;
         Ok(Self::on(serde_json::from_str(loan)?, backend, Site::current()?, model))
     }
+}
+
+fn in_time<T>(tokio: &Runtime, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio.block_on(async { tokio::time::timeout(LIMIT, work).await? })
 }
 
 fn port_as_input(port: TcpListener) -> Result<Stdio> {

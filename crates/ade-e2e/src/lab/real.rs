@@ -50,9 +50,8 @@ pub(super) async fn set_up_agents(
 ) -> Result<()> {
     let program =
         |agent| site.cache().find(Package::Agent(agent)).map(|installed| installed.program);
-    // A process here lives for seconds, so compiling its code again, or well, costs more than it saves.
+    // Spares each start of the runtime the compiling of its packages.
     env.insert("NODE_COMPILE_CACHE".into(), site.home().join("compiled").display().to_string());
-    env.insert("BUN_JSC_useDFGJIT".into(), "0".into());
     if let Some(claude) = program(Agent::Claude) {
         env.insert("CLAUDE_CODE_EXECUTABLE_PATH".into(), claude.display().to_string());
         env.insert("ANTHROPIC_BASE_URL".into(), model.into());
@@ -104,7 +103,7 @@ fn lighten_opencode(program: &Path, user_home: &Path, env: &mut Env) -> Result<(
     let [program, config, catalog] = [program, &config, &catalog].map(Path::display);
     let script = format!(
         r#"#!/bin/sh
-export BUN_JSC_useDFGJIT=0 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_MODELS_PATH='{catalog}'
+export OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_MODELS_PATH='{catalog}'
 if [ -n "$OPENCODE_CONFIG_DIR" ]; then
     mkdir -p "$OPENCODE_CONFIG_DIR/node_modules"
     cp '{config}/package-lock.json' "$OPENCODE_CONFIG_DIR"

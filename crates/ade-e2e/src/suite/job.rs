@@ -112,10 +112,16 @@ impl Job {
 
     pub(super) fn run(self) {
         let (mut cases, mut lender) = (self.0.into_iter().peekable(), None);
+        let mut earlier = Vec::new();
         while let Some(case) = cases.next() {
-            match case.shares_runtime {
-                true => case.report(case.run_sharing(&mut lender, cases.peek().is_none())),
-                false => case.run_alone(),
+            if !case.shares_runtime {
+                return case.run_alone();
+            }
+            let outcome = case.run_sharing(&mut lender, cases.peek().is_none());
+            case.report(outcome.with_context(|| format!("on a runtime shared after {earlier:?}")));
+            match lender {
+                Some(_) => earlier.push(case.name),
+                None => earlier.clear(),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Runs jobs side by side, in a mix that keeps the cores busy and starves none of them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
@@ -41,7 +42,8 @@ pub(super) fn run(jobs: Vec<Job>, lanes: usize) {
     let lane = |number: usize| {
         while let Some(job) = next(number == 0) {
             let starts_opencode = job.starts_opencode();
-            job.run();
+            // After a panic its verdicts are missing, which fails its trials.
+            catch_unwind(AssertUnwindSafe(|| job.run())).ok();
             lock().opencodes += usize::from(starts_opencode);
             freed.notify_all();
         }

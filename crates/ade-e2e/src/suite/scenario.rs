@@ -72,7 +72,7 @@ impl Scenario {
         Self { mostly_waits: true, ..self }
     }
 
-    /// Lets its one client adopt a real runtime that other scenarios use before and after it. So it
+    /// Lets its client adopt a real runtime that other scenarios use before and after it. So it
     /// may not stop the runtime, give it variables or settings, or write in the user's home.
     pub fn shares_runtime(self) -> Self {
         Self { shares_runtime: true, ..self }
