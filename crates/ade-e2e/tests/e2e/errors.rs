@@ -5,13 +5,13 @@ use ade_mock::Answer;
 use ade_sdk::{Budget, Error, ErrorCode, ErrorKind};
 use anyhow::Result;
 
-use crate::support::{MOCKS, assert_next_turn_is_clean, at_once, held_turn, say, until_idle};
+use crate::support::{CURRENT, assert_next_turn_is_clean, at_once, held_turn, say, until_idle};
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::CURRENT.only(&[Agent::Claude]), a_refused_message_is_unsent),
-        Scenario::new(MOCKS, a_message_that_was_cut_off_may_have_been_sent),
-        Scenario::new(MOCKS, nothing_is_retryable_once_the_client_is_down),
+        Scenario::new(CURRENT, a_message_that_was_cut_off_may_have_been_sent),
+        Scenario::new(CURRENT, nothing_is_retryable_once_the_client_is_down),
     ]
 }
 

@@ -10,17 +10,16 @@ use anyhow::Result;
 use futures_util::StreamExt;
 
 use crate::support::{
-    CURRENT, MOCKS, REAL, assert_next_turn_is_clean, at_once, counted, held_turn, next_text,
-    until_idle,
+    CURRENT, REAL, assert_next_turn_is_clean, at_once, counted, held_turn, next_text, until_idle,
 };
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::MOCKS, cuts_mid_frame_leave_the_turn_whole),
         Scenario::new(REAL, cuts_mid_frame_leave_the_turn_whole),
-        Scenario::new(Backends::MOCKS, a_gap_in_the_ring_is_filled_from_history),
+        Scenario::new(Backends::CURRENT, a_gap_in_the_ring_is_filled_from_history),
         Scenario::new(Backends::MOCKS, a_call_whose_answer_is_cut_counts_once),
-        Scenario::new(MOCKS, dispose_saves_the_transcript_across_a_cut),
+        Scenario::new(CURRENT, dispose_saves_the_transcript_across_a_cut),
         Scenario::new(Backends::MOCKS, a_dead_turn_does_not_end_the_next),
         Scenario::new(Backends::REAL.only(&[Agent::Claude]), a_dead_turn_does_not_end_the_next),
         Scenario::new(CURRENT, a_cut_interrupt_does_not_swallow_the_next_message),
@@ -137,7 +136,6 @@ async fn a_dead_turn_does_not_end_the_next(lab: Lab) -> Result<()> {
     Ok(ade.dispose().await?)
 }
 
-/// `cargo xtask soak` runs the same for longer.
 /// Codex drops a message that comes before the runtime has answered an interrupt.
 async fn a_cut_interrupt_does_not_swallow_the_next_message(lab: Lab) -> Result<()> {
     lab.script(|script| script.lag(Duration::from_millis(500))).await?;
@@ -152,6 +150,7 @@ async fn a_cut_interrupt_does_not_swallow_the_next_message(lab: Lab) -> Result<(
     Ok(ade.dispose().await?)
 }
 
+/// `cargo xtask soak` runs the same for longer.
 async fn calls_and_faults_interleave(lab: Lab) -> Result<()> {
     let seed = Backends::MOCKS.iter().position(|backend| backend == lab.backend()).unwrap();
     let tally = soak::run(&lab, Plan { seed: seed as u64, threads: 6, faults: 12 }).await?;

@@ -11,8 +11,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 
 use crate::support::{
-    CURRENT, MOCKS, assert_next_turn_is_clean, at_once, eventually, held_turn, say, times_seen,
-    until_idle,
+    CURRENT, assert_next_turn_is_clean, at_once, eventually, held_turn, say, times_seen, until_idle,
 };
 
 const RESUME: &str = "resumeUsageLimitNow";
@@ -26,11 +25,11 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
             Backends::CURRENT.only(claude),
             a_send_behind_an_interrupt_outlasts_an_outage,
         ),
-        Scenario::new(MOCKS, a_send_beside_resume_now_is_refused),
-        Scenario::new(MOCKS, a_send_beside_recover_is_refused),
-        Scenario::new(MOCKS, a_send_beside_resolve_unprocessed_is_refused),
-        Scenario::new(MOCKS, resume_now_beside_a_send_is_refused),
-        Scenario::new(Backends::MOCKS, a_models_error_is_not_taken_for_a_busy_thread),
+        Scenario::new(CURRENT, a_send_beside_resume_now_is_refused),
+        Scenario::new(CURRENT, a_send_beside_recover_is_refused),
+        Scenario::new(CURRENT, a_send_beside_resolve_unprocessed_is_refused),
+        Scenario::new(CURRENT, resume_now_beside_a_send_is_refused),
+        Scenario::new(Backends::CURRENT, a_models_error_is_not_taken_for_a_busy_thread),
     ]
 }
 

@@ -14,10 +14,10 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL, steers_and_interrupts).shares_runtime(),
         Scenario::new(Backends::ALL.only(claude), the_background_modes_end_the_turn)
             .shares_runtime(),
-        Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
-        Scenario::new(Backends::MOCKS.only(claude), a_steer_on_its_way_keeps_the_thread_busy),
+        Scenario::new(Backends::CURRENT.only(&[Agent::Codex]), a_late_steer_begins_the_next_turn),
+        Scenario::new(Backends::CURRENT.only(claude), a_steer_on_its_way_keeps_the_thread_busy),
         Scenario::new(Backends::MOCKS, another_client_joins_a_turn),
-        Scenario::new(Backends::MOCKS.only(claude), bad_messages_are_refused),
+        Scenario::new(Backends::CURRENT.only(claude), bad_messages_are_refused),
     ]
 }
 

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::next_request;
-use crate::support::{MOCKS, REAL, assert_next_turn_is_clean, at_once, say};
+use crate::support::{CURRENT, REAL, assert_next_turn_is_clean, at_once, say};
 
 const SHORT: Duration = Duration::from_millis(20);
 
@@ -24,14 +24,14 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, defers_is_dropped_panics_and_times_out).shares_runtime(),
         Scenario::new(Backends::MOCKS, gets_what_was_pending_at_a_resume),
         Scenario::new(REAL, gets_what_was_pending_at_a_resume).shares_runtime(),
-        Scenario::new(MOCKS, is_not_asked_what_the_policy_refuses),
-        Scenario::new(MOCKS, answers_in_spite_of_faults),
-        Scenario::new(MOCKS, a_decision_that_fails_once_is_given_again),
-        Scenario::new(MOCKS, a_timeouts_rejection_that_fails_once_is_given_again),
+        Scenario::new(CURRENT, is_not_asked_what_the_policy_refuses),
+        Scenario::new(CURRENT, answers_in_spite_of_faults),
+        Scenario::new(CURRENT, a_decision_that_fails_once_is_given_again),
+        Scenario::new(CURRENT, a_timeouts_rejection_that_fails_once_is_given_again),
         Scenario::new(Backends::CURRENT, an_answer_that_keeps_failing_fails_the_turn),
-        Scenario::new(MOCKS, is_dropped_with_its_turn_unless_the_request_lasts),
-        Scenario::new(MOCKS, a_list_in_flight_is_corrected),
-        Scenario::new(MOCKS, works_without_the_newer_actions),
+        Scenario::new(CURRENT, is_dropped_with_its_turn_unless_the_request_lasts),
+        Scenario::new(CURRENT, a_list_in_flight_is_corrected),
+        Scenario::new(CURRENT, works_without_the_newer_actions),
     ]
 }
 

@@ -73,7 +73,6 @@ async fn are_answered_by_hand_and_by_a_handler(lab: Lab) -> Result<()> {
     assert_eq!(unattended.unwrap_err().kind(), ErrorKind::InputRequired);
     assert_eq!(thread.pending_approvals().await?, []);
 
-    // Before any `AcceptAlways`, which OpenCode applies to other threads too.
     a_timeout_and_a_cancel_refuse(&lab, &ade).await?;
 
     // A handler gets the request that is open already, and the later ones.

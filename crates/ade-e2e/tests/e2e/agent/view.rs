@@ -14,10 +14,10 @@ const CODEX: &[Agent] = &[Agent::Codex];
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::MOCKS, joins_a_running_turn_and_pages_back),
+        Scenario::new(Backends::CURRENT, joins_a_running_turn_and_pages_back),
         Scenario::new(REAL, pages_back_through_many_turns).shares_runtime(),
-        Scenario::new(Backends::MOCKS.only(CODEX), restores_a_request_older_than_its_page),
-        Scenario::new(Backends::MOCKS, outlives_a_cut_a_crash_and_a_lost_session),
+        Scenario::new(Backends::CURRENT.only(CODEX), restores_a_request_older_than_its_page),
+        Scenario::new(Backends::CURRENT, outlives_a_cut_a_crash_and_a_lost_session),
         Scenario::new(Backends::CURRENT.only(CODEX), a_slow_reader_misses_no_text_and_no_retry),
     ]
 }

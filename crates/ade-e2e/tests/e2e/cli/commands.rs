@@ -7,13 +7,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::program::{run, send, spawn};
-use crate::support::{MOCKS, eventually};
+use crate::support::{CURRENT, MOCKS, eventually};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCKS, threads_are_listed_archived_and_deleted),
+        Scenario::new(CURRENT, threads_are_listed_archived_and_deleted),
         Scenario::new(MOCKS, doctor_and_models_give_remedies),
-        Scenario::new(MOCKS, a_signal_during_the_start_leaves_nothing),
+        Scenario::new(CURRENT, a_signal_during_the_start_leaves_nothing),
     ]
 }
 

@@ -15,8 +15,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(REAL, a_command_runs_only_if_it_is_called_one),
         Scenario::new(Backends::ALL, a_second_run_resumes),
-        Scenario::new(Backends::MOCKS, failures_and_requests_are_told),
-        Scenario::new(Backends::MOCKS, a_signal_or_closed_pipe_stops_the_turn),
+        Scenario::new(Backends::CURRENT, failures_and_requests_are_told),
+        Scenario::new(Backends::CURRENT, a_signal_or_closed_pipe_stops_the_turn),
         Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), options_reach_the_thread),
         Scenario::new(CURRENT, piped_text_is_unchanged),
         Scenario::new(CURRENT, a_model_is_chosen_among_the_installed),

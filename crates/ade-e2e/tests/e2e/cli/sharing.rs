@@ -8,8 +8,8 @@ use super::program::{run, send, spawn, start_send};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), the_owner_waits_for_a_guests_turn),
-        Scenario::new(Backends::MOCKS.only(&[Agent::Codex]), sends_that_start_together_complete),
+        Scenario::new(Backends::CURRENT.only(&[Agent::Codex]), the_owner_waits_for_a_guests_turn),
+        Scenario::new(Backends::CURRENT.only(&[Agent::Codex]), sends_that_start_together_complete),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! The client, or the runtime, dies while a key goes on.
 
 use std::fs;
+use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Runtime, Scenario};
 use ade_mock::Answer;
@@ -12,6 +13,9 @@ use crate::cli::program::{run, send, spawn, start_send};
 use crate::safety::support::files_with;
 use crate::support::{REAL, say};
 use crate::threads::support::stored;
+
+/// Finer than tokio's timer, since a step can last under a millisecond.
+const GLANCE: Duration = Duration::from_micros(100);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     let old_mock = Backends::of(&[Runtime::MockOld]).only(&[Agent::Codex]);
@@ -51,7 +55,7 @@ async fn a_kill_at_each_step_leaves_a_key_that_works(lab: Lab) -> Result<()> {
         let (unchanged, mut sending) = (state(), start_send(&lab, "a", "Cut", &[])?);
         drop(sending.child.stdin.take());
         while [&unchanged, ""].contains(&state().as_str()) {
-            tokio::task::yield_now().await;
+            std::thread::sleep(GLANCE);
         }
         sending.child.kill().await?;
 
@@ -71,7 +75,7 @@ async fn a_fork_that_is_killed_leaves_no_copy(lab: Lab) -> Result<()> {
     send(&lab, "a", "zqsecret", &[]).await?.ok();
     let mut forking = spawn(&lab, &["fork", "a", "b"])?;
     while archived(&lab, "events.jsonl").is_none_or(|events| events.is_empty()) {
-        tokio::task::yield_now().await;
+        std::thread::sleep(GLANCE);
     }
     forking.child.kill().await?;
 

@@ -13,12 +13,12 @@ use crate::support::{at_once, held_turn};
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(EVERY_RUNTIME, a_turn_is_stopped_at_the_limit).shares_runtime(),
-        Scenario::new(Backends::MOCKS.only(&[Agent::Claude]), queued_messages_are_dropped),
+        Scenario::new(Backends::CURRENT.only(&[Agent::Claude]), queued_messages_are_dropped),
         Scenario::new(MOCKS, a_budget_is_kept_with_its_key),
-        Scenario::new(MOCKS, an_unreadable_budget_refuses_messages),
-        Scenario::new(Backends::MOCKS.only(&[Agent::OpenCode]), a_loop_of_requests_is_stopped),
-        Scenario::new(Backends::MOCKS, a_turn_that_dies_with_the_runtime_counts),
-        Scenario::new(MOCKS, an_uncounted_thread_spends_nothing),
+        Scenario::new(CURRENT, an_unreadable_budget_refuses_messages),
+        Scenario::new(Backends::CURRENT.only(&[Agent::OpenCode]), a_loop_of_requests_is_stopped),
+        Scenario::new(Backends::CURRENT, a_turn_that_dies_with_the_runtime_counts),
+        Scenario::new(CURRENT, an_uncounted_thread_spends_nothing),
     ]
 }
 

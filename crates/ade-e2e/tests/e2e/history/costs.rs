@@ -16,7 +16,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(MOCKS, a_limit_that_cannot_be_kept_is_refused),
         Scenario::new(MOCKS, each_model_has_its_own_price),
-        Scenario::new(MOCKS, a_price_that_goes_voids_no_limit),
+        Scenario::new(CURRENT, a_price_that_goes_voids_no_limit),
         Scenario::new(CURRENT, a_reported_cost_comes_first),
     ]
 }

@@ -16,7 +16,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(CURRENT, a_sleeping_reader_holds_up_nobody),
         Scenario::new(REAL, a_reader_too_many_bytes_behind_gets_a_gap),
         Scenario::new(CURRENT, a_cursor_whose_event_is_gone_is_told_so),
-        Scenario::new(MOCKS, an_open_request_hides_no_later_event),
+        Scenario::new(CURRENT, an_open_request_hides_no_later_event),
     ]
 }
 

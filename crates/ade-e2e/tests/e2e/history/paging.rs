@@ -12,10 +12,10 @@ use super::*;
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(EVERY_RUNTIME, a_long_thread_is_read_back_whole).shares_runtime(),
-        Scenario::new(MOCKS, many_events_page_from_anywhere),
+        Scenario::new(CURRENT, many_events_page_from_anywhere),
         Scenario::new(MOCKS, a_long_row_comes_from_the_file_or_is_one_gap),
-        Scenario::new(MOCKS, a_runtime_without_pages_marks_what_it_leaves_out),
-        Scenario::new(MOCKS, failures_are_errors_and_never_an_empty_history),
+        Scenario::new(CURRENT, a_runtime_without_pages_marks_what_it_leaves_out),
+        Scenario::new(CURRENT, failures_are_errors_and_never_an_empty_history),
         Scenario::new(CURRENT, a_retry_under_an_export_is_an_error),
     ]
 }

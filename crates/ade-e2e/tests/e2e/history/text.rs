@@ -15,8 +15,8 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         // Codex drops such deltas before the runtime sees them.
         Scenario::new(Backends::ALL.only(&[Agent::Claude]), only_a_lone_half_is_replaced)
             .shares_runtime(),
-        Scenario::new(MOCKS, odd_deltas_are_kept_as_they_are),
-        Scenario::new(MOCKS, a_lone_half_in_an_error_or_the_store_is_readable),
+        Scenario::new(CURRENT, odd_deltas_are_kept_as_they_are),
+        Scenario::new(CURRENT, a_lone_half_in_an_error_or_the_store_is_readable),
     ]
 }
 

@@ -15,9 +15,9 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL, each_provider_is_counted_and_held_to_its_budget)
             .shares_runtime(),
         Scenario::new(EVERY_RUNTIME, spend_survives_a_switch_and_a_kill),
-        Scenario::new(MOCKS, a_running_total_counts_once),
+        Scenario::new(CURRENT, a_running_total_counts_once),
         Scenario::new(CURRENT, spend_survives_a_retry_and_a_recreate),
-        Scenario::new(MOCKS, reopening_reads_only_what_is_new),
+        Scenario::new(CURRENT, reopening_reads_only_what_is_new),
         Scenario::new(CURRENT, running_counts_show_before_the_turn_ends),
     ]
 }

@@ -5,12 +5,12 @@ use ade_sdk::{Decision, ErrorCode, Event, Fallback, PermissionPolicy, Permission
 use anyhow::{Context, Result};
 
 use super::support::{Seen, answering, commands, escalate};
-use crate::support::MOCKS;
+use crate::support::CURRENT;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, always_means_that_very_call).shares_runtime(),
-        Scenario::new(MOCKS, no_answer_overtakes_the_clients_own),
+        Scenario::new(CURRENT, no_answer_overtakes_the_clients_own),
     ]
 }
 

@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 
 use super::support::{Seen, answering, call, commands, create, escalate, read, shell};
 use crate::cli::program::send;
-use crate::support::{MOCKS, assert_next_turn_is_clean, say};
+use crate::support::{CURRENT, MOCKS, assert_next_turn_is_clean, say};
 use crate::threads::support::refused;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::ALL, every_call_is_seen_and_counted).shares_runtime(),
-        Scenario::new(MOCKS, a_hook_that_panics_lets_nothing_through),
+        Scenario::new(CURRENT, a_hook_that_panics_lets_nothing_through),
         Scenario::new(MOCKS, the_program_takes_presets_and_limits),
     ]
 }

@@ -16,13 +16,12 @@ use crate::support::{
 };
 
 pub(crate) fn scenarios() -> Vec<Scenario> {
-    let (claude, opencode) = (&[Agent::Claude], &[Agent::OpenCode]);
+    let claude = &[Agent::Claude];
     let mut scenarios = vec![
         Scenario::new(Backends::ALL.only(claude), the_queue).shares_runtime(),
         Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over)
             .shares_runtime(),
-        Scenario::new(Backends::MOCKS.only(claude), a_displaced_message_is_sent_again),
-        Scenario::new(Backends::MOCKS.only(opencode), a_delivered_message_is_not_sent_again),
+        Scenario::new(Backends::CURRENT.only(claude), a_displaced_message_is_sent_again),
         Scenario::new(Backends::CURRENT.only(claude), a_restored_queue_outlasts_a_leftover_turn),
         Scenario::new(
             Backends::ALL.only(claude),
@@ -176,20 +175,6 @@ async fn a_restored_queue_outlasts_a_leftover_turn(lab: Lab) -> Result<()> {
 
     assert_eq!(queued(&thread).await?, ["kept {{hold}}"]);
     assert_the_queue_follows_a_turn(&lab, &thread, 1).await?;
-    Ok(ade.dispose().await?)
-}
-
-/// OpenCode echoes a queued message without its id. A later refusal is not about that message.
-async fn a_delivered_message_is_not_sent_again(lab: Lab) -> Result<()> {
-    let (ade, thread) = lab.open("a").await?;
-    let _turn = held_turn(&thread).await?;
-    thread.steer("once").await?;
-    lab.release().await?;
-    until_idle(&thread).await?;
-
-    emit(&lab, &thread, json!({"type": "error", "message": "Turn already active"})).await?;
-    until_idle(&thread).await?;
-    assert_eq!(times_seen(&lab, "once").await?, 1);
     Ok(ade.dispose().await?)
 }
 

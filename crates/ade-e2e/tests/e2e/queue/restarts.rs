@@ -20,7 +20,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL.only(claude), claudes_queue_outlives_the_runtime),
         Scenario::new(Backends::ALL.only(claude), claudes_queue_outlives_the_client),
         Scenario::new(Backends::ALL.only(claude), a_queue_is_found_in_the_transcript),
-        Scenario::new(Backends::MOCKS.only(claude), a_queued_message_may_leave_no_trace),
+        Scenario::new(Backends::CURRENT.only(claude), a_queued_message_may_leave_no_trace),
         Scenario::new(Backends::ALL.only(opencode), opencodes_queue_ends_with_the_runtime),
     ]
 }

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::{expect, fails};
-use crate::support::{CURRENT, MOCKS, at_once, eventually, held_turn, say};
+use crate::support::{CURRENT, at_once, eventually, held_turn, say};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
@@ -19,7 +19,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(CURRENT, strange_frames_do_not_disturb_a_turn),
         Scenario::new(CURRENT, noise_blocks_nothing),
         Scenario::new(CURRENT, trickled_replies_find_their_calls),
-        Scenario::new(MOCKS, events_are_polled_if_they_are_not_pushed),
+        Scenario::new(CURRENT, events_are_polled_if_they_are_not_pushed),
     ]
 }
 

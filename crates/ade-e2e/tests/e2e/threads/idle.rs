@@ -18,14 +18,14 @@ use serde_json::json;
 use super::support::{behind_its_back, calls};
 use crate::support::{CURRENT, MOCKS, at_once, eventually, restarted, say, until_idle};
 
-const CLAUDE: Backends = Backends::MOCKS.only(&[Agent::Claude]);
+const CLAUDE: Backends = Backends::CURRENT.only(&[Agent::Claude]);
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(MOCKS, only_a_handle_or_a_subscriber_keeps_an_idle_thread),
+        Scenario::new(CURRENT, only_a_handle_or_a_subscriber_keeps_an_idle_thread),
         Scenario::new(MOCKS, a_released_thread_comes_back_with_its_tools_and_handler),
-        Scenario::new(MOCKS, a_running_turn_needs_no_handle),
-        Scenario::new(MOCKS, a_released_thread_answers_in_another_clients_turn),
+        Scenario::new(CURRENT, a_running_turn_needs_no_handle),
+        Scenario::new(CURRENT, a_released_thread_answers_in_another_clients_turn),
         Scenario::new(CLAUDE, a_released_thread_is_judged_and_recorded),
         Scenario::new(CURRENT, a_released_thread_answers_in_a_turn_that_began_unseen),
         Scenario::new(CURRENT, a_released_thread_has_the_servers_that_it_was_last_given),

@@ -14,15 +14,15 @@ use futures_util::future::try_join_all;
 use serde_json::json;
 
 use super::support::{calls, changes, folder, forget, refused, stored, symlink};
-use crate::support::{EVERY_RUNTIME, MOCKS, say, warnings};
+use crate::support::{CURRENT, EVERY_RUNTIME, say, warnings};
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(EVERY_RUNTIME, keys_are_opened_at_once_and_recreated),
         Scenario::new(Backends::MOCKS, a_recreate_fills_only_what_is_missing),
-        Scenario::new(MOCKS, only_a_missing_session_is_recreated),
-        Scenario::new(MOCKS, the_loser_of_a_race_leaves_no_session),
-        Scenario::new(MOCKS, a_dropped_open_loses_no_key),
+        Scenario::new(CURRENT, only_a_missing_session_is_recreated),
+        Scenario::new(CURRENT, the_loser_of_a_race_leaves_no_session),
+        Scenario::new(CURRENT, a_dropped_open_loses_no_key),
     ]
 }
 
