@@ -53,7 +53,7 @@ fn output_notes(home: &Home, session_id: &str) -> io::Result<Vec<PathBuf>> {
             _ => None,
         });
         let calls: BTreeSet<_> = calls.collect();
-        notes.retain(|note| calls.contains(disk::name_of(&note.with_extension(""))));
+        notes.retain(|note| disk::name_of(note).split('.').any(|id| calls.contains(id)));
     }
     Ok(notes)
 }
