@@ -43,7 +43,8 @@ pub enum ToolUse {
     Edit {
         /// Every file that it touches, with both names of one that moves.
         paths: Vec<PathBuf>,
-        /// The lines that go, after a `-`, and those that come, after a `+`.
+        /// The lines that go, after a `-`, and those that come, after a `+`. Among several files,
+        /// each has a heading that begins with `***`.
         diff: String,
     },
     /// Fetches a page.

@@ -1,5 +1,7 @@
 //! Follows each tool call from its first event to its outcome.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::pending::may_be_same_turn;
@@ -142,8 +144,11 @@ impl CallFold {
             (ToolUse::Edit { paths, diff }, ToolUse::Edit { paths: more, diff: rest })
                 if is_patch && more.iter().any(|path| !paths.contains(path)) =>
             {
+                if !diff.starts_with(FILE_HEADING) {
+                    *diff = under_heading(paths, diff);
+                }
+                diff.push_str(&under_heading(&more, &rest));
                 paths.extend(more);
-                diff.push_str(&rest);
             }
             (ToolUse::Edit { .. }, _) if is_patch => {}
             (known, shown) if call.request_id.is_none() || !known.is_whole() => {
@@ -221,4 +226,12 @@ fn outcome_of(event: &Event) -> Option<ToolOutcome> {
         _ if has_failed => Some(ToolOutcome::Failed),
         _ => Some(ToolOutcome::Completed),
     }
+}
+
+const FILE_HEADING: &str = "*** File: ";
+
+/// The path is quoted, so that no name can pass for lines of the diff.
+fn under_heading(paths: &[PathBuf], diff: &str) -> String {
+    let path = paths.first().cloned().unwrap_or_default();
+    format!("{FILE_HEADING}{path:?}\n{}\n", diff.strip_suffix('\n').unwrap_or(diff))
 }

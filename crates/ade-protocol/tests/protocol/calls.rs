@@ -53,7 +53,8 @@ fn a_patch_is_one_call_with_every_path() {
     events.push(request("p", "file_change", "", json!({"grantRoot": null})));
     let call = asked(events.clone());
     assert_eq!(call["paths"], json!(["/a", "/b", "/c"]));
-    assert!(call["diff"].as_str().unwrap().ends_with("-z\n"));
+    let diff = "*** File: \"/a\"\n-x\n+y\n\n\nMoved to: /b\n*** File: \"/c\"\n-z\n";
+    assert_eq!(call["diff"], diff);
     events.extend(files("completed"));
     events.push(done("t", "completed"));
     assert_eq!(ended(events), [(call, ToolOutcome::Completed)]);
