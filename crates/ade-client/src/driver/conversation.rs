@@ -273,15 +273,14 @@ impl Conversation {
     /// Writes the ledger, unless it is there already.
     pub(super) async fn save(&self) -> Result<()> {
         let mut saved = self.saved.lock().await;
-        let disk = &self.client.context.disk;
-        // Before the copy, of which a burst would otherwise hold one for each thread.
-        let _turn = disk.ledger_turn.lock().await;
-        let (now, is_deleted) = self.peek(|machine| {
-            let is_deleted = machine.closed().is_some_and(|why| Error::of(why).is_no_thread());
-            ((machine.session_id().to_owned(), machine.ledger()), is_deleted)
-        });
-        if !is_deleted && *saved != now {
-            disk.save_ledger(self.key(), &now.0, now.1.clone()).await?;
+        let unsaved = || {
+            self.peek(|machine| {
+                let is_deleted = machine.closed().is_some_and(|why| Error::of(why).is_no_thread());
+                let now = (machine.session_id().to_owned(), machine.ledger());
+                (!is_deleted && *saved != now).then_some(now)
+            })
+        };
+        if let Some(now) = self.client.context.disk.save_ledger(self.key(), unsaved).await? {
             *saved = now;
         }
         Ok(())

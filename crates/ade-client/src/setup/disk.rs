@@ -17,7 +17,7 @@ pub(crate) struct Disk {
     #[cfg(unix)]
     folder: std::fs::File,
     /// The ledger has one lock, and each save that waited for it there would take a thread.
-    pub(crate) ledger_turn: tokio::sync::Mutex<()>,
+    ledger_turn: tokio::sync::Mutex<()>,
 }
 
 impl Disk {
@@ -109,10 +109,18 @@ impl Disk {
         Ok(Ledger { usage: entry.usage, queued: entry.queued, unstored: entry.unstored })
     }
 
-    #[boxed]
-    pub(crate) async fn save_ledger(&self, key: &str, session_id: &str, it: Ledger) -> Result<()> {
-        let mut entry = LedgerEntry::new(session_id, it.usage);
-        (entry.queued, entry.unstored) = (it.queued, it.unstored);
-        self.at(key, move |store, key| store.save_usage(key, &entry)).await
+    /// Writes the session's id and ledger that `wanted` gives, if any, and returns them. It is asked only
+    /// in its turn, or a burst would hold a copy for each thread.
+    pub(crate) async fn save_ledger(
+        &self,
+        key: &str,
+        wanted: impl FnOnce() -> Option<(String, Ledger)>,
+    ) -> Result<Option<(String, Ledger)>> {
+        let _turn = self.ledger_turn.lock().await;
+        let Some((session_id, it)) = wanted() else { return Ok(None) };
+        let mut entry = LedgerEntry::new(&session_id, it.usage.clone());
+        (entry.queued, entry.unstored) = (it.queued.clone(), it.unstored.clone());
+        self.at(key, move |store, key| store.save_usage(key, &entry)).await?;
+        Ok(Some((session_id, it)))
     }
 }
