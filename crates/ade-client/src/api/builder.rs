@@ -186,9 +186,9 @@ impl AdeBuilder {
 
     /// Supplies the headers of a thread's MCP server, given the key and the server's name.
     ///
-    /// Header values are never stored, so this is asked at every create, resume and restart, and from
-    /// runtime 1.2.81 before each turn, for each server that was not given values in a call. A new
-    /// value restarts the provider. It has 30 s; an empty map changes nothing.
+    /// Header values are never stored, so this is asked at every create, resume, restart and turn, for
+    /// each server that was not given values in a call. A new value restarts the provider, and before
+    /// runtime 1.2.81 takes a new session. It has 30 s; an empty map changes nothing.
     pub fn mcp_headers<F>(
         mut self,
         supply: impl Fn(String, String) -> F + Send + Sync + 'static,

@@ -29,11 +29,30 @@ pub(super) async fn write(
     message: &Message,
     begins_turn: bool,
 ) -> Result<Answer, Cause> {
+    let answer = get_through(on, wire, message, begins_turn).await?;
+    let effort = match message {
+        Message::Send(send) => &send.reasoning_effort,
+        Message::Steer(steer) => &steer.reasoning_effort,
+        Message::Repeat(_) | Message::Rerun(_) => return Ok(answer),
+    };
+    if let Err(error) = setup::store_effort(&on.thread, effort).await {
+        on.client.hub().report("reasoningEffort", &error);
+    }
+    Ok(answer)
+}
+
+async fn get_through(
+    on: &Arc<Conversation>,
+    wire: &Wire<'_>,
+    message: &Message,
+    begins_turn: bool,
+) -> Result<Answer, Cause> {
     if !begins_turn {
         check(on, false).await.map_err(unsent)?;
         return as_it_is(wire, message).await.map_err(|error| error.to_cause());
     }
-    match setup::renew_headers(&on.thread).await {
+    let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
+    match renew_headers(on, is_own).await {
         // The message meets that too, and follows the key.
         Err(error) if error.kind() == ErrorKind::LostSession => {}
         renewed => renewed.map_err(unsent)?,
@@ -59,7 +78,6 @@ pub(super) async fn write(
             Ok(answer) => return Ok(rollback.map_or(answer, Answer::RolledBack)),
             Err(refusal) => refusal,
         };
-        let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
         if refusal.kind() == ErrorKind::LostSession && is_own {
             follow(on, refusal).await.map_err(unsent)?;
             continue;
@@ -75,6 +93,15 @@ pub(super) async fn write(
         go_on(on, step).await.map_err(unsent)?;
         refusals += 1;
     }
+}
+
+/// Where new values need a new session, a message that goes again has one in any case.
+async fn renew_headers(on: &Arc<Conversation>, is_own: bool) -> Result<()> {
+    if setup::renew_headers(&on.thread).await? && is_own {
+        check_idle(on).await?;
+        go_on(on, Step::because(ContinuationReason::NewHeaders)).await?;
+    }
+    Ok(())
 }
 
 fn unsent(error: Error) -> Cause {

@@ -4,9 +4,10 @@ use ade_protocol::ErrorCode;
 
 use super::budget::offer_budget;
 use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
+use super::headers::with_own_values;
 use super::onward::check_fallbacks;
 use super::paying::replace_payer;
-use super::servers::{replace_servers, with_own_values};
+use super::servers::replace_servers;
 use super::settings::replace_attachment_roots;
 use super::{Binding, Options, Watch};
 use crate::util::boxed;
@@ -17,9 +18,8 @@ use crate::{Error, Result};
 pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
     tighten(thread, options).await?;
-    for servers in [&options.mcp_servers, options.given_servers()] {
-        thread.facts().given_servers.extend(with_own_values(servers));
-    }
+    let servers = if is_resumed { &options.mcp_servers } else { options.given_servers() };
+    thread.facts().given_servers.extend(with_own_values(servers));
     if is_resumed {
         replace_fallbacks(thread, options).await?;
         replace_payer(thread, &options.payer).await?;

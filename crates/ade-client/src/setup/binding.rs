@@ -13,6 +13,7 @@ use ade_store::{Past, Record};
 
 use super::confinement::{Confinement, confine_or_report};
 use super::create::{Created, create};
+use super::headers::Known;
 use super::onward::{self, Step};
 use super::paying::restore_secret;
 use super::server_failures::ServerFailures;
@@ -34,7 +35,7 @@ pub(crate) struct Facts {
     pub(crate) capabilities: Capabilities,
     /// The MCP servers as the runtime was last given them, header values included.
     pub(crate) servers: Option<McpServers>,
-    /// Those whose values the host has given in a call, and which are not asked for again.
+    /// Those whose values the host has given in a call, with the last of these. Nobody is asked for them.
     pub(crate) given_servers: McpServers,
     /// The account that the runtime says pays.
     pub(crate) account: Option<String>,
@@ -163,6 +164,8 @@ impl Binding {
 
     /// Takes over what the runtime says of the session, which wins over the record.
     fn take_summary(&self, summary: &SessionSummary) {
+        let link = self.context.hub.link_now();
+        let has_launcher = link.is_some_and(|it| !it.lacks_launcher(&summary.provider));
         let mut facts = self.facts();
         let record = &mut facts.record;
         record.title = not_empty(summary.title.clone()).or(record.title.take());
@@ -177,7 +180,7 @@ impl Binding {
         facts.usage_limit = Some(summary.usage_limit_resume.clone().map(Box::new));
         let permissions = facts.capabilities.permissions.take();
         facts.capabilities =
-            Capabilities { permissions, ..Capabilities::of(summary, &facts.record) };
+            Capabilities { permissions, ..Capabilities::of(summary, &facts.record, has_launcher) };
     }
 
     #[boxed]
@@ -219,8 +222,8 @@ pub(crate) async fn load(
             let mut draft = Record::new("", Provider::default(), "");
             options.fill(&mut draft, context.defaults.instructions.as_ref());
             onward::check_fallbacks(context, key, &draft, options.watches).await?;
-            let (options, earlier) = ((options, options.watches), &McpServers::new());
-            (create(context, key, draft, options, earlier, None).await?, None)
+            let options = (options, options.watches);
+            (create(context, key, draft, options, &Known::default(), None).await?, None)
         }
         (stored, _) => stored.map(|(record, past)| (Created { record, ours: None }, past))?,
     };
@@ -315,10 +318,10 @@ async fn recreate(
     if is_untitled(&record) {
         record.title = None;
     }
-    let earlier = thread.facts().servers.clone().unwrap_or_default();
+    let known = Known::of(thread);
     options.fill(&mut record, context.defaults.instructions.as_ref());
     let is_watched = options.watches || thread.watch().before;
-    let created = create(context, key, record, (options, is_watched), &earlier, None).await?;
+    let created = create(context, key, record, (options, is_watched), &known, None).await?;
     let Some((summary, servers)) = created.ours else { return Ok(None) };
     options.warn_of_ignored(key, &created.record);
     thread.facts().take_record(created.record, None);

@@ -1,6 +1,6 @@
 //! How well a provider keeps a thread's configuration.
 
-use ade_protocol::config::{Fallback, InstructionsMode, Permissions, SettingSources};
+use ade_protocol::config::{Fallback, InstructionsMode, Permissions, Provider, SettingSources};
 use ade_protocol::event::{CapabilitiesChanged, ToolIdentity};
 use ade_protocol::session::{
     Application, Enforcement, InstructionsCapability, McpCapability, PermissionCapability,
@@ -34,7 +34,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    pub(crate) fn of(summary: &SessionSummary, record: &Record) -> Self {
+    pub(crate) fn of(summary: &SessionSummary, record: &Record, has_launcher: bool) -> Self {
         let mut all = Self {
             mcp: None,
             permissions: None,
@@ -56,6 +56,9 @@ impl Capabilities {
             (report.requested, report.detail) = (true, not_empty(report.detail.take()));
             if !report.value.is_known() {
                 report.value = SettingSources::None;
+            }
+            if has_launcher && matches!(record.provider, Provider::Codex | Provider::OpenCode) {
+                as_launched(report);
             }
         }
         all
@@ -125,4 +128,13 @@ impl Capabilities {
             }
         }
     }
+}
+
+/// The runtime does not know that the launcher decides on the project's files.
+fn as_launched(report: &mut SettingSourcesCapability) {
+    report.mechanism = "the client's launcher turns the project's files on or off".into();
+    (report.level, report.detail) = match report.value {
+        SettingSources::User | SettingSources::All => (Application::Applied, None),
+        _ => (Application::BestEffort, Some("the user's own files are loaded too".into())),
+    };
 }

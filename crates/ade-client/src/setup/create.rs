@@ -11,9 +11,10 @@ use ade_protocol::{ErrorCode, action};
 use ade_store::{Archivist, Past, Record};
 
 use super::draft::Draft;
+use super::headers::{Known, lend_headers, with_headers};
 use super::history::{LastTurn, Source};
 use super::paying::{add_payer, hiding};
-use super::servers::{lend_headers, note_servers, recorded, with_headers};
+use super::servers::{note_servers, recorded};
 use super::validate::check_effort;
 use super::{Capabilities, Context, Options, Watch};
 use crate::util::{blocking, boxed, not_empty, random};
@@ -88,7 +89,7 @@ pub(super) async fn create(
     key: &str,
     mut record: Record,
     (options, is_watched): (&Options, bool),
-    earlier: &McpServers,
+    known: &Known,
     succession: Option<Succession>,
 ) -> Result<Created> {
     let lost = not_empty(Some(record.session_id.clone()));
@@ -101,7 +102,7 @@ pub(super) async fn create(
     }
     let mut servers = recorded(&record);
     lend_headers(&mut servers, options.given_servers());
-    let servers = with_headers(context, key, &record, servers, &[earlier]).await?;
+    let servers = with_headers(context, key, &record, servers, known).await?;
     let mut create = arguments(&record, servers.clone());
     add_payer(context, (key, &mut record), &options.payer, &mut create).await?;
     if let Some(succession) = &succession {
@@ -192,7 +193,8 @@ async fn create_from(
     };
     match stored {
         Ok(record) if record.session_id == summary.session_id => {
-            Capabilities::of(&summary, &record).warn_of_shortfalls(key, &record);
+            let has_launcher = !link.lacks_launcher(&record.provider);
+            Capabilities::of(&summary, &record, has_launcher).warn_of_shortfalls(key, &record);
             Ok(Created { record, ours: Some((summary, servers.clone())) })
         }
         other => {

@@ -8,7 +8,7 @@ use ade_protocol::config::{Fallback, PermissionPolicy, Permissions, Provider};
 use ade_protocol::input::Request;
 
 use super::confinement::{Confinement, Occasion, confine_anew, heed_watch, in_force};
-use super::servers::tool_token;
+use super::headers::tool_token;
 use super::stamps::runs_under;
 use super::{Binding, Facts, TOOL_SERVER};
 use crate::util::blocking;

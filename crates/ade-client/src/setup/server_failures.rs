@@ -9,8 +9,9 @@ use ade_protocol::config::Provider;
 use ade_protocol::event::TurnDiagnostics;
 use ade_runtime::Running;
 
+use super::headers::lend_headers;
 use super::opencode::Server;
-use super::servers::{lend_headers, recorded};
+use super::servers::recorded;
 use super::{Binding, TOOL_SERVER};
 use crate::util::{blocking, lock};
 use crate::{ClientEvent, Error, Result};

@@ -34,7 +34,7 @@ pub(super) async fn replace_attachment_roots(thread: &Binding, roots: &[PathBuf]
 
 /// Refuses a message's effort that the catalog lacks for the model. The runtime would drop it.
 pub(crate) fn check_offered_effort(thread: &Binding, asked: &str) -> Result<()> {
-    let record = thread.record();
+    let record = &thread.facts().record;
     let is_lacking = |id: &String| thread.context.catalog.lacks_effort(id, asked);
     match record.model_id.as_ref().is_some_and(is_lacking) && record.accepts_less != Some(true) {
         true => Err(no_such_effort(&record.model, asked)),
@@ -95,7 +95,12 @@ async fn apply(thread: &Binding, update: &UpdateSession) -> Result<()> {
         back.reasoning_effort = before.map_or(Patch::Cleared, Patch::Set);
         return thread.call(&back).await.and(Err(refusal));
     }
-    match update.reasoning_effort.change().map(Option::<&String>::cloned) {
+    store_effort(thread, &update.reasoning_effort).await
+}
+
+/// For the thread's forks and later sessions.
+pub(crate) async fn store_effort(thread: &Binding, effort: &Patch<String>) -> Result<()> {
+    match effort.change().map(Option::<&String>::cloned) {
         Some(effort) => thread.amend(move |r| r.reasoning_effort = effort.clone()).await,
         None => Ok(()),
     }

@@ -15,9 +15,8 @@ use ade_store::Record;
 use ade_tools::{Around, Tool, ToolServer};
 
 use super::confinement::{Occasion, confine_anew};
-use super::servers::{
-    name_is_taken, push_servers, recorded, stored_form, tool_token, with_headers,
-};
+use super::headers::{Known, tool_token, with_headers};
+use super::servers::{name_is_taken, push_servers, recorded, stored_form};
 use super::{Binding, Context, TOOL_SERVER};
 use crate::connection::Link;
 use crate::util::lock;
@@ -165,9 +164,9 @@ pub(super) async fn serve_tools(thread: &Binding, tools: &[Tool]) -> Result<()> 
 
 /// Does so by giving the runtime the servers of `record`, and returns them.
 async fn restart_provider(thread: &Binding, link: &Link, record: &Record) -> Result<McpServers> {
-    let earlier = thread.facts().servers.clone().unwrap_or_default();
+    let known = Known::of(thread);
     let servers =
-        with_headers(&thread.context, &thread.key, record, recorded(record), &[&earlier]).await?;
+        with_headers(&thread.context, &thread.key, record, recorded(record), &known).await?;
     push_servers(thread, link, servers.clone()).await.map(|()| servers)
 }
 

@@ -57,6 +57,8 @@ open_enums! {
         SessionLost = "session_lost",
         /// The home is at another path.
         Moved = "moved",
+        /// An MCP server has new header values, which the runtime takes only with a new session.
+        NewHeaders = "new_headers",
         /// The model's context could not take the conversation.
         ContextFull = "context_full",
         /// The last model's allowance is used up.

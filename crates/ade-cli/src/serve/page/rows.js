@@ -13,6 +13,7 @@ import { toolRow } from "./tools.js";
 const CONTINUATIONS = {
   fork: () => "Forked here. What is above is a copy.",
   context_full: () => "The model's context was full, so it goes on from a shortened record.",
+  new_headers: () => "A server has new headers, so the model goes on from a record of this chat.",
   usage_limit: (from, to) => `${from} reached its limit, so ${to} has taken over.`,
   sign_in: (from, to) => `${from} is not signed in, so ${to} has taken over.`,
   outage: (from, to) => `${from} could not be reached, so ${to} has taken over.`,

@@ -209,11 +209,11 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// As [`update_mcp_servers`](Self::update_mcp_servers).
+    /// `unsupported` before runtime 1.2.81, and those of [`update_mcp_servers`](Self::update_mcp_servers).
     pub async fn refresh_mcp_headers(&self) -> Result<()> {
         let renew = async |it: Arc<Conversation>| {
             setup::require_replacing(&*it.ready().await?)?;
-            it.when_ready(setup::renew_headers(&it.thread)).await
+            it.when_ready(setup::renew_headers(&it.thread)).await.map(drop)
         };
         self.conversation.change(renew).await
     }
@@ -222,9 +222,9 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// `unsupported` before runtime 1.2.81, or for a filter that cannot be kept; `turn_in_flight`
-    /// unless the runtime can put it off; `invalid_option` or `rpc_error` for a server that cannot
-    /// work, which changes nothing.
+    /// `unsupported` for a filter that cannot be kept, and before runtime 1.2.81 for any change but
+    /// that of header values; `turn_in_flight` unless the runtime can put it off; `invalid_option` or
+    /// `rpc_error` for a server that cannot work, which changes nothing.
     pub async fn update_mcp_servers(&self, servers: McpServers) -> Result<Option<McpCapability>> {
         check_servers(&servers)?;
         let replace = async |it: Arc<Conversation>| {

@@ -11,8 +11,8 @@ use ade_store::{Archivist, Record};
 use super::carrying::Cargo;
 use super::{Step, discard_spare, lock_archive, marker, model_id, servers_of};
 use crate::setup::create::{Succession, create};
+use crate::setup::headers::{Known, tool_token};
 use crate::setup::history::{Reader, Stored};
-use crate::setup::servers::tool_token;
 use crate::setup::title::is_untitled;
 use crate::setup::{Binding, Context, Options, TOOL_SERVER};
 use crate::{Error, Result};
@@ -86,7 +86,8 @@ async fn copy(
     }
     let is_fast = context.hub.summary(&from.session_id()).await?.is_some_and(|it| it.fast_mode);
     let succession = Some(Succession { archivist: archivist.clone(), past, is_fast, left: None });
-    let created = create(context, to, record, (options, options.watches), &earlier, succession);
+    let known = Known { earlier, ..Known::default() };
+    let created = create(context, to, record, (options, options.watches), &known, succession);
     created.await?.ours.map(|(_, servers)| servers).ok_or_else(|| taken(to))
 }
 

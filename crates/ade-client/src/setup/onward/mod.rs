@@ -26,6 +26,7 @@ pub(crate) use self::overflow::after_overflow;
 pub(crate) use self::recap::with_recap;
 pub(crate) use self::spare::{delete_session, discard_spare, lock_archive, tidy};
 use super::create::{Left, Succession, create};
+use super::headers::Known;
 use super::history::{Reader, Stored};
 use super::servers::servers_of;
 use super::title::is_untitled;
@@ -91,13 +92,14 @@ pub(crate) async fn go_on(thread: &Binding, step: &Step, options: &Options) -> R
     }
     let past = cargo.close(marker(step, &record, from_model_id)).await?;
 
-    let earlier = servers_of(thread, summary.is_some()).await?;
+    let known =
+        Known { earlier: servers_of(thread, summary.is_some()).await?, ..Known::of(thread) };
     let is_fast = step.model.is_none() && summary.as_ref().is_some_and(|it| it.fast_mode);
     let succession =
         Succession { archivist: archivist.clone(), past: past.clone(), is_fast, left: Some(left) };
     let is_watched = options.watches || thread.watch().before;
     let created =
-        create(context, key, record, (options, is_watched), &earlier, Some(succession)).await?;
+        create(context, key, record, (options, is_watched), &known, Some(succession)).await?;
     let Some((new, servers)) = created.ours else { return Ok(false) };
     thread.facts().take_record(created.record, Some(past));
     drop(recording);

@@ -106,12 +106,12 @@ async fn headers_are_asked_for_before_each_turn(lab: Lab) -> Result<()> {
     assert_eq!(updates().await, 3);
     drop(thread);
 
-    let again = McpServer::http(&url).header("X-Badge", "unsent");
+    let again = McpServer::http(&url).header("X-Badge", "renewed");
     let thread = ade.threads().open("a", OpenOptions::new().mcp_server("desk", again)).await?;
-    assert_eq!([badge(&thread, "desk").await?, badge(&thread, "gate").await?], ["given", "3"]);
+    assert_eq!([badge(&thread, "desk").await?, badge(&thread, "gate").await?], ["renewed", "3"]);
     TOKEN.store(9, Relaxed);
     assert!(refused(thread.send("Hi").await, ErrorCode::InvalidOption, "X-Badge").is_unsent());
-    assert_eq!(updates().await, 3);
+    assert_eq!(updates().await, 4);
 
     // A new value does not bring back what another client has taken away.
     let other = lab.builder().start().await?;

@@ -42,6 +42,9 @@ async fn options_take_effect(lab: Lab) -> Result<()> {
     attachments::keep_their_names(&lab, &configured).await?;
     attachments::go_with_a_steer(&lab, &configured).await?;
     defaults(&lab, &ade).await?;
+    let users = lab.options().setting_sources(SettingSources::User);
+    let reports = ade.threads().open("user's", users).await?.capabilities();
+    assert_eq!(reports.setting_sources.unwrap().level, Application::Applied);
     assert_eq!(configured.summary().await?.title.as_deref(), Some("Lighthouses"));
     denying_policy(&lab, &ade).await?;
     if lab.agent() != Agent::OpenCode {
@@ -79,12 +82,10 @@ async fn every_option(lab: &Lab, ade: &Ade) -> Result<Thread> {
     assert!(instructions.requested && sources.requested && !instructions.mechanism.is_empty());
     assert_eq!(instructions.level, Application::Applied);
     assert_eq!((instructions.mode, sources.value), (InstructionsMode::Replace, "project".into()));
-    let level = match lab.agent() {
-        Agent::Claude => Application::Applied,
-        Agent::Codex => Application::BestEffort,
-        Agent::OpenCode => Application::Ignored,
-    };
-    assert_eq!(warnings(&["`setting_sources`"]) == 1, level == Application::Ignored);
+    // The others load the user's files too.
+    let level =
+        if lab.agent() == Agent::Claude { Application::Applied } else { Application::BestEffort };
+    assert_eq!(warnings(&["`setting_sources`"]), 0);
     assert_eq!(sources.detail.is_none(), level == Application::Applied);
     assert_eq!((sources.level, permissions, mcp), (level, None, None));
     Ok(thread)

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ade_e2e::{Agent, Backends, Lab, Scenario, suite};
+use ade_sdk::event::ContinuationReason::NewHeaders;
 use ade_sdk::session::Enforcement;
 use ade_sdk::{
-    AdeBuilder, ClientEvent, Decision, ErrorCode, Fallback, Headers, McpServer, McpServers,
+    AdeBuilder, ClientEvent, Decision, ErrorCode, Event, Fallback, Headers, McpServer, McpServers,
     OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
 };
 use anyhow::Result;
@@ -20,7 +21,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::support::{calls, forget, refused, store_file, stored};
-use crate::support::{CURRENT, at_once, say, warnings};
+use crate::support::{CURRENT, EVERY_RUNTIME, at_once, say, warnings};
 
 const CLAUDE: Backends = Backends::REAL.only(&[Agent::Claude]);
 
@@ -29,6 +30,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::ALL, a_tool_gets_its_header).trace(),
         Scenario::new(Backends::REAL.only(&[Agent::Claude, Agent::OpenCode]), sse_serves_a_tool)
             .shares_runtime(),
+        Scenario::new(EVERY_RUNTIME, every_token_is_new).shares_runtime(),
         Scenario::new(CLAUDE, the_users_own_setup_is_opt_in),
         Scenario::new(CURRENT, servers_are_replaced),
         Scenario::new(CURRENT, headers_outlive_a_crash),
@@ -186,30 +188,56 @@ async fn a_tool_gets_its_header(lab: Lab) -> Result<()> {
     }
     ade.dispose().await?;
 
-    // 1.2.77 has stored the first value, and takes no other until the session is made anew, as
-    // OpenCode's is at the next message.
     let ade = supplying(lab.builder(), "hush-second").start().await?;
     let thread = ade.threads().open("a", answering.clone()).await?;
-    let is_old = lab.backend().is_old();
-    if is_old {
-        // To repeat what the runtime has is no change.
-        ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(both)).await?;
-    }
-    let is_anew = lab.backend().is_real() && lab.agent() == Agent::OpenCode;
-    let expected = if is_old && !is_anew { "hush-given" } else { "hush-second-a-gate" };
-    assert_eq!(badge(&thread, "gate").await?, expected);
-    assert_eq!(warnings(&["header values", "1.2.81"]), usize::from(is_old));
+    assert_eq!(badge(&thread, "gate").await?, "hush-second-a-gate");
     assert_eq!(thread.capabilities().mcp, Some(report));
+    // 1.2.77 takes new values only with a new session. The same ones need none.
+    assert_eq!(sessions_for_new_headers(&thread).await?, usize::from(lab.backend().is_old()));
+    let (session, recalled) = (thread.id(), say(&thread, "{{recall}}").await?);
+    assert!(recalled.contains("gate badge") && thread.id() == session, "{recalled}");
 
+    // What a call gives counts for more than the callback, in later sessions too.
+    ade.threads().open("a", OpenOptions::new().refresh_mcp_servers(both)).await?;
+    assert_eq!(badge(&thread, "gate").await?, "hush-given");
     forget(&lab, &thread).await?;
     assert_eq!(ade.threads().open("a", answering).await?.origin(), Origin::Recreated);
-    assert_eq!(badge(&thread, "gate").await?, "hush-second-a-gate");
+    let session = thread.id();
+    assert_eq!((badge(&thread, "gate").await?, thread.id()), ("hush-given".into(), session));
     let shown = format!("{:?}{:?}", thread.summary().await?, ade.threads().list().await?);
     ade.dispose().await?;
     for text in [shown, fs::read_to_string(store_file(&lab))?, suite::log()] {
         assert_eq!(text.lines().find(|line| line.contains("hush-")), None);
     }
     Ok(())
+}
+
+async fn sessions_for_new_headers(thread: &Thread) -> Result<usize> {
+    let is_one =
+        |event: &Event| matches!(event, Event::ThreadContinued(it) if it.reason == NewHeaders);
+    Ok(thread.history().await?.iter().filter(|it| is_one(it.event())).count())
+}
+
+async fn every_token_is_new(lab: Lab) -> Result<()> {
+    static TOKEN: AtomicUsize = AtomicUsize::new(0);
+    let minting = lab.builder().mcp_headers(async |_, _| {
+        Headers::from([("X-Badge".into(), TOKEN.fetch_add(1, Ordering::Relaxed).to_string())])
+    });
+    let (ade, url) = (minting.start().await?, serve().await?);
+    let options = lab.options().permissions(Permissions::AlwaysAllow);
+    let thread = ade.threads().open("a", options.mcp_server("gate", McpServer::http(&url))).await?;
+    let last = || (TOKEN.load(Ordering::Relaxed) - 1).to_string();
+    assert_eq!(say(&thread, "My berth is 4").await?, "You said: My berth is 4");
+    assert_eq!(badge(&thread, "gate").await?, last());
+    let again = thread.retry().await?.0.finish().await?.text;
+    assert!(again.contains(&format!("<{}>", reverse(&last()))), "{again}");
+    let recalled = say(&thread, "{{recall}}").await?;
+    assert!(recalled.contains("My berth is 4"), "{recalled}");
+
+    let given = McpServer::http(&url).header("X-Badge", "given");
+    ade.threads().open("a", OpenOptions::new().mcp_server("gate", given)).await?;
+    assert_eq!(badge(&thread, "gate").await?, "given");
+    Ok(ade.dispose().await?)
 }
 
 async fn the_users_own_setup_is_opt_in(lab: Lab) -> Result<()> {

@@ -3,8 +3,8 @@
 use ade_e2e::{Agent, Lab, Scenario};
 use ade_sdk::session::Enforcement;
 use ade_sdk::{
-    ErrorCode, ErrorKind, Event, Fallback, McpServer, ModelChange, ModelSelection, OpenOptions,
-    PermissionPolicy, Provider, Thread, TurnStatus, Update,
+    ErrorCode, ErrorKind, Event, Fallback, McpServer, Message, ModelChange, ModelSelection,
+    OpenOptions, PermissionPolicy, Provider, Thread, TurnStatus, Update,
 };
 use anyhow::Result;
 
@@ -70,6 +70,12 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
         let summary = thread.summary().await?;
         assert_eq!(summary.reasoning_effort.as_deref(), effort);
         assert_ne!(summary.title.as_deref(), Some("Never"));
+    }
+    // A message's effort lasts as an update's does.
+    for (key, effort) in [("high", Some("high")), ("medium", None)] {
+        say(&thread, Message::new("Hi").reasoning_effort(effort)).await?;
+        let fork = ade.threads().fork("a", key).await?;
+        assert_eq!(fork.summary().await?.reasoning_effort.as_deref(), Some(key));
     }
     Ok(ade.dispose().await?)
 }
