@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -12,6 +13,8 @@ use crate::{Site, disk, process};
 
 /// Rewriting a larger database of the user's would hold up both Codex and the client.
 const LARGEST_DATABASE: u64 = 256 << 20;
+/// Each sweep tries a database again, until the erasure is this old.
+const TRIED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Finishes the erasures of the site's home. No runtime may be running on it.
 ///
@@ -20,7 +23,7 @@ pub fn sweep(site: &Site, runtime: &Path) -> io::Result<()> {
     let folder = pending(&site.home);
     let mut erasures = Vec::new();
     for file in disk::entries(&folder)? {
-        // What is left of a write that was cut short names nothing.
+        // What is left of a write that was cut short, or of an earlier try, names nothing.
         let erasure = serde_json::from_str(&disk::read(&file)?.unwrap_or_default());
         erasures.extend(erasure.ok() as Option<Erasure>);
     }
@@ -42,10 +45,12 @@ pub fn sweep(site: &Site, runtime: &Path) -> io::Result<()> {
         let mut doomed = files.iter().filter(|file| disk::name_of(file).starts_with(start));
         doomed.try_for_each(|file| disk::remove(file))?;
     }
-    if let Err(error) = compact(site, runtime, &erasures) {
-        tracing::warn!(%error, "`ade.db` or Codex's databases may keep text of a deleted thread");
-    }
-    disk::remove(&folder)
+    let Err(error) = compact(site, runtime, &erasures) else { return disk::remove(&folder) };
+    tracing::warn!(%error, "`ade.db` or Codex's databases may keep text of a deleted thread");
+    let age = |file: &Path| file.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let files = disk::entries(&folder)?;
+    let mut given_up = files.iter().filter(|file| age(file).is_some_and(|age| age > TRIED_FOR));
+    given_up.try_for_each(|file| disk::remove(file))
 }
 
 /// SQLite keeps what was deleted until a database is rewritten.

@@ -73,6 +73,16 @@ async fn a_switch_and_a_crash_leave_nothing_either(lab: Lab) -> Result<()> {
     thread.set_model(lab.model_id()).await?;
     say(&thread, MARKER).await?;
     ade.threads().delete("a").await?;
+    let set_codex_databases_to = |mode| -> Result<()> {
+        for file in fs::read_dir(lab.user_home().join(".codex"))? {
+            let file = file?.path();
+            if file.extension().is_some_and(|it| it == "sqlite") {
+                fs::set_permissions(file, PermissionsExt::from_mode(mode))?;
+            }
+        }
+        Ok(())
+    };
+    set_codex_databases_to(0o000)?;
     // What a host that dies now would leave.
     let copy = lab.dir().join("copy");
     let mut cp = tokio::process::Command::new("cp");
@@ -80,6 +90,11 @@ async fn a_switch_and_a_crash_leave_nothing_either(lab: Lab) -> Result<()> {
     ade.dispose().await?;
     fs::remove_dir_all(lab.home())?;
     fs::rename(copy, lab.home())?;
+    assert_ne!(files_with(MARKER, &lab.home()).await?, "");
+
+    // A database that cannot be rewritten now is tried again.
+    lab.builder().start().await?.dispose().await?;
+    set_codex_databases_to(0o600)?;
     assert_ne!(files_with(MARKER, lab.dir()).await?, "");
 
     let ade = lab.builder().start().await?;
