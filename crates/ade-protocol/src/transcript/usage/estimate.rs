@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::counts::Counts;
 use crate::Event;
-use crate::event::{ContextOrigin, DeliveryState, ItemStatus, TurnStatus};
+use crate::event::{ContextOrigin, DeliveryState, ItemStatus, Progress, TurnStatus};
 
 const BYTES_PER_TOKEN: u64 = 4;
 /// A provider's own prompt and tools: 45 KB on Codex and 29 KB on OpenCode. Claude measures its own.
@@ -88,6 +88,9 @@ pub(super) struct Unreported {
     /// OpenCode marks the start of each request, and will report only the last.
     steps: u64,
     earlier_steps: Counts,
+    /// Claude never reports the request by which it shortens its context.
+    #[serde(default, skip_serializing_if = "Counts::is_empty")]
+    compactions: Counts,
 }
 
 impl Unreported {
@@ -112,6 +115,9 @@ impl Unreported {
             Event::UserMessage(echo) if echo.delivery_state == Some(DeliveryState::Processed) => {
                 self.phase = Phase::Asked;
             }
+            Event::ContextCompact(it) if it.state == Some(Progress::Started) && self.steps == 0 => {
+                self.compactions += context.request();
+            }
             Event::StepBoundary(_) => {
                 if self.steps > 0 {
                     self.earlier_steps += self.answered();
@@ -134,13 +140,13 @@ impl Unreported {
 
     /// What no report will cover, however the turn ends.
     pub(super) fn so_far(&self) -> Counts {
-        self.earlier_steps
+        self.earlier_steps + self.compactions
     }
 
     /// For a turn that ends with no report. A request that fails before any answer is not billed,
     /// while one that is cut off is.
     pub(super) fn at_end(&self, status: &TurnStatus, context: &Context) -> Counts {
-        let answered = self.earlier_steps + self.answered();
+        let answered = self.so_far() + self.answered();
         match status {
             TurnStatus::Completed if self.has_reports => Counts::default(),
             TurnStatus::Interrupted if self.phase == Phase::Asked => answered + context.request(),
@@ -152,7 +158,7 @@ impl Unreported {
     pub(super) fn beside(&self, reported: Counts, requests: u64) -> Counts {
         let requests = requests.max(1);
         match self.steps.saturating_sub(requests).div_ceil(requests) {
-            0 => Counts::default(),
+            0 => self.compactions,
             times => Counts { output: self.earlier_steps.output, ..reported.times(times) },
         }
     }
