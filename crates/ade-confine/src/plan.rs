@@ -72,8 +72,9 @@ impl Plan {
     pub fn stamp(&self) -> String {
         let sight = (self.is_watched, self.is_watched || self.is_audited);
         let rules = (self.allows_all(), self.rules(), sight, &self.servers);
-        match self.is_governed() || self.is_audited {
-            true => hex::encode(Sha256::digest(format!("{rules:?}"))),
+        let folders = [&self.readable, &self.writable];
+        match self.is_governed() || self.is_audited || folders.iter().any(|it| !it.is_empty()) {
+            true => hex::encode(Sha256::digest(format!("{rules:?}{folders:?}"))),
             false => "none".to_owned(),
         }
     }

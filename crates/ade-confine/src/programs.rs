@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ade_protocol::config::Provider;
 use semver::Version;
 
 use crate::Variables;
@@ -52,6 +53,15 @@ pub(crate) const OPENCODE: Program = Program {
 };
 
 impl Program {
+    pub(crate) fn of(provider: &Provider) -> Option<Self> {
+        match provider {
+            Provider::Codex => Some(CODEX),
+            Provider::Claude => Some(CLAUDE),
+            Provider::OpenCode => Some(OPENCODE),
+            _ => None,
+        }
+    }
+
     /// `None` also if the host names one that is not there, which is the runtime's to report.
     pub(crate) fn find(&self, variables: &Variables) -> Option<PathBuf> {
         match self.overrides.iter().find_map(|name| variables.text(name)) {

@@ -49,9 +49,8 @@ impl Setup {
         if has_launchers {
             put_launchers_in_place(&launchers, &mut variables);
             // The runtime runs `git status` in a thread's folder, whose configuration can have that
-            // start any program. Only a launcher keeps this variable from Codex's commands.
-            let may_fetch = variables.text("ADE_DISABLE_TOOLS_FETCH").is_none();
-            if (variables.text(CODEX.real).is_some() || !may_fetch) && !self.passes("GIT_DIR") {
+            // start any program. The launchers keep this variable from commands.
+            if !self.passes("GIT_DIR") {
                 variables.put("GIT_DIR", NO_REPOSITORY);
             }
         } else {
@@ -104,7 +103,7 @@ impl Setup {
     }
 }
 
-/// A provider that is not installed gets no launcher, so that the runtime can still download it.
+/// A provider that is not installed gets no launcher, so that the runtime reports or downloads it.
 fn put_launchers_in_place(launchers: &Launchers, variables: &mut Variables) {
     variables.put(launchers::FOLDER, launchers.folder());
     for program in [CODEX, CLAUDE, OPENCODE] {

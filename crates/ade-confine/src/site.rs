@@ -13,7 +13,7 @@ use crate::bypasses::Missing;
 use crate::disk::{self, real};
 use crate::launchers::{self, Launchers};
 use crate::logins::{self, CLAUDE_HOME, CODEX_HOME};
-use crate::programs::{CLAUDE, CODEX, OPENCODE, Program};
+use crate::programs::{CODEX, OPENCODE, Program};
 use crate::providers::{claude, codex, codex_rules, opencode};
 use crate::sessions::provider_sessions;
 use crate::variables::{self, GOVERNING, Lookup, PREPARED, SIDE_REQUESTS};
@@ -87,13 +87,15 @@ impl Site {
 
     /// The program that the launcher of `provider` becomes, if it has a launcher.
     pub fn real_program(&self, provider: &Provider) -> Option<PathBuf> {
-        let program: Program = match provider {
-            Provider::Codex => CODEX,
-            Provider::Claude => CLAUDE,
-            Provider::OpenCode => OPENCODE,
-            _ => return None,
-        };
-        self.ours(program.real)
+        self.ours(Program::of(provider)?.real)
+    }
+
+    /// Whether `provider` has been installed since the runtime started. The next would have its launcher.
+    pub fn is_late(&self, provider: &Provider) -> bool {
+        let is_installed = |program: Program| program.find(&self.variables).is_some();
+        self.ours(launchers::FOLDER).is_some()
+            && self.real_program(provider).is_none()
+            && Program::of(provider).is_some_and(is_installed)
     }
 
     /// What can hold `provider` back. The first call for Codex tries its sandbox.

@@ -48,6 +48,21 @@ pub struct Quirks {
     pub command_variable: Option<&'static str>,
     /// The longest message that it takes, in UTF-16 units.
     pub longest_message: Option<usize>,
+    /// What becomes of its own commands.
+    pub commands: Commands,
+}
+
+/// What runtime 1.2.77 does with a message that is one of a provider's commands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Commands {
+    /// Nothing is known against it.
+    Run,
+    /// The model gets each as text.
+    None,
+    /// After its restart, it puts the last turns in front of the first message, which is then text.
+    NotFirstAfterRestart,
+    /// It drops the events of a compaction, unless the provider has just resumed its session.
+    CompactsUnseen,
 }
 
 impl Quirks {
@@ -68,6 +83,7 @@ impl Quirks {
         estimates_cost: false,
         command_variable: None,
         longest_message: None,
+        commands: Commands::Run,
     };
     /// For one that has not been observed. Each of these costs a wait, where its lack loses a message.
     const CAREFUL: Self =
@@ -82,6 +98,7 @@ impl Quirks {
                 rolls_back: true,
                 relists_tools: true,
                 estimates_cost: true,
+                commands: Commands::NotFirstAfterRestart,
                 ..Self::CAREFUL
             },
             Provider::Codex => Self {
@@ -92,6 +109,7 @@ impl Quirks {
                 rolls_back: true,
                 command_variable: Some("CODEX_THREAD_ID"),
                 longest_message: Some(1 << 20),
+                commands: Commands::CompactsUnseen,
                 ..Self::NONE
             },
             Provider::OpenCode => Self {
@@ -100,6 +118,7 @@ impl Quirks {
                 forgets_after: Some(Duration::from_secs(55)),
                 relists_tools: true,
                 shares_process: true,
+                commands: Commands::None,
                 ..Self::NONE
             },
             Provider::Cursor | Provider::Droid | Provider::Pi => Self::CAREFUL,
@@ -270,7 +289,7 @@ pub(crate) fn is_running_task(work: &ScheduledWorkUpdate) -> bool {
 }
 
 /// The runtime completes `/compact` before the turn that does the work has started.
-pub(crate) fn is_compaction(command: &str) -> bool {
+pub fn is_compaction(command: &str) -> bool {
     command.trim().starts_with("/compact")
 }
 

@@ -203,8 +203,8 @@ impl AdeBuilder {
     /// Supplies the API key of a thread's [`credential`](crate::OpenOptions::credential), given the
     /// provider and that id. The runtime then keeps it only in its memory.
     ///
-    /// It is asked at every create, resume and restart, and has 30 s. `None` fails that with
-    /// `invalid_option`.
+    /// It is asked at every create, resume and restart, and has 30 s. `None` is `invalid_option`
+    /// for a new thread, and `unsupported` for one that exists.
     pub fn resolve_secret<F>(
         mut self,
         resolve: impl Fn(Provider, String) -> F + Send + Sync + 'static,

@@ -37,7 +37,7 @@ pub(crate) struct Peer {
 
 pub(crate) struct Link {
     connection: Connection,
-    pub(super) endpoint: Endpoint,
+    pub(crate) endpoint: Endpoint,
     /// The runtime, if this client started it.
     pub(super) child: Option<Arc<Child>>,
     pub(super) handshake: Handshake,

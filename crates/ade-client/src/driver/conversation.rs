@@ -10,6 +10,7 @@ use ade_machine::{
     Attendance, Command, Job, Lapse, Ledger, Limits, Machine, Message, Profile, Wait, WhenBusy,
 };
 use ade_protocol::config::Permissions;
+use ade_protocol::event::Patch;
 use ade_protocol::input::{Request, Response};
 use ade_protocol::{Envelope, Event};
 use futures_util::FutureExt;
@@ -73,6 +74,7 @@ impl Host {
             tools: facts.tools.clone(),
             servers: facts.servers.clone().filter(|_| has_servers),
             given_servers: facts.given_servers.clone(),
+            next_servers: facts.next_servers.clone(),
             served_by: facts.served_by.clone().filter(|_| has_servers || has_key),
         };
         let rest = (rest != KeptRest::default()).then(|| Box::new(rest));
@@ -148,6 +150,7 @@ impl Conversation {
                 tools,
                 servers,
                 given_servers,
+                next_servers,
                 served_by,
             } = *rest.unwrap_or_default();
             (host.handler, host.time_limit, host.agent_name) = (handler, time_limit, agent_name);
@@ -156,7 +159,7 @@ impl Conversation {
             (host.before_tool, host.limits) = (before_tool, limits);
             (facts.tools, facts.may_have_run) = (tools, true);
             (facts.servers, facts.served_by) = (servers, served_by);
-            facts.given_servers = given_servers;
+            (facts.given_servers, facts.next_servers) = (given_servers, next_servers);
         }
         let (profile, seed) = (host.profile(&client.context, &facts), random());
         drop(facts);
@@ -291,9 +294,23 @@ impl Conversation {
         self.give(command, None, None)
     }
 
-    /// The same for a message. `wants_json` is for its turn's span.
-    pub(crate) fn post(self: &Arc<Self>, message: Message, wants_json: bool) -> Pending {
-        self.give(Command::Message(Box::new(message)), None, Some(Occasion::here(wants_json)))
+    /// Sends a message. `wants_json` is for its turn's span.
+    pub(crate) async fn post(
+        self: &Arc<Self>,
+        message: Message,
+        wants_json: bool,
+    ) -> Result<Replied> {
+        let effort = match &message {
+            Message::Send(send) => send.reasoning_effort.clone(),
+            Message::Steer(steer) => steer.reasoning_effort.clone(),
+            Message::Repeat(_) | Message::Rerun(_) => Patch::default(),
+        };
+        let occasion = Some(Occasion::here(wants_json));
+        let replied = self.give(Command::Message(Box::new(message)), None, occasion).await?;
+        if let Err(error) = setup::store_effort(&self.thread, &effort).await {
+            self.client.hub().report("reasoningEffort", &error);
+        }
+        Ok(replied)
     }
 
     /// Runs the host's code for the running turn, or for its call with this name.
@@ -333,7 +350,7 @@ impl Conversation {
                     setup::check_confined(&this.thread, true).await?;
                 }
                 if job.begins_turn && job.when_busy == WhenBusy::Refuse {
-                    setup::renew_headers(&this.thread).await?;
+                    setup::renew_servers(&this.thread, false).await?;
                 }
                 let (value, has_begun_turn) = work(this).await?;
                 // Its caller may have gone.

@@ -35,8 +35,12 @@ pub(crate) async fn fork(
     });
     let (fork, _) = open(client, to, Some(&opening)).await?;
     {
+        let given = from.thread.facts().given_servers.clone();
         let mut facts = fork.thread.facts();
-        (facts.servers, facts.served_by) = (Some(servers), client.hub().epoch());
+        facts.given_servers = given;
+        // The opening may have sent others.
+        facts.servers.get_or_insert(servers);
+        facts.served_by = client.hub().epoch();
     }
     fork.reconfigure(|_| {});
     let (key, change) = (to.to_owned(), ThreadChange::Forked);

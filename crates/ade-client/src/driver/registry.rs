@@ -31,6 +31,7 @@ pub(super) struct KeptRest {
     pub(super) tools: Vec<String>,
     pub(super) servers: Option<McpServers>,
     pub(super) given_servers: McpServers,
+    pub(super) next_servers: Option<McpServers>,
     pub(super) served_by: Option<String>,
 }
 

@@ -29,30 +29,11 @@ pub(super) async fn write(
     message: &Message,
     begins_turn: bool,
 ) -> Result<Answer, Cause> {
-    let answer = get_through(on, wire, message, begins_turn).await?;
-    let effort = match message {
-        Message::Send(send) => &send.reasoning_effort,
-        Message::Steer(steer) => &steer.reasoning_effort,
-        Message::Repeat(_) | Message::Rerun(_) => return Ok(answer),
-    };
-    if let Err(error) = setup::store_effort(&on.thread, effort).await {
-        on.client.hub().report("reasoningEffort", &error);
-    }
-    Ok(answer)
-}
-
-async fn get_through(
-    on: &Arc<Conversation>,
-    wire: &Wire<'_>,
-    message: &Message,
-    begins_turn: bool,
-) -> Result<Answer, Cause> {
     if !begins_turn {
         check(on, false).await.map_err(unsent)?;
         return as_it_is(wire, message).await.map_err(|error| error.to_cause());
     }
-    let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
-    match renew_headers(on, is_own).await {
+    match renew_servers(on, message).await {
         // The message meets that too, and follows the key.
         Err(error) if error.kind() == ErrorKind::LostSession => {}
         renewed => renewed.map_err(unsent)?,
@@ -78,6 +59,7 @@ async fn get_through(
             Ok(answer) => return Ok(rollback.map_or(answer, Answer::RolledBack)),
             Err(refusal) => refusal,
         };
+        let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
         if refusal.kind() == ErrorKind::LostSession && is_own {
             follow(on, refusal).await.map_err(unsent)?;
             continue;
@@ -95,9 +77,14 @@ async fn get_through(
     }
 }
 
-/// Where new values need a new session, a message that goes again has one in any case.
-async fn renew_headers(on: &Arc<Conversation>, is_own: bool) -> Result<()> {
-    if setup::renew_headers(&on.thread).await? && is_own {
+async fn renew_servers(on: &Arc<Conversation>, message: &Message) -> Result<()> {
+    // What goes again has a new session in any case. A command could not bring the conversation.
+    let can_move = match message {
+        Message::Send(send) => !literal::is_command(&send.text),
+        Message::Steer(steer) => !literal::is_command(&steer.text),
+        Message::Repeat(_) | Message::Rerun(_) => false,
+    };
+    if setup::renew_servers(&on.thread, can_move).await? {
         check_idle(on).await?;
         go_on(on, Step::because(ContinuationReason::NewHeaders)).await?;
     }
@@ -133,6 +120,9 @@ async fn check(on: &Arc<Conversation>, begins_turn: bool) -> Result<()> {
     let thread = &on.thread;
     thread.context.disk.check_home()?;
     if begins_turn {
+        if setup::launch_late(on.client.hub(), &thread.record()).await? {
+            return Err(Error::offline().unsent(true));
+        }
         setup::outlast_dead_server(thread).await?;
         setup::claim_turn(thread, on.host(|host| host.handler.is_some())).await?;
     }
@@ -151,6 +141,9 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
     };
     let (thread, replaces) = (&on.thread, matches!(message, Message::Repeat(_)));
     let need = usable_session(on, replaces).await?;
+    if literal::is_command(&send.text) {
+        setup::ready_for_command(thread, &send.text).await?;
+    }
     if on.peek(|machine| !machine.unstored().is_empty()) {
         setup::end_torn_row(&thread.context, &thread.session_id()).await;
     }

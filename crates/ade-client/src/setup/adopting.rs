@@ -17,6 +17,7 @@ use crate::{Error, Result};
 #[boxed]
 pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool) -> Result<()> {
     let (key, _turn) = (&thread.key, thread.turn.lock().await);
+    options.check_not_narrower(&thread.facts().record)?;
     tighten(thread, options).await?;
     let servers = if is_resumed { &options.mcp_servers } else { options.given_servers() };
     thread.facts().given_servers.extend(with_own_values(servers));
@@ -30,13 +31,13 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
             replace_attachment_roots(thread, roots).await?;
         }
         if let Some(servers) = &options.refresh_mcp_servers {
-            let is_borne = |error: &Error| match error.code() {
-                // A thread that runs a turn must still open, if only to be interrupted.
-                ErrorCode::TurnInFlight => true,
-                code => code == ErrorCode::Unsupported && record.accepts_less == Some(true),
-            };
+            let accepts_less = record.accepts_less == Some(true);
             match replace_servers(thread, servers.clone()).await {
-                Err(error) if is_borne(&error) => {
+                // A thread that runs a turn must still open, if only to be interrupted.
+                Err(error) if error.code() == ErrorCode::TurnInFlight => {
+                    thread.facts().next_servers = Some(servers.clone());
+                }
+                Err(error) if error.code() == ErrorCode::Unsupported && accepts_less => {
                     tracing::warn!(key, "`refresh_mcp_servers` is ignored: {error}");
                 }
                 outcome => outcome?,
@@ -53,19 +54,22 @@ pub(crate) async fn adopt(thread: &Binding, options: &Options, is_resumed: bool)
 
 /// Applies what `options` say of the thread's reach. If that cannot be kept, nothing changes.
 async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
-    if options.permissions.is_some() && thread.reload_permissions().await? {
+    let has_dirs = options.readable_dirs.is_some() || options.writable_dirs.is_some();
+    if (options.permissions.is_some() || has_dirs) && thread.reload_permissions().await? {
         confine_anew(thread, Occasion::Bind).await?;
     }
     let (record, was_watched) = (thread.record(), thread.watch());
     let (mut filled, watch) =
         (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
     options.fill_reach(&mut filled);
-    let is_stricter = filled.permissions != record.permissions || watch != was_watched;
+    let has_same_rules = filled.permissions == record.permissions
+        && filled.readable_dirs == record.readable_dirs
+        && filled.writable_dirs == record.writable_dirs;
+    let is_stricter = !has_same_rules || watch != was_watched;
     // After a restart of the host, a turn may run that asks about every call already.
-    let is_seen = filled.permissions == record.permissions
-        && in_force(&thread.facts()).is_some_and(|it| it.plan.is_watched);
+    let is_seen = has_same_rules && in_force(&thread.facts()).is_some_and(|it| it.plan.is_watched);
     if is_stricter && check_change(thread, filled.clone(), watch).await?.is_running() && !is_seen {
-        let message = "a turn is running under looser permissions, or unseen by the hook, so \
+        let message = "a turn is running under other rules, or unseen by the hook, so \
                        nothing was changed; resume the thread and interrupt it, or wait for its end";
         return Err(Error::new(ErrorCode::TurnInFlight, message));
     }

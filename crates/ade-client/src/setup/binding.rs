@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use ade_machine::Lapse;
-use ade_protocol::action::{Action, GetSummary};
+use ade_protocol::action::{Action, GetSummary, List};
 use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::event::ContinuationReason;
 use ade_protocol::session::{SessionSummary, UsageLimit};
@@ -16,6 +16,7 @@ use super::create::{Created, create};
 use super::headers::Known;
 use super::onward::{self, Step};
 use super::paying::restore_secret;
+use super::replacing::launch_late;
 use super::server_failures::ServerFailures;
 use super::servers::restore_headers;
 use super::title::is_untitled;
@@ -37,6 +38,8 @@ pub(crate) struct Facts {
     pub(crate) servers: Option<McpServers>,
     /// Those whose values the host has given in a call, with the last of these. Nobody is asked for them.
     pub(crate) given_servers: McpServers,
+    /// Those that an `open` has asked for during a turn. They come with the next.
+    pub(crate) next_servers: Option<McpServers>,
     /// The account that the runtime says pays.
     pub(crate) account: Option<String>,
     /// The runtime that has the header values and the key. To give them again would restart the provider.
@@ -108,13 +111,19 @@ impl Binding {
         Watch { before: self.facts().is_watched, after: self.context.defaults.audits }
     }
 
-    /// Takes over what another client has made stricter, and says whether there was any such thing.
+    /// Takes over the permissions and folders that another client has set, and says whether it has set any.
     #[boxed]
     pub(super) async fn reload_permissions(&self) -> Result<bool> {
         let _turn = self.recording.lock().await;
         let stored = self.context.disk.record(&self.key).await?;
-        let stored = stored.ok_or_else(|| Error::no_thread(&self.key))?.permissions;
-        Ok(std::mem::replace(&mut self.facts().record.permissions, stored.clone()) != stored)
+        let (stored, record) =
+            (stored.ok_or_else(|| Error::no_thread(&self.key))?, &mut self.facts().record);
+        let is_same = record.permissions == stored.permissions
+            && record.readable_dirs == stored.readable_dirs
+            && record.writable_dirs == stored.writable_dirs;
+        (record.readable_dirs, record.writable_dirs) = (stored.readable_dirs, stored.writable_dirs);
+        record.permissions = stored.permissions;
+        Ok(!is_same)
     }
 
     /// The thread's working directory.
@@ -221,6 +230,10 @@ pub(crate) async fn load(
             super::budget::check_first_budget(context, key, options)?;
             let mut draft = Record::new("", Provider::default(), "");
             options.fill(&mut draft, context.defaults.instructions.as_ref());
+            if launch_late(&context.hub, &draft).await? {
+                // This waits for the next runtime.
+                context.hub.read(None, &List::new(false)).await?;
+            }
             onward::check_fallbacks(context, key, &draft, options.watches).await?;
             let options = (options, options.watches);
             (create(context, key, draft, options, &Known::default(), None).await?, None)
@@ -235,6 +248,7 @@ pub(crate) async fn load(
         capabilities: Capabilities::default(),
         servers: None,
         given_servers: McpServers::new(),
+        next_servers: None,
         account: None,
         served_by: None,
         tools: Vec::new(),

@@ -11,7 +11,6 @@ mod commands;
 mod confinement;
 mod consent;
 mod create;
-mod dead_server;
 mod disk;
 mod draft;
 pub(crate) mod file_names;
@@ -26,9 +25,11 @@ mod opencode;
 mod options;
 mod paying;
 pub(crate) mod processes;
+mod replacing;
 mod server_failures;
 mod servers;
 mod settings;
+mod slash;
 mod stamps;
 mod title;
 #[cfg(feature = "tools")]
@@ -53,7 +54,6 @@ pub(crate) use self::confinement::{check_confined, check_switch, claim_turn};
 pub(crate) use self::consent::{
     needs_consent, note_consent, tools_with_consent, withdraw_consents,
 };
-pub(crate) use self::dead_server::outlast_dead_server;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::folder::in_folder;
 pub(crate) use self::guards::{Watch, may_wake};
@@ -66,9 +66,11 @@ pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TIT
 pub(crate) use self::limits::{check_name, check_size, check_update};
 pub(crate) use self::options::Options;
 pub(crate) use self::paying::{capabilities_of, switch_account};
+pub(crate) use self::replacing::{launch_late, outlast_dead_server};
 pub(crate) use self::server_failures::tell_of_failed_servers;
-pub(crate) use self::servers::{recorded, renew_headers, replace_servers, require_replacing};
+pub(crate) use self::servers::{recorded, renew_servers, replace_servers, require_replacing};
 pub(crate) use self::settings::{check_offered_effort, store_effort, update};
+pub(crate) use self::slash::ready_for_command;
 pub(crate) use self::title::name_after;
 pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};
 use crate::connection::Hub;

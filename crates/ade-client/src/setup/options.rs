@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use ade_protocol::ErrorCode;
 use ade_protocol::config::{
     Budget, Instructions, McpServer, McpServers, Permissions, Provider, SettingSources,
 };
 use ade_store::{Payer, Record, StoredServer};
 
 use super::TOOL_SERVER;
+use crate::{Error, Result};
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -99,8 +101,8 @@ impl Options {
 
     /// The part of [`fill`](Self::fill) that also counts for a thread that exists.
     pub(crate) fn fill_reach(&self, record: &mut Record) {
-        or(&mut record.readable_dirs, &self.readable_dirs);
-        or(&mut record.writable_dirs, &self.writable_dirs);
+        record.readable_dirs = self.readable_dirs.clone().or(record.readable_dirs.take());
+        record.writable_dirs = self.writable_dirs.clone().or(record.writable_dirs.take());
         record.accepts_less = self.accepts_less.or(record.accepts_less);
         if let Some(given) = &self.permissions {
             let servers: Vec<_> = record.mcp_servers.keys().cloned().collect();
@@ -109,6 +111,27 @@ impl Options {
             record.permissions =
                 Some(both).filter(|both| *both != stored).or(record.permissions.take());
         }
+    }
+
+    /// Refuses what would keep out settings or servers that the thread was created to load.
+    pub(crate) fn check_not_narrower(&self, record: &Record) -> Result<()> {
+        let drops_sources = match (&self.setting_sources, &record.setting_sources) {
+            (None | Some(SettingSources::All), _) | (_, None | Some(SettingSources::None)) => false,
+            (given, stored) => given != stored,
+        };
+        let drops_servers =
+            (self.load_user_mcp_servers, record.load_user_mcp_servers) == (Some(false), Some(true));
+        let option = match (drops_sources, drops_servers) {
+            _ if self.accepts_less.or(record.accepts_less) == Some(true) => return Ok(()),
+            (true, _) => "setting_sources",
+            (_, true) => "load_user_mcp_servers",
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "the thread was created to load more than this `{option}` allows, and that cannot \
+             change; use another key, leave the option out, or open it with `accept_less`"
+        );
+        Err(Error::new(ErrorCode::Unsupported, message))
     }
 
     /// Logs the name of each option that differs from the record, and so has no effect.
@@ -137,8 +160,6 @@ impl Options {
             ("instructions", differs(&self.instructions, &record.instructions)),
             ("cwd", differs(&self.cwd, &record.cwd)),
             ("attachment_roots", differs(&self.attachment_roots, &stored_roots)),
-            ("readable_dirs", differs(&self.readable_dirs, &record.readable_dirs)),
-            ("writable_dirs", differs(&self.writable_dirs, &record.writable_dirs)),
             ("setting_sources", differs(&self.setting_sources, &stored_sources)),
             ("mcp_servers", !self.mcp_servers.is_empty() && !same_servers),
             (

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use ade_machine::Process;
 use ade_machine::quirks::Quirks;
+use ade_machine::{Fault, Process};
+use ade_protocol::action::GetSummary;
 use ade_runtime::Running;
 
 use super::Binding;
@@ -28,6 +29,14 @@ pub(super) async fn with_processes<T: Default + Send + 'static>(
         Ok(work(runtime, providers))
     })
     .await
+}
+
+/// The runtime starts it again for the next turn.
+pub(super) async fn end_idle_provider(thread: &Binding) -> Result<()> {
+    if thread.read(&GetSummary::new()).await?.is_running() {
+        return Err(Error::of(&Fault::TurnInFlight));
+    }
+    with_processes(thread, |_, all| all.iter().for_each(Running::kill_provider)).await
 }
 
 /// The process that a signal has stopped, if one has been.

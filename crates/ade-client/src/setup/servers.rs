@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ade_protocol::ErrorCode;
 use ade_protocol::action::{GetServers, UpdateSession};
 use ade_protocol::config::{McpServer, McpServers, ToolFilter};
 use ade_store::{Record, StoredServer};
@@ -44,8 +45,15 @@ async fn stored_in_use(thread: &Binding) -> Result<McpServers> {
 #[boxed]
 pub(super) async fn servers_of(thread: &Binding, has_session: bool) -> Result<McpServers> {
     let given = thread.facts().servers.clone();
-    let mut servers = given.clone().unwrap_or_else(|| recorded(&thread.record()));
-    if given.is_some() || servers.is_empty() || !has_session {
+    match given {
+        None if has_session => kept_by_runtime(thread).await,
+        _ => Ok(given.unwrap_or_else(|| recorded(&thread.record()))),
+    }
+}
+
+async fn kept_by_runtime(thread: &Binding) -> Result<McpServers> {
+    let mut servers = recorded(&thread.record());
+    if servers.is_empty() {
         return Ok(servers);
     }
     let stored = thread.read(&GetServers::new()).await?;
@@ -57,29 +65,46 @@ pub(super) async fn servers_of(thread: &Binding, has_session: bool) -> Result<Mc
     Ok(servers)
 }
 
-/// Gives the runtime the host's newest header values. Says whether it needs a new session for them.
+/// Gives the runtime the host's newest servers and header values, before a turn. If the key
+/// `can_move`, it says whether that takes a new session.
 #[boxed]
-pub(crate) async fn renew_headers(thread: &Binding) -> Result<bool> {
+pub(crate) async fn renew_servers(thread: &Binding, can_move: bool) -> Result<bool> {
+    if thread.facts().next_servers.is_some() {
+        replace_with_next(thread).await?;
+    }
     let Binding { context, key, .. } = thread;
     let given = thread.facts().given_servers.clone();
     let has_source = context.defaults.mcp_headers.is_some() || !given.is_empty();
     let Some(link) = context.hub.link_now().filter(|_| has_source) else { return Ok(false) };
-    let can_replace = link.features.replaces_servers;
-    let before = match can_replace {
-        true => stored_in_use(thread).await?,
-        false => servers_of(thread, true).await?,
+    let before = match (link.features.replaces_servers, can_move) {
+        (true, _) => stored_in_use(thread).await?,
+        // Another client may have made the session.
+        (false, true) => kept_by_runtime(thread).await?,
+        (false, false) => return Ok(false),
     };
-    let mut servers = without_values(&before);
-    fill_headers(context, key, &mut servers, &Known { given, earlier: before.clone() }).await?;
-    if servers == before || !can_replace {
-        return Ok(servers != before);
+    let (mut servers, known) = (without_values(&before), Known { given, earlier: before });
+    fill_headers(context, key, &mut servers, &known).await?;
+    if servers == known.earlier || !link.features.replaces_servers {
+        return Ok(servers != known.earlier);
     }
     let _turn = thread.turn.lock().await;
     // Servers that have been replaced meanwhile have newer values still.
-    if stored_in_use(thread).await? == before {
+    if stored_in_use(thread).await? == known.earlier && thread.facts().given_servers == known.given
+    {
         push_servers(thread, &link, servers).await?;
     }
     Ok(false)
+}
+
+/// Servers that the runtime refuses fail one message, and not every one.
+async fn replace_with_next(thread: &Binding) -> Result<()> {
+    let _turn = thread.turn.lock().await;
+    let Some(next) = thread.facts().next_servers.clone() else { return Ok(()) };
+    replace_servers(thread, next).await.inspect_err(|error| {
+        if !error.is_cut() && error.code() != ErrorCode::TurnInFlight {
+            thread.facts().next_servers = None;
+        }
+    })
 }
 
 /// Gives a runtime that may have forgotten them the values of the recorded servers' headers.
@@ -135,11 +160,11 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
         without_values(&servers) == recorded(&record)
     };
     if is_unchanged {
-        thread.facts().given_servers = given;
+        take_given(thread, given);
         return Ok(());
     }
     push_servers(thread, &link, servers.clone()).await?;
-    thread.facts().given_servers = given;
+    take_given(thread, given);
     thread
         .amend(move |record| {
             note_servers(record, &servers);
@@ -147,6 +172,11 @@ pub(crate) async fn replace_servers(thread: &Binding, mut servers: McpServers) -
         })
         .await?;
     confine_anew(thread, Occasion::Bind).await
+}
+
+fn take_given(thread: &Binding, given: McpServers) {
+    let mut facts = thread.facts();
+    (facts.given_servers, facts.next_servers) = (given, None);
 }
 
 pub(crate) fn require_replacing(link: &Link) -> Result<()> {

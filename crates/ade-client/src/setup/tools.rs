@@ -16,6 +16,7 @@ use ade_tools::{Around, Tool, ToolServer};
 
 use super::confinement::{Occasion, confine_anew};
 use super::headers::{Known, tool_token, with_headers};
+use super::processes::end_idle_provider;
 use super::servers::{name_is_taken, push_servers, recorded, stored_form};
 use super::{Binding, Context, TOOL_SERVER};
 use crate::connection::Link;
@@ -152,7 +153,7 @@ pub(super) async fn serve_tools(thread: &Binding, tools: &[Tool]) -> Result<()> 
     } else if is_new_list
         && may_have_run
         && !is_told
-        && let Err(error) = restart_provider(thread, &link, &record).await
+        && let Err(error) = show_new_list(thread, &link, &record).await
     {
         tracing::warn!(
             key = thread.key,
@@ -160,6 +161,13 @@ pub(super) async fn serve_tools(thread: &Binding, tools: &[Tool]) -> Result<()> 
         );
     }
     Ok(())
+}
+
+async fn show_new_list(thread: &Binding, link: &Link, record: &Record) -> Result<()> {
+    match link.features.replaces_servers || Quirks::of(&record.provider).relists_tools {
+        true => restart_provider(thread, link, record).await.map(drop),
+        false => end_idle_provider(thread).await,
+    }
 }
 
 /// Does so by giving the runtime the servers of `record`, and returns them.

@@ -213,7 +213,7 @@ impl Thread {
     pub async fn refresh_mcp_headers(&self) -> Result<()> {
         let renew = async |it: Arc<Conversation>| {
             setup::require_replacing(&*it.ready().await?)?;
-            it.when_ready(setup::renew_headers(&it.thread)).await.map(drop)
+            it.when_ready(setup::renew_servers(&it.thread, false)).await.map(drop)
         };
         self.conversation.change(renew).await
     }

@@ -121,7 +121,7 @@ impl OpenOptions {
     }
 
     /// Further directories that the agent may read without consent, 32 at most with the writable
-    /// ones. An existing thread takes them only if it has none, from its provider's next start.
+    /// ones. They replace those of an existing thread; during a turn, that is `turn_in_flight`.
     pub fn readable_dirs(
         mut self,
         dirs: impl IntoIterator<Item = impl AsRef<std::path::Path>>,
@@ -194,8 +194,8 @@ impl OpenOptions {
     }
 
     /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
-    /// are the same as those in use cost no call. Any others are `unsupported` before runtime 1.2.81.
-    /// During a turn it only logs a warning, unless the runtime can put it off.
+    /// are the same as those in use cost no call. During a turn, they come with the next. Before
+    /// runtime 1.2.81, any change but that of header values is `unsupported`.
     pub fn refresh_mcp_servers(mut self, servers: McpServers) -> Self {
         self.thread.refresh_mcp_servers = Some(servers);
         self

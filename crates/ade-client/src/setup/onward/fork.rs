@@ -86,7 +86,7 @@ async fn copy(
     }
     let is_fast = context.hub.summary(&from.session_id()).await?.is_some_and(|it| it.fast_mode);
     let succession = Some(Succession { archivist: archivist.clone(), past, is_fast, left: None });
-    let known = Known { earlier, ..Known::default() };
+    let known = Known { earlier, ..Known::of(from) };
     let created = create(context, to, record, (options, options.watches), &known, succession);
     created.await?.ours.map(|(_, servers)| servers).ok_or_else(|| taken(to))
 }

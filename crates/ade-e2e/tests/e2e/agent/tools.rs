@@ -111,9 +111,8 @@ async fn run_fail_stop_and_outlive_restarts(lab: Lab) -> Result<()> {
     has(last, "v2 found 8");
     assert_eq!((screen.requests(), Screen::of(&thread).await?.requests()), (vec![], vec![]));
     assert_eq!(asks_before_a_command(&lab, &thread).await?, lab.agent() != Agent::Claude);
-    // Codex does not listen for a new list, and only a newer runtime can restart it.
+    // Codex does not listen for a new list, so it is started again.
     match lab.agent() {
-        Agent::Codex if lab.backend().is_real() => {}
         Agent::Codex if !lab.backend().is_old() => {
             assert_eq!(lab.control().await?.calls_of("updateSession").await?.len(), 1);
         }

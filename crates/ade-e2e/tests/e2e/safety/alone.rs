@@ -6,8 +6,8 @@ use std::path::Path;
 
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::{
-    Ade, Attachment, Decision, ErrorCode, Fallback, McpServer, Message, PermissionPolicy, Provider,
-    Response, Thread,
+    Ade, Attachment, Decision, ErrorCode, Fallback, McpServer, Message, OpenOptions,
+    PermissionPolicy, Provider, Response, Thread,
 };
 use anyhow::Result;
 use tokio::process::Command;
@@ -172,6 +172,14 @@ async fn it_works_in_the_folders_that_it_is_given(lab: Lab) -> Result<()> {
             .await?;
         assert!(!manuals.join("new").exists() && !uploads.join("new").exists());
     }
+
+    // A later list takes the place of the first, for a provider that runs too.
+    let other = folder(&lab, "other")?;
+    write(other.join("c.txt"), "Lift the latch")?;
+    ade.threads().open("a", OpenOptions::new().readable_dirs([&other])).await?;
+    write(manuals.join("d.txt"), "No longer")?;
+    assert!(!read(&lab, &thread, &manuals.join("d.txt")).await?.contains("No longer"));
+    assert!(read(&lab, &thread, &other.join("c.txt")).await?.contains("Lift the latch"));
     Ok(ade.dispose().await?)
 }
 

@@ -1,5 +1,6 @@
 //! With no launcher or no sandbox, a provider asks about everything, or the thread does not run.
 
+use std::fs;
 use std::process::Stdio;
 
 use ade_e2e::raw::RawRuntime;
@@ -16,6 +17,10 @@ use crate::threads::support::refused;
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(Backends::REAL.only(&[Agent::Codex, Agent::Claude]), on_anothers_runtime),
+        Scenario::new(
+            Backends::REAL.only(&[Agent::Codex, Agent::Claude]),
+            a_late_provider_gets_one,
+        ),
         Scenario::new(REAL, codex_asks_if_it_has_no_sandbox),
     ]
 }
@@ -48,6 +53,33 @@ async fn on_anothers_runtime(lab: Lab) -> Result<()> {
     refused(victim.set_model(opencode).await, ErrorCode::Unsupported, "accept_less");
     ade.dispose().await?;
     runtime.stop().await
+}
+
+/// As on a first run, when the runtime downloads the providers after its start.
+async fn a_late_provider_gets_one(lab: Lab) -> Result<()> {
+    let is_codex = lab.agent() == Agent::Codex;
+    let name = if is_codex { "CODEX_EXECUTABLE" } else { "CLAUDE_CODE_EXECUTABLE_PATH" };
+    let builder = lab.builder().env_remove(name);
+    let (ade, guest) = (builder.clone().start().await?, builder.start().await?);
+    let early = lab.options().permissions(Permissions::AlwaysAllow);
+    let early = ade.threads().open("early", early).await?;
+    let place = lab.user_home().join(".local/bin").join(lab.provider());
+    fs::create_dir_all(lab.user_home().join(".local/bin"))?;
+    std::os::unix::fs::symlink(&lab.env()[name], place)?;
+
+    // Only the client that has started the runtime can replace it.
+    let sent = guest.threads().resume("early").await?.send("Hello").await;
+    assert!(refused(sent, ErrorCode::Unsupported, "start it again").is_unsent());
+    guest.dispose().await?;
+    // One way in for each provider, since each takes a start of the runtime.
+    if is_codex {
+        let strict = lab.options().permissions(Permissions::ReadOnly);
+        let strict = ade.threads().open("strict", strict).await?;
+        assert_eq!(say(&strict, "{{say Here}}").await?, "Here");
+    }
+    let seen = shell(&early, "printenv").await?;
+    assert!(seen.contains("PATH=/") && !seen.contains("API_KEY"), "{seen}");
+    Ok(ade.dispose().await?)
 }
 
 async fn codex_asks_if_it_has_no_sandbox(lab: Lab) -> Result<()> {

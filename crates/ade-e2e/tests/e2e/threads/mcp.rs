@@ -9,7 +9,7 @@ use ade_sdk::event::ContinuationReason::NewHeaders;
 use ade_sdk::session::Enforcement;
 use ade_sdk::{
     AdeBuilder, ClientEvent, Decision, ErrorCode, Event, Fallback, Headers, McpServer, McpServers,
-    OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
+    Message, OpenOptions, Origin, PermissionPolicy, Permissions, SettingSources, Thread,
 };
 use anyhow::Result;
 use axum::extract::Path;
@@ -236,6 +236,11 @@ async fn every_token_is_new(lab: Lab) -> Result<()> {
 
     let given = McpServer::http(&url).header("X-Badge", "given");
     ade.threads().open("a", OpenOptions::new().mcp_server("gate", given)).await?;
+    let (fork, session) = (ade.threads().fork("a", "b").await?, thread.id());
+    assert_eq!(badge(&fork, "gate").await?, "given");
+    // A command could not bring the conversation to a new session.
+    say(&thread, Message::command("/compact")).await?;
+    assert_eq!(thread.id(), session);
     assert_eq!(badge(&thread, "gate").await?, "given");
     Ok(ade.dispose().await?)
 }
@@ -261,6 +266,8 @@ async fn the_users_own_setup_is_opt_in(lab: Lab) -> Result<()> {
         assert!(request.contains("The user rows."));
         assert_eq!(request.contains("The project sails."), sources == SettingSources::All);
     }
+    let less = ade.threads().open("user", OpenOptions::new().load_user_mcp_servers(false)).await;
+    refused(less, ErrorCode::Unsupported, "`load_user_mcp_servers`");
     Ok(ade.dispose().await?)
 }
 
@@ -288,13 +295,13 @@ async fn servers_are_replaced(lab: Lab) -> Result<()> {
     let turn = thread.send("{{hold}}").await?;
     refused(thread.update_mcp_servers(with("three")).await, ErrorCode::TurnInFlight, "turn");
     refresh(with("three")).await?;
-    assert_eq!(warnings(&["`refresh_mcp_servers` is ignored"]), 1);
     turn.interrupt().await?;
+    assert_eq!(badge(&thread, "desk").await?, "three");
     let before = stored(&lab)?["a"]["mcpServers"].take();
     refused(refresh(servers("old", McpServer::sse(&url))).await, ErrorCode::RpcError, "sse");
     refused(thread.update_mcp_servers(with("a\r\nb")).await, ErrorCode::InvalidOption, "X-Badge");
     assert_eq!(stored(&lab)?["a"]["mcpServers"], before);
-    assert_eq!(badge(&thread, "desk").await?, "two");
+    assert_eq!(badge(&thread, "desk").await?, "three");
 
     // Without values it keeps its header's name, so that a later start knows what is missing.
     thread.update_mcp_servers(servers("desk", McpServer::http(&url))).await?;

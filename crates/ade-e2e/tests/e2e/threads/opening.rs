@@ -104,6 +104,9 @@ async fn the_record_wins(lab: &Lab, ade: &Ade) -> Result<()> {
     each_is_logged(0);
     assert_eq!(threads.open("full", second.clone()).await?.id(), id);
     each_is_logged(1);
+    // What would reach less than the thread does is not ignored.
+    let less = OpenOptions::new().setting_sources(SettingSources::User);
+    refused(threads.open("full", less).await, ErrorCode::Unsupported, "`setting_sources`");
 
     forget(lab, &thread).await?;
     assert_eq!(threads.get("full").await?, None);
