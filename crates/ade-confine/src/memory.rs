@@ -1,7 +1,8 @@
-//! Whether a provider still has the session that the runtime would have it resume.
+//! What a provider's own files say of the session that the runtime would have it resume.
 
-use std::io;
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
 use ade_protocol::config::Provider;
 use serde_json::Value;
@@ -10,6 +11,8 @@ use crate::launchers::is_id;
 use crate::logins::{CLAUDE_HOME, CODEX_HOME, ProviderHome};
 use crate::sessions::state_file;
 use crate::{Site, disk};
+
+const TAIL_BYTES: u64 = 64 << 10;
 
 /// What the runtime's and the provider's files say. Where they cannot be found, nothing is missing.
 #[derive(Debug, Default)]
@@ -42,9 +45,32 @@ impl Site {
         Ok(Memory { session, is_missing, has_replay: state["pendingTranscriptReplay"].is_string() })
     }
 
+    /// Whether Codex's last turn still runs, by its own file. `None` if it has had none `since` that time.
+    pub fn is_codex_at_work(&self, session_id: &str, since: &str) -> io::Result<Option<bool>> {
+        if self.memory(&Provider::Codex, session_id)?.is_missing {
+            return Ok(None);
+        }
+        let Some(path) = disk::read(&self.file_note(session_id)?)? else { return Ok(None) };
+        let (mut file, mut tail) = (File::open(path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+        file.read_to_end(&mut tail)?;
+        let rows = tail.rsplit(|byte| *byte == b'\n');
+        let rows = rows.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let mut recent = rows.take_while(|row| row["timestamp"].as_str() >= Some(since));
+        Ok(recent.find_map(|row| match row["payload"]["type"].as_str()? {
+            "task_started" => Some(true),
+            "task_complete" | "turn_aborted" => Some(false),
+            _ => None,
+        }))
+    }
+
+    fn file_note(&self, session_id: &str) -> io::Result<PathBuf> {
+        Ok(self.launchers.plan(session_id)?.join("provider-file"))
+    }
+
     /// A user can have thousands, so the file that was found is noted beside the session's plan.
     fn has_session(&self, provider: &ProviderHome, session_id: &str, id: &str) -> io::Result<bool> {
-        let note = self.launchers.plan(session_id)?.join("provider-file");
+        let note = self.file_note(session_id)?;
         let homes = provider.all_in_use(&self.variables);
         let is_it = |file: &Path| {
             let (name, is_inside) =

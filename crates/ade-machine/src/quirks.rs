@@ -35,6 +35,8 @@ pub struct Quirks {
     pub takes_denied_tools: bool,
     /// Only some runtimes have it. The others would take its name, and run the turn on Claude.
     pub is_new: bool,
+    /// It takes a queued message that is handed to the running turn, and never reads it.
+    pub loses_dispatched: bool,
     /// Its last turn can be taken back.
     pub rolls_back: bool,
     /// It lists a server's tools again when told to, unless it found no server at its start.
@@ -50,6 +52,8 @@ pub struct Quirks {
     pub longest_message: Option<usize>,
     /// What becomes of its own commands.
     pub commands: Commands,
+    /// The beginnings of those that would change its permissions, begin turns that nobody sees, or never end.
+    pub unruly_commands: &'static [&'static str],
 }
 
 /// What runtime 1.2.77 does with a message that is one of a provider's commands.
@@ -59,10 +63,12 @@ pub enum Commands {
     Run,
     /// The model gets each as text.
     None,
-    /// After its restart, it puts the last turns in front of the first message, which is then text.
-    NotFirstAfterRestart,
-    /// It drops the events of a compaction, unless the provider has just resumed its session.
-    CompactsUnseen,
+    /// After its restart or a switch of provider, it puts earlier turns in front of the first message,
+    /// which is then text.
+    NotFirst,
+    /// It drops the events of the turn that does the work, unless the provider has just resumed its
+    /// session.
+    Unseen,
 }
 
 impl Quirks {
@@ -77,6 +83,7 @@ impl Quirks {
         takes_allowed_tools: false,
         takes_denied_tools: false,
         is_new: false,
+        loses_dispatched: false,
         rolls_back: false,
         relists_tools: false,
         shares_process: false,
@@ -84,6 +91,7 @@ impl Quirks {
         command_variable: None,
         longest_message: None,
         commands: Commands::Run,
+        unruly_commands: &[],
     };
     /// For one that has not been observed. Each of these costs a wait, where its lack loses a message.
     const CAREFUL: Self =
@@ -98,7 +106,8 @@ impl Quirks {
                 rolls_back: true,
                 relists_tools: true,
                 estimates_cost: true,
-                commands: Commands::NotFirstAfterRestart,
+                commands: Commands::NotFirst,
+                unruly_commands: &["/output-style"],
                 ..Self::CAREFUL
             },
             Provider::Codex => Self {
@@ -109,12 +118,14 @@ impl Quirks {
                 rolls_back: true,
                 command_variable: Some("CODEX_THREAD_ID"),
                 longest_message: Some(1 << 20),
-                commands: Commands::CompactsUnseen,
+                commands: Commands::Unseen,
+                unruly_commands: &["/goal", "/plan", "/review"],
                 ..Self::NONE
             },
             Provider::OpenCode => Self {
                 misses_early_interrupt: true,
                 has_steps: true,
+                loses_dispatched: true,
                 forgets_after: Some(Duration::from_secs(55)),
                 relists_tools: true,
                 shares_process: true,
@@ -291,6 +302,12 @@ pub(crate) fn is_running_task(work: &ScheduledWorkUpdate) -> bool {
 /// The runtime completes `/compact` before the turn that does the work has started.
 pub fn is_compaction(command: &str) -> bool {
     command.trim().starts_with("/compact")
+}
+
+/// Codex runs these in a turn that the runtime does not follow.
+pub fn is_shell_command(command: &str) -> bool {
+    let command = command.trim().to_lowercase();
+    command.starts_with('!') || command.starts_with("/shell")
 }
 
 /// Whether a title is the one that the runtime gives to every thread of a provider.

@@ -47,10 +47,10 @@ pub(crate) struct OpenArgs {
     /// The folder that the agent works in [default: one of its own, in the home]
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     pub(crate) cwd: Option<PathBuf>,
-    /// A further folder that the agent may read; may be repeated
+    /// A further folder that the agent may read; may be repeated, and replaces an existing thread's
     #[arg(long = "read-dir", value_name = "DIR", value_parser = absolute)]
     readable_dirs: Vec<PathBuf>,
-    /// A further folder that it may treat as its own; may be repeated
+    /// A further folder that it may treat as its own; likewise
     #[arg(long = "write-dir", value_name = "DIR", value_parser = absolute)]
     writable_dirs: Vec<PathBuf>,
     /// Run even a provider that cannot be confined, such as cursor

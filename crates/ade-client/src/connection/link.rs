@@ -200,7 +200,7 @@ impl Link {
     }
 
     /// Waits until the connection has ended and its last event has been handed on.
-    pub(super) async fn closed(&self) -> Error {
+    pub(crate) async fn closed(&self) -> Error {
         Error::rpc(self.connection.closed().await)
     }
 

@@ -302,8 +302,7 @@ impl Conversation {
     ) -> Result<Replied> {
         let effort = match &message {
             Message::Send(send) => send.reasoning_effort.clone(),
-            Message::Steer(steer) => steer.reasoning_effort.clone(),
-            Message::Repeat(_) | Message::Rerun(_) => Patch::default(),
+            _ => Patch::default(),
         };
         let occasion = Some(Occasion::here(wants_json));
         let replied = self.give(Command::Message(Box::new(message)), None, occasion).await?;

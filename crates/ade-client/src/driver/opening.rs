@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ade_machine::{Lapse, Ledger, Limits, Machine};
+use ade_protocol::ErrorCode;
 use serde::{Deserialize, Serialize};
 
 use super::conversation::Intent;
@@ -45,12 +46,14 @@ pub(crate) async fn open(
     key: &str,
     opening: Option<&Opening>,
 ) -> Result<(Arc<Conversation>, Origin)> {
-    let opened = match client.registry.get(key) {
-        Some(live) => match reopen(&live, opening).await {
-            Err(error) if error.is_no_thread() => load(client, key, opening).await,
-            origin => origin.map(|origin| (live, origin)),
-        },
-        None => load(client, key, opening).await,
+    let opened = match find(client, key, opening).await {
+        Err(error)
+            if error.code() == ErrorCode::Unsupported
+                && setup::gain_launchers(client.hub()).await? =>
+        {
+            find(client, key, opening).await
+        }
+        found => found,
     }?;
     let touch = |store: &ade_store::Store, key: &str| {
         store.touch(key);
@@ -58,6 +61,19 @@ pub(crate) async fn open(
     };
     client.context.disk.at(key, touch).await?;
     Ok(opened)
+}
+
+#[boxed]
+async fn find(
+    client: &Arc<Client>,
+    key: &str,
+    opening: Option<&Opening>,
+) -> Result<(Arc<Conversation>, Origin)> {
+    let Some(live) = client.registry.get(key) else { return load(client, key, opening).await };
+    match reopen(&live, opening).await {
+        Err(error) if error.is_no_thread() => load(client, key, opening).await,
+        origin => origin.map(|origin| (live, origin)),
+    }
 }
 
 fn intent(opening: Option<&Opening>) -> Option<Intent> {

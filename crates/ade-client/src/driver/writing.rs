@@ -33,8 +33,13 @@ pub(super) async fn write(
         check(on, false).await.map_err(unsent)?;
         return as_it_is(wire, message).await.map_err(|error| error.to_cause());
     }
+    let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
     match renew_servers(on, message).await {
-        // The message meets that too, and follows the key.
+        Err(error) if error.kind() == ErrorKind::LostSession && is_own => {
+            follow(on, error).await.map_err(unsent)?;
+            renew_servers(on, message).await.map_err(unsent)?;
+        }
+        // The message meets that too.
         Err(error) if error.kind() == ErrorKind::LostSession => {}
         renewed => renewed.map_err(unsent)?,
     }
@@ -59,7 +64,6 @@ pub(super) async fn write(
             Ok(answer) => return Ok(rollback.map_or(answer, Answer::RolledBack)),
             Err(refusal) => refusal,
         };
-        let is_own = matches!(message, Message::Send(_) | Message::Steer(_));
         if refusal.kind() == ErrorKind::LostSession && is_own {
             follow(on, refusal).await.map_err(unsent)?;
             continue;
@@ -81,7 +85,7 @@ async fn renew_servers(on: &Arc<Conversation>, message: &Message) -> Result<()> 
     // What goes again has a new session in any case. A command could not bring the conversation.
     let can_move = match message {
         Message::Send(send) => !literal::is_command(&send.text),
-        Message::Steer(steer) => !literal::is_command(&steer.text),
+        Message::Steer(_) => true,
         Message::Repeat(_) | Message::Rerun(_) => false,
     };
     if setup::renew_servers(&on.thread, can_move).await? {
@@ -120,9 +124,8 @@ async fn check(on: &Arc<Conversation>, begins_turn: bool) -> Result<()> {
     let thread = &on.thread;
     thread.context.disk.check_home()?;
     if begins_turn {
-        if setup::launch_late(on.client.hub(), &thread.record()).await? {
-            return Err(Error::offline().unsent(true));
-        }
+        setup::await_launcher(thread).await?;
+        setup::outlast_shell_command(thread).await?;
         setup::outlast_dead_server(thread).await?;
         setup::claim_turn(thread, on.host(|host| host.handler.is_some())).await?;
     }

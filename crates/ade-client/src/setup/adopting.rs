@@ -9,6 +9,7 @@ use super::onward::check_fallbacks;
 use super::paying::replace_payer;
 use super::servers::replace_servers;
 use super::settings::replace_attachment_roots;
+use super::validate::check_further_dirs;
 use super::{Binding, Options, Watch};
 use crate::util::boxed;
 use crate::{Error, Result};
@@ -62,6 +63,7 @@ async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
     let (mut filled, watch) =
         (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
     options.fill_reach(&mut filled);
+    check_further_dirs(&filled.readable_dirs, &filled.writable_dirs)?;
     let has_same_rules = filled.permissions == record.permissions
         && filled.readable_dirs == record.readable_dirs
         && filled.writable_dirs == record.writable_dirs;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use ade_machine::Lapse;
-use ade_protocol::action::{Action, GetSummary, List};
+use ade_protocol::action::{Action, GetSummary};
 use ade_protocol::config::{McpServers, Permissions, Provider};
 use ade_protocol::event::ContinuationReason;
 use ade_protocol::session::{SessionSummary, UsageLimit};
@@ -16,7 +16,6 @@ use super::create::{Created, create};
 use super::headers::Known;
 use super::onward::{self, Step};
 use super::paying::restore_secret;
-use super::replacing::launch_late;
 use super::server_failures::ServerFailures;
 use super::servers::restore_headers;
 use super::title::is_untitled;
@@ -230,10 +229,6 @@ pub(crate) async fn load(
             super::budget::check_first_budget(context, key, options)?;
             let mut draft = Record::new("", Provider::default(), "");
             options.fill(&mut draft, context.defaults.instructions.as_ref());
-            if launch_late(&context.hub, &draft).await? {
-                // This waits for the next runtime.
-                context.hub.read(None, &List::new(false)).await?;
-            }
             onward::check_fallbacks(context, key, &draft, options.watches).await?;
             let options = (options, options.watches);
             (create(context, key, draft, options, &Known::default(), None).await?, None)
@@ -310,6 +305,7 @@ pub(crate) async fn bind(
             continue;
         }
         let options = options.ok_or_else(|| Error::lost_session(key))?;
+        options.check_not_narrower(&record)?;
         if past.is_some() {
             let seen = context.disk.ledger(key, &record.session_id).await?.usage.position();
             let step = Step { seen: Some(seen), ..Step::because(ContinuationReason::SessionLost) };

@@ -66,11 +66,11 @@ pub use self::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TIT
 pub(crate) use self::limits::{check_name, check_size, check_update};
 pub(crate) use self::options::Options;
 pub(crate) use self::paying::{capabilities_of, switch_account};
-pub(crate) use self::replacing::{launch_late, outlast_dead_server};
+pub(crate) use self::replacing::{await_launcher, gain_launchers, outlast_dead_server};
 pub(crate) use self::server_failures::tell_of_failed_servers;
 pub(crate) use self::servers::{recorded, renew_servers, replace_servers, require_replacing};
 pub(crate) use self::settings::{check_offered_effort, store_effort, update};
-pub(crate) use self::slash::ready_for_command;
+pub(crate) use self::slash::{outlast_shell_command, ready_for_command};
 pub(crate) use self::title::name_after;
 pub(crate) use self::validate::{check_budget, check_instructions, check_key, check_servers};
 use crate::connection::Hub;

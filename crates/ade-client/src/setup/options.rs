@@ -42,6 +42,12 @@ fn or<T: Clone>(stored: &mut Option<T>, given: &Option<T>) {
     *stored = stored.take().or_else(|| given.clone());
 }
 
+fn replace_dirs(stored: &mut Option<Vec<PathBuf>>, given: &Option<Vec<PathBuf>>) {
+    if let Some(given) = given {
+        *stored = Some(given.clone()).filter(|dirs| !dirs.is_empty());
+    }
+}
+
 impl Options {
     /// The servers whose header values this call offers.
     pub(crate) fn given_servers(&self) -> &McpServers {
@@ -101,8 +107,8 @@ impl Options {
 
     /// The part of [`fill`](Self::fill) that also counts for a thread that exists.
     pub(crate) fn fill_reach(&self, record: &mut Record) {
-        record.readable_dirs = self.readable_dirs.clone().or(record.readable_dirs.take());
-        record.writable_dirs = self.writable_dirs.clone().or(record.writable_dirs.take());
+        replace_dirs(&mut record.readable_dirs, &self.readable_dirs);
+        replace_dirs(&mut record.writable_dirs, &self.writable_dirs);
         record.accepts_less = self.accepts_less.or(record.accepts_less);
         if let Some(given) = &self.permissions {
             let servers: Vec<_> = record.mcp_servers.keys().cloned().collect();

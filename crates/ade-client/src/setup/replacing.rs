@@ -6,9 +6,10 @@ use std::time::Duration;
 use ade_machine::quirks::Quirks;
 use ade_protocol::ErrorCode;
 use ade_protocol::action::List;
+use ade_protocol::config::Provider;
+use ade_protocol::session::SessionSummary;
 use ade_runtime::Running;
-use ade_store::Record;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Binding;
 use super::opencode::Server;
@@ -20,31 +21,54 @@ use crate::{Error, Result};
 const PATIENCE: Duration = Duration::from_secs(120);
 const LOOK_SPACING: Duration = Duration::from_millis(250);
 
-/// Gives the link up for a new runtime if no turn runs on this one, and says whether it has.
-async fn replace_if_idle(hub: &Hub, link: &Link, why: &str) -> Result<bool> {
-    let sessions = hub.read(None, &List::new(true)).await?;
-    let is_idle = !sessions.iter().any(|session| session.is_running() || session.awaiting_input);
-    if is_idle {
-        link.give_up_for_replacement(why);
+/// Gives the link up for a new runtime if nothing runs on this one. Says whether it has ended.
+async fn replace_if_idle(link: &Link, why: &str) -> Result<bool> {
+    let is_busy = |it: &SessionSummary| {
+        it.is_running() || it.awaiting_input || it.active_background_task_count > 0
+    };
+    match link.call(None, &List::new(true)).await {
+        Ok(sessions) if sessions.iter().any(is_busy) => return Ok(false),
+        Err(error) if !link.is_closed() => return Err(error),
+        _ => link.give_up_for_replacement(why),
     }
-    Ok(is_idle)
+    Ok(true)
 }
 
-/// A provider that was installed after the runtime started, as on a first run, has no launcher.
-/// Says whether the runtime is being replaced for that.
-pub(crate) async fn launch_late(hub: &Hub, record: &Record) -> Result<bool> {
-    let (provider, deadline) = (&record.provider, Instant::now() + PATIENCE);
-    while let Some(link) = hub.link_now().filter(|link| link.lacks_launcher(provider)) {
-        let (its_link, its_provider) = (link.clone(), provider.clone());
-        if !blocking(move || Ok(its_link.site.is_late(&its_provider))).await? {
-            break;
+/// The first of `providers` that was installed after the runtime started, as on a first run. Only the
+/// next runtime has its launcher.
+async fn late_one(link: &Arc<Link>, mut providers: Vec<Provider>) -> Result<Option<String>> {
+    providers.retain(|provider| link.lacks_launcher(provider));
+    if providers.is_empty() {
+        return Ok(None);
+    }
+    let link = link.clone();
+    let late = blocking(move || Ok(providers.into_iter().find(|it| link.site.is_late(it)))).await?;
+    Ok(late.map(|provider| format!("{provider} was installed after the runtime started")))
+}
+
+/// Says whether there is a new runtime now, with a launcher that the last one lacked.
+pub(crate) async fn gain_launchers(hub: &Hub) -> Result<bool> {
+    let Some(link) = hub.link_now().filter(|_| hub.owns_runtime()) else { return Ok(false) };
+    let all = vec![Provider::Claude, Provider::Codex, Provider::OpenCode];
+    match late_one(&link, all).await? {
+        Some(why) if replace_if_idle(&link, &why).await? => {
+            hub.read(None, &List::new(false)).await.map(|_| true)
         }
-        let why = format!("{provider} was installed after the runtime started");
-        if hub.owns_runtime() && replace_if_idle(hub, &link, &why).await? {
-            return Ok(true);
-        } else if record.accepts_less == Some(true) {
-            break;
-        } else if !hub.owns_runtime() {
+        _ => Ok(false),
+    }
+}
+
+/// Keeps a message from a provider that could have a launcher. It goes back into the line, as at any cut.
+pub(crate) async fn await_launcher(thread: &Binding) -> Result<()> {
+    let (hub, deadline) = (&thread.context.hub, Instant::now() + PATIENCE);
+    let Some(link) = hub.link_now() else { return Ok(()) };
+    let providers = vec![thread.facts().record.provider.clone()];
+    let Some(why) = late_one(&link, providers).await? else { return Ok(()) };
+    let is_ours = hub.owns_runtime();
+    while !(link.is_closed() || (is_ours && replace_if_idle(&link, &why).await?)) {
+        if thread.facts().record.accepts_less == Some(true) {
+            return Ok(());
+        } else if !is_ours {
             let remedy = "stop the runtime and start it again, or open it with `accept_less`";
             let message = format!("{why}, so it has no launcher; {remedy}");
             return Err(Error::new(ErrorCode::Unsupported, message));
@@ -52,9 +76,10 @@ pub(crate) async fn launch_late(hub: &Hub, record: &Record) -> Result<bool> {
             let message = format!("{why}, which has to be replaced; try again when no turn runs");
             return Err(Error::refused(message).retryable(true));
         }
-        sleep(LOOK_SPACING).await;
+        // Another thread may replace it, and this message must be back in the line by then.
+        timeout(LOOK_SPACING, link.closed()).await.ok();
     }
-    Ok(false)
+    Err(Error::offline().unsent(true))
 }
 
 /// The runtime does not notice that an OpenCode server has died, and gives it every turn until
@@ -79,7 +104,7 @@ pub(crate) async fn outlast_dead_server(thread: &Binding) -> Result<()> {
         // The first may be of a server that the runtime is just ending.
         if sightings >= 2
             && hub.owns_runtime()
-            && replace_if_idle(hub, &link, "OpenCode's server had died").await?
+            && replace_if_idle(&link, "OpenCode's server had died").await?
         {
             return Err(Error::offline().unsent(true));
         }

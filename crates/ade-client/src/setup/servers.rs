@@ -15,7 +15,7 @@ use super::headers::{
 use super::{Binding, Options, TOOL_SERVER};
 use crate::connection::Link;
 use crate::util::boxed;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn stored_form(servers: &McpServers) -> BTreeMap<String, StoredServer> {
     servers.iter().map(|(name, server)| (name.clone(), server.into())).collect()
@@ -101,7 +101,9 @@ async fn replace_with_next(thread: &Binding) -> Result<()> {
     let _turn = thread.turn.lock().await;
     let Some(next) = thread.facts().next_servers.clone() else { return Ok(()) };
     replace_servers(thread, next).await.inspect_err(|error| {
-        if !error.is_cut() && error.code() != ErrorCode::TurnInFlight {
+        let is_passing =
+            error.code() == ErrorCode::TurnInFlight || error.kind() == ErrorKind::LostSession;
+        if !error.is_cut() && !is_passing {
             thread.facts().next_servers = None;
         }
     })

@@ -111,6 +111,19 @@ pub(crate) fn check_headers(server: &str, headers: &Headers) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn check_further_dirs(
+    readable: &Option<Vec<PathBuf>>,
+    writable: &Option<Vec<PathBuf>>,
+) -> Result<()> {
+    match readable.iter().chain(writable).flatten().count() {
+        count if count > MAX_FURTHER_DIRS => Err(Error::invalid(format!(
+            "the thread has {count} further folders and the limit is {MAX_FURTHER_DIRS}; name a \
+             common parent"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl Options {
     /// The options in canonical form. This reads the file system.
     pub(crate) fn validated(mut self, home: &Home) -> Result<Self> {
@@ -147,21 +160,18 @@ impl Options {
                 unknown.as_str()
             )));
         }
-        let further = self.readable_dirs.iter_mut().chain(&mut self.writable_dirs);
-        let further: Vec<_> = further.flatten().collect();
-        if further.len() > MAX_FURTHER_DIRS {
-            return Err(Error::invalid(format!(
-                "the thread has {} further folders and the limit is {MAX_FURTHER_DIRS}; name a \
-                 common parent",
-                further.len()
-            )));
-        }
+        check_further_dirs(&self.readable_dirs, &self.writable_dirs)?;
+        let further = self.readable_dirs.iter_mut().chain(&mut self.writable_dirs).flatten();
         for dir in self.cwd.iter_mut().chain(further) {
             *dir = WorkDir::new(&*dir, home)?.as_path().to_owned();
             if dir.to_string_lossy().contains(char::is_control) {
                 let message = format!("{dir:?} has a control character; choose another folder");
                 return Err(Error::invalid(message));
             }
+        }
+        for dirs in self.readable_dirs.iter_mut().chain(&mut self.writable_dirs) {
+            dirs.sort();
+            dirs.dedup();
         }
         for roots in self.attachment_roots.iter_mut().chain(&mut self.refresh_attachment_roots) {
             let canonical = attachment_roots(&*roots, home)?;

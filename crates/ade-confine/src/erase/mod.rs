@@ -37,6 +37,8 @@ pub struct Erasure {
     codex_homes: Vec<PathBuf>,
     claude_homes: Vec<PathBuf>,
     saved_outputs: Vec<PathBuf>,
+    /// How often its databases could not be rewritten.
+    failures: u32,
     #[serde(skip)]
     attachments: Vec<String>,
 }
@@ -55,6 +57,7 @@ impl Erasure {
         };
         Ok(Self {
             attachments: attachments_of(&site.home, session_id),
+            failures: 0,
             sessions: known.sessions.into_iter().collect(),
             provider_sessions: known.provider_sessions.into_iter().collect(),
             saved_outputs: known.saved_outputs.into_iter().collect(),

@@ -13,21 +13,27 @@ use crate::{Site, disk, process};
 
 /// Rewriting a larger database of the user's would hold up both Codex and the client.
 const LARGEST_DATABASE: u64 = 256 << 20;
-/// Each sweep tries a database again, until the erasure is this old.
-const TRIED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+/// By then, about a month has gone by.
+const MOST_FAILURES: u32 = 55;
 
 /// Finishes the erasures of the site's home. No runtime may be running on it.
 ///
 /// `runtime` is its program, which has the SQLite that wrote its database.
 pub fn sweep(site: &Site, runtime: &Path) -> io::Result<()> {
     let folder = pending(&site.home);
-    let mut erasures = Vec::new();
+    let (mut files, mut erasures, mut is_due) = (Vec::new(), Vec::<Erasure>::new(), false);
     for file in disk::entries(&folder)? {
         // What is left of a write that was cut short, or of an earlier try, names nothing.
-        let erasure = serde_json::from_str(&disk::read(&file)?.unwrap_or_default());
-        erasures.extend(erasure.ok() as Option<Erasure>);
+        if file.extension().is_some_and(|it| it == "json")
+            && let Ok(erasure) = serde_json::from_str(&disk::read(&file)?.unwrap_or_default())
+        {
+            let age = file.metadata()?.modified()?.elapsed().unwrap_or(Duration::MAX);
+            is_due |= age >= pause(&erasure);
+            files.push(file);
+            erasures.push(erasure);
+        }
     }
-    if erasures.is_empty() {
+    if !is_due {
         return Ok(());
     }
     // A provider may have outlasted the wait for it.
@@ -47,10 +53,20 @@ pub fn sweep(site: &Site, runtime: &Path) -> io::Result<()> {
     }
     let Err(error) = compact(site, runtime, &erasures) else { return disk::remove(&folder) };
     tracing::warn!(%error, "`ade.db` or Codex's databases may keep text of a deleted thread");
-    let age = |file: &Path| file.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let files = disk::entries(&folder)?;
-    let mut given_up = files.iter().filter(|file| age(file).is_some_and(|age| age > TRIED_FOR));
-    given_up.try_for_each(|file| disk::remove(file))
+    for (file, mut erasure) in files.iter().zip(erasures) {
+        erasure.failures = erasure.failures.saturating_add(1);
+        match erasure.failures < MOST_FAILURES {
+            true => disk::put(file, &serde_json::to_string(&erasure)?)?,
+            false => disk::remove(file)?,
+        }
+    }
+    Ok(())
+}
+
+/// A database that stays in use must not slow every start and stop down.
+fn pause(erasure: &Erasure) -> Duration {
+    let minutes = erasure.failures.checked_sub(3).map_or(0, |doublings| 1 << doublings.min(10));
+    Duration::from_secs(60 * minutes)
 }
 
 /// SQLite keeps what was deleted until a database is rewritten.

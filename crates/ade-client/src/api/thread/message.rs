@@ -85,6 +85,12 @@ impl Message {
         if self.id.is_some() { Err(why().unsent(true)) } else { Ok(self) }
     }
 
+    /// In a running turn, the model would get it as text.
+    pub(super) fn no_command(self, call: &str) -> Result<Self> {
+        let why = || Error::invalid(format!("`{call}` takes no command; use `send`"));
+        if self.is_command { Err(why().unsent(true)) } else { Ok(self) }
+    }
+
     pub(super) fn without_effort(self, call: &str) -> Result<Self> {
         let why =
             || Error::invalid(format!("`{call}` sets no reasoning effort; use `update` first"));
@@ -109,7 +115,7 @@ impl Message {
         Self { attachments: Some(files.into_iter().collect()), ..self }
     }
 
-    /// The reasoning effort from this message on. `None` is the model's default.
+    /// The reasoning effort from this message on, for `send`. `None` is the model's default.
     pub fn reasoning_effort<'a>(self, effort: impl Into<Option<&'a str>>) -> Self {
         Self { reasoning_effort: patch(effort.into()), ..self }
     }
@@ -251,7 +257,6 @@ impl Message {
         steer.metadata = message.is_command.then(command_metadata).unwrap_or_default();
         steer.display_text = message.display_text;
         steer.attachments = message.attachments.unwrap_or_default();
-        steer.reasoning_effort = message.reasoning_effort;
         steer
     }
 

@@ -163,10 +163,11 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// [`QueueFull`](crate::ErrorKind::QueueFull), and those of [`send`](Self::send).
+    /// [`QueueFull`](crate::ErrorKind::QueueFull); `invalid_option` for a command, an id or a
+    /// reasoning effort; and those of [`send`](Self::send).
     pub async fn steer(&self, message: impl Into<Message>) -> Result<SteerReceipt> {
-        let (steer, copies) =
-            message.into().without_id("steer")?.checked(&self.conversation).await?;
+        let steer = message.into().without_id("steer")?.without_effort("steer")?;
+        let (steer, copies) = steer.no_command("steer")?.checked(&self.conversation).await?;
         match self.post(ade_machine::Message::Steer(steer.into_steer()), copies).await?.outcome {
             Outcome::Steered(receipt) => Ok(receipt),
             _ => Err(unanswered("where the steer went")),

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use ade_machine::quirks::Quirks;
 use ade_machine::{Job, Outcome, Wait, WhenBusy};
-use ade_protocol::Cursor;
 use ade_protocol::action::{
     CancelDispatchedSteer, CancelSteer, DispatchSteer, EditSteer, MoveSteer, RestoreCancelledQueue,
 };
 use ade_protocol::outcome::DispatchMode;
 use ade_protocol::transcript::{QueueFold, QueuedMessage};
+use ade_protocol::{Cursor, ErrorCode};
 
 use super::history::reader;
 use super::{Message, Thread};
@@ -73,8 +74,14 @@ impl Queue {
         self.0.call(&MoveSteer::new(not_blank(ID, id)?, index)).await.map(drop)
     }
 
-    /// Hands a message to the running turn now.
+    /// Hands a message to the running turn now. OpenCode cannot take one.
     pub async fn dispatch(&self, id: &str) -> Result<()> {
+        let provider = self.0.model().provider;
+        if Quirks::of(&provider).loses_dispatched {
+            let message =
+                format!("{provider} would lose a dispatched message; leave it in the queue");
+            return Err(Error::new(ErrorCode::Unsupported, message));
+        }
         let dispatch = DispatchSteer::new(not_blank(ID, id)?, DispatchMode::Inline);
         let work =
             async move |it: Arc<Conversation>| Ok((it.thread.call_listed(&dispatch).await?, false));

@@ -194,8 +194,8 @@ impl OpenOptions {
     }
 
     /// Replaces the thread's MCP servers, so that a new token or port takes effect. Servers that
-    /// are the same as those in use cost no call. During a turn, they come with the next. Before
-    /// runtime 1.2.81, any change but that of header values is `unsupported`.
+    /// are the same as those in use cost no call. During a turn, they come with this client's next `send`.
+    /// Before runtime 1.2.81, any change but that of header values is `unsupported`.
     pub fn refresh_mcp_servers(mut self, servers: McpServers) -> Self {
         self.thread.refresh_mcp_servers = Some(servers);
         self

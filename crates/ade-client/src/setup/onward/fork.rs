@@ -67,6 +67,7 @@ async fn copy(
         return Err(Error::invalid(message));
     }
 
+    from.reload_permissions().await?;
     let mut record = from.record();
     let past = cargo.close(marker(&step, &record, model_id(&record))).await?;
     let new = Record::new("", record.provider.clone(), "");

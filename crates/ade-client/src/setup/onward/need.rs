@@ -6,6 +6,7 @@ use ade_machine::quirks::Quirks;
 use ade_machine::troubles;
 use ade_protocol::action::{GetSummary, PendingInputs};
 use ade_protocol::session::SessionSummary;
+use ade_protocol::{Envelope, Event};
 
 use super::lock_archive;
 use crate::setup::confinement::in_force;
@@ -90,6 +91,10 @@ async fn has_forgotten(thread: &Binding, source: &Source) -> Result<bool> {
         thread.facts().last_look = last_look;
         return Ok(false);
     }
+    // After a restart or a switch, the runtime would tell the model what was cleared.
+    if was_cleared(source).await? {
+        return Ok(true);
+    }
     let has_ended = match lasts {
         Some(lasts) => is_ending(&thread.read(&GetSummary::new()).await?, lasts),
         None => false,
@@ -107,6 +112,16 @@ async fn has_forgotten(thread: &Binding, source: &Source) -> Result<bool> {
     };
     thread.facts().last_look = (!has_forgotten).then(|| (Instant::now(), memory.session));
     Ok(has_forgotten)
+}
+
+/// Whether the session's last turn was the provider's `/clear`.
+async fn was_cleared(source: &Source) -> Result<bool> {
+    let look = |envelope: Envelope| match envelope.event() {
+        Event::ConversationReset(_) => Some(true),
+        Event::UserMessage(echo) if echo.begins_turn() => Some(false),
+        _ => None,
+    };
+    Ok(source.own_part().find_back(look).await? == Some(true))
 }
 
 fn is_ending(summary: &SessionSummary, lasts: Duration) -> bool {

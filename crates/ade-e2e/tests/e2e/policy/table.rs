@@ -35,7 +35,7 @@ fn permissions(heading: &str, cwd: &Path) -> Result<Permissions> {
         "`ToolsOnly`" => Permissions::ToolsOnly,
         "`ReadOnly`" => Permissions::ReadOnly,
         "`Deny`" => deny.into(),
-        "That policy" => {
+        "The example" => {
             deny.allow_tool("Read").allow_tool("Edit").auto_approve_mcp_server("crm").into()
         }
         "`Deny`, with `cwd` as root" => deny.sandbox_root(cwd).into(),
@@ -261,7 +261,7 @@ async fn the_manuals_table_holds(lab: Lab) -> Result<()> {
             };
             wrong.extend((seen != promised).then(|| format!("{heading}, {}: {seen}", row[0])));
         }
-        if *heading == "That policy" {
+        if *heading == "The example" {
             trial.slips_nothing_past().await?;
             assert_eq!(asked.take(), [false; 0]);
         }

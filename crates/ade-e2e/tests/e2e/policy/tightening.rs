@@ -95,7 +95,11 @@ async fn what_cannot_hold_is_refused(lab: Lab) -> Result<()> {
     let (ade, thread) = lab.open("a").await?;
     let turn = held_turn(&thread).await?;
     let stricter = lab.options().permissions(Permissions::ToolsOnly);
-    refused(ade.threads().open("a", stricter.clone()).await, ErrorCode::TurnInFlight, "looser");
+    refused(
+        ade.threads().open("a", stricter.clone()).await,
+        ErrorCode::TurnInFlight,
+        "other rules",
+    );
     assert_eq!(stored(&lab)?["a"]["permissionPreset"], "default");
     let other = ade_sdk::Ade::builder(lab.home()).attach(lab.socket()?).start().await?;
     let limited = other.threads().open("a", lab.options().max_tool_calls(1)).await;

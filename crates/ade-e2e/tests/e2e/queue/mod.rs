@@ -18,6 +18,11 @@ use crate::support::{
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let claude = &[Agent::Claude];
     let mut scenarios = vec![
+        Scenario::new(
+            Backends::REAL.only(&[Agent::Claude, Agent::OpenCode]),
+            a_dispatched_message_reaches_the_model,
+        )
+        .shares_runtime(),
         Scenario::new(Backends::ALL.only(claude), the_queue).shares_runtime(),
         Scenario::new(Backends::ALL.only(claude), no_message_is_lost_as_the_queue_takes_over)
             .shares_runtime(),
@@ -69,6 +74,20 @@ async fn the_queue(lab: Lab) -> Result<()> {
     for (text, times) in [("one", 0), ("two", 0), ("edited", 1), ("three", 0)] {
         assert_eq!(times_seen(&lab, text).await?, times, "{text}");
     }
+    Ok(ade.dispose().await?)
+}
+
+async fn a_dispatched_message_reaches_the_model(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let turn = held_turn(&thread).await?;
+    let id = thread.steer("urgent").await?.steer_id;
+    // OpenCode would lose it, so there it stays in the queue.
+    let refusal = thread.queue().dispatch(&id).await.err().map(|error| error.code());
+    assert_eq!(refusal, (lab.agent() == Agent::OpenCode).then_some(ErrorCode::Unsupported));
+    lab.release().await?;
+    turn.finish().await?;
+    until_idle(&thread).await?;
+    assert_eq!(times_seen(&lab, "urgent").await?, 1);
     Ok(ade.dispose().await?)
 }
 

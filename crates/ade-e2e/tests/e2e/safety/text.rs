@@ -10,16 +10,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::support::{CURRENT, REAL, eventually, held_turn, say, times_seen, until_idle};
-use crate::threads::support::refused;
 
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
-        Scenario::new(Backends::REAL.only(&[Agent::Claude]), compact_is_run_or_refused),
-        Scenario::new(
-            Backends::REAL.only(&[Agent::Codex, Agent::OpenCode]),
-            compact_is_run_or_refused,
-        )
-        .shares_runtime(),
         Scenario::new(REAL, codex_runs_no_message).shares_runtime(),
         Scenario::new(REAL, only_the_host_gives_a_command).shares_runtime(),
         Scenario::new(Backends::ALL.only(&[Agent::Claude]), claude_takes_no_command)
@@ -148,31 +141,5 @@ async fn an_edit_is_text(lab: Lab) -> Result<()> {
     let sent = lab.control().await?.calls_of("rerunLastTurn").await?.remove(0);
     assert_eq!([&sent["text"], &sent["displayText"]], ["\u{2060}!ls"; 2]);
     assert_were_text(&lab, &thread, &["!ls"]).await?;
-    Ok(ade.dispose().await?)
-}
-
-async fn compact_is_run_or_refused(lab: Lab) -> Result<()> {
-    let (mut ade, mut thread) = lab.open("a").await?;
-    let compact = || Message::command("/compact");
-    match lab.agent() {
-        Agent::OpenCode => {
-            refused(thread.send(compact()).await, ErrorCode::Unsupported, "as text");
-            return Ok(ade.dispose().await?);
-        }
-        Agent::Codex => drop(refused(thread.send(compact()).await, ErrorCode::RpcError, "nothing")),
-        Agent::Claude => {
-            say(&thread, "Hello").await?;
-            ade.dispose().await?;
-            (ade, thread) = lab.open("a").await?;
-            refused(thread.send(compact()).await, ErrorCode::Unsupported, "after a restart");
-        }
-    }
-    say(&thread, "My berth is 4").await?;
-    let spent = thread.usage().budgeted_tokens();
-    assert_eq!(say(&thread, compact()).await?, "");
-    let history = thread.history().await?;
-    assert!(history.iter().any(|it| matches!(it.event(), Event::ContextCompact(_))));
-    assert!(thread.usage().budgeted_tokens() > spent);
-    assert_eq!(say(&thread, "{{say Here}}").await?, "Here");
     Ok(ade.dispose().await?)
 }

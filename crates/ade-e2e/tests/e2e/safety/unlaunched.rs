@@ -62,6 +62,7 @@ async fn a_late_provider_gets_one(lab: Lab) -> Result<()> {
     let builder = lab.builder().env_remove(name);
     let (ade, guest) = (builder.clone().start().await?, builder.start().await?);
     let early = lab.options().permissions(Permissions::AlwaysAllow);
+    let other = ade.threads().open("other", early.clone()).await?;
     let early = ade.threads().open("early", early).await?;
     let place = lab.user_home().join(".local/bin").join(lab.provider());
     fs::create_dir_all(lab.user_home().join(".local/bin"))?;
@@ -77,7 +78,8 @@ async fn a_late_provider_gets_one(lab: Lab) -> Result<()> {
         let strict = ade.threads().open("strict", strict).await?;
         assert_eq!(say(&strict, "{{say Here}}").await?, "Here");
     }
-    let seen = shell(&early, "printenv").await?;
+    let (seen, said) = tokio::try_join!(shell(&early, "printenv"), say(&other, "{{say Here}}"))?;
+    assert_eq!(said, "Here");
     assert!(seen.contains("PATH=/") && !seen.contains("API_KEY"), "{seen}");
     Ok(ade.dispose().await?)
 }

@@ -1,6 +1,7 @@
 //! Opening, configuring, switching and storing threads.
 
 mod attachments;
+mod commands;
 mod configuration;
 mod failing_servers;
 mod idle;
@@ -23,6 +24,7 @@ pub(crate) use self::mcp::STDIO_SERVER;
 pub(crate) fn scenarios() -> Vec<Scenario> {
     let topics = [
         attachments::scenarios(),
+        commands::scenarios(),
         configuration::scenarios(),
         failing_servers::scenarios(),
         idle::scenarios(),

@@ -77,7 +77,8 @@ async fn bad_options_name_their_cause(lab: Lab) -> Result<()> {
     let thread = ade.threads().open("a", ok().reasoning_effort("High")).await?;
     let with = |effort| Message::new("Hi").reasoning_effort(effort);
     refused(thread.send(with("utmost")).await, ErrorCode::InvalidOption, "utmost");
-    refused(thread.steer(with("utmost")).await, ErrorCode::InvalidOption, "utmost");
+    refused(thread.steer(with("high")).await, ErrorCode::InvalidOption, "`update`");
+    refused(thread.steer(Message::command("/compact")).await, ErrorCode::InvalidOption, "`send`");
     thread.send(with("Low")).await?.finish().await?;
     refused(thread.edit_last(with("high")).await, ErrorCode::InvalidOption, "`update`");
     refused(thread.update(Update::new().force(true)).await, ErrorCode::InvalidOption, "empty");
