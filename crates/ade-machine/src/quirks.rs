@@ -52,7 +52,7 @@ pub struct Quirks {
     pub longest_message: Option<usize>,
     /// What becomes of its own commands.
     pub commands: Commands,
-    /// The beginnings of those that would change its permissions, begin turns that nobody sees, or never end.
+    /// The beginnings of those that would change its settings for good, begin turns that nobody sees, or never end.
     pub unruly_commands: &'static [&'static str],
 }
 
@@ -119,7 +119,7 @@ impl Quirks {
                 command_variable: Some("CODEX_THREAD_ID"),
                 longest_message: Some(1 << 20),
                 commands: Commands::Unseen,
-                unruly_commands: &["/goal", "/plan", "/review"],
+                unruly_commands: &["/fast", "/goal", "/plan", "/review"],
                 ..Self::NONE
             },
             Provider::OpenCode => Self {

@@ -64,6 +64,8 @@ records! {
         pub reasoning_efforts: Vec<ReasoningEffort>,
         /// The one it uses by default.
         pub default_reasoning_effort: Option<String>,
+        /// It has a fast mode if `fast` is among these.
+        pub service_tiers: Vec<String>,
     }
 
     /// A reasoning effort that a model offers.

@@ -268,7 +268,8 @@ impl From<Vec<String>> for Answer {
 /// ```
 /// use ade_protocol::input::{Decision, Response};
 ///
-/// let answered = Response::new(Decision::Accept).answer("colour", "green");
+/// # let question = ade_protocol::input::Question::default();
+/// let answered = Response::new(Decision::Accept).answer(&question.id, "green");
 /// let refused = Response::new(Decision::Reject).text("Not on the live database.");
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

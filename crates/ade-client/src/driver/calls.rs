@@ -8,7 +8,7 @@ use ade_protocol::Cursor;
 use ade_protocol::action::{
     Approve, CancelSteer, Interrupt, InterruptWithMode, PendingInputs, RespondToInput,
 };
-use ade_protocol::input::Request;
+use ade_protocol::input::{Request, RequestKind, Response};
 use ade_protocol::outcome::StopMode;
 use futures_util::FutureExt;
 
@@ -68,6 +68,7 @@ pub(super) async fn perform(
         }),
         Call::Consult(request) => consult(on, *request).boxed(),
         Call::Respond(request, mut response) => Box::pin(async move {
+            check_answers(&request, &response)?;
             verdicts::remember(on, &request, &mut response).await?;
             let id = &request.item_id;
             match request.request_kind.is_question() {
@@ -116,6 +117,17 @@ async fn interrupt(wire: &Wire<'_>, mode: StopMode) -> Result<Answer> {
         tracing::warn!("the runtime lacks the stop mode `{mode}`, and used `{}`", stopped.mode);
     }
     Ok(Answer::Stopped(stopped))
+}
+
+/// The runtime would drop an answer under any other id, and settle the request.
+fn check_answers(request: &Request, response: &Response) -> Result<()> {
+    let Request { questions, request_kind, .. } = request;
+    let has_own_ids = *request_kind == RequestKind::ModelSelection || questions.is_empty();
+    let is_stray = |id: &&String| !has_own_ids && questions.iter().all(|it| it.id != **id);
+    response.answers.keys().find(is_stray).map_or(Ok(()), |id| {
+        let remedy = "answer by the `id` of one of its `questions`";
+        Err(Error::invalid(format!("the request has no question {id:?}; {remedy}")))
+    })
 }
 
 async fn consult(on: &Arc<Conversation>, request: Request) -> Result<Answer> {

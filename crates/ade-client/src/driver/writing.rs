@@ -6,9 +6,9 @@ use ade_machine::quirks::Quirks;
 use ade_machine::{
     Answer, Cause, Class, Continuation, Lapse, Machine, Message, keep_id, send_again, troubles,
 };
-use ade_protocol::action::{RerunLastTurn, SendMessage};
+use ade_protocol::action::{RerunLastTurn, SendMessage, UpdateSession};
 use ade_protocol::config::Provider;
-use ade_protocol::event::ContinuationReason;
+use ade_protocol::event::{ContinuationReason, Patch};
 use ade_protocol::outcome::{ConversationRollback, Rollback, SteerReceipt};
 use ade_protocol::recap::Mark;
 use ade_protocol::{Event, literal};
@@ -147,6 +147,12 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
     if literal::is_command(&send.text) {
         setup::ready_for_command(thread, &send.text).await?;
     }
+    // The runtime takes a message's lack of an effort for no change.
+    if send.reasoning_effort == Patch::Cleared {
+        let mut update = UpdateSession::new();
+        update.reasoning_effort = Patch::Cleared;
+        thread.call(&update).await?;
+    }
     if on.peek(|machine| !machine.unstored().is_empty()) {
         setup::end_torn_row(&thread.context, &thread.session_id()).await;
     }
@@ -156,9 +162,7 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
     }
     // The runtime may have noted it for the session that the key has left.
     send.client_send_id = None;
-    if thread.record().provider == Provider::Codex {
-        setup::file_names::name_for_codex(&mut send, &thread.cwd())?;
-    }
+    setup::file_names::name_for(&thread.record().provider, &mut send, &thread.cwd())?;
     onward::with_recap(thread, send, replaces).await.map(Some)
 }
 

@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use ade_protocol::action::SendMessage;
-use ade_protocol::config::{Attachment, AttachmentType};
+use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::literal;
 
 use crate::{Error, Result};
 
 /// What parts a message's text from its list of files.
 pub(crate) const LIST_GAP: &str = "\n\n";
+const HEADING: &str = "Attached context:";
+/// Claude gets these as paths from the runtime.
+const RARE_IMAGES: [&str; 7] = ["bmp", "heic", "heif", "ico", "svg", "tif", "tiff"];
 /// The runtime's copy for Codex has 41 bytes more in its name, and a name can have 255.
 const LONGEST_FOR_RUNTIME: usize = 214;
 const LONGEST_ON_DISK: usize = 255;
@@ -48,18 +51,53 @@ pub(crate) fn list<'a>(
         None => Err(Error::invalid("an attachment's path is not UTF-8; rename the file")),
     };
     let lines = files.map(line).collect::<Result<String>>()?;
-    Ok((!lines.is_empty()).then(|| format!("Attached context:{lines}")))
+    Ok((!lines.is_empty()).then(|| format!("{HEADING}{lines}")))
 }
 
-/// Codex learns of a file only from the text, and this may have been worded for another provider.
-pub(crate) fn name_for_codex(message: &mut SendMessage, cwd: &Path) -> Result<()> {
-    let files = message.attachments.iter().filter(|it| it.kind == Some(AttachmentType::File));
+/// The list of files at the end of a message that the client has worded.
+pub(crate) fn list_in(text: &str) -> Option<&str> {
+    let list = &text[text.rfind(&format!("{LIST_GAP}{HEADING}\n- "))? + LIST_GAP.len()..];
+    list.lines().skip(1).all(|line| line.starts_with("- ")).then_some(list)
+}
+
+/// Has a file go as a path where `provider` would drop it, or fail this turn and the later ones.
+pub(crate) fn fit_to(provider: &Provider, file: &mut Attachment) {
+    let extension = file.path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_any_of = |all: &[&str]| all.iter().any(|it| extension == *it);
+    if matches!(provider, Provider::Codex | Provider::OpenCode)
+        && file.kind == Some(AttachmentType::Image)
+        && is_any_of(&RARE_IMAGES)
+    {
+        file.kind = Some(AttachmentType::File);
+    }
+    if *provider == Provider::OpenCode
+        && file.kind == Some(AttachmentType::File)
+        && !is_any_of(&["txt", "pdf"])
+    {
+        file.hydrate = Some(false);
+    }
+}
+
+/// For a message that may have been worded for another provider. Codex learns of a file only from the
+/// text.
+pub(crate) fn name_for(provider: &Provider, message: &mut SendMessage, cwd: &Path) -> Result<()> {
+    if !matches!(provider, Provider::Codex | Provider::OpenCode) {
+        return Ok(());
+    }
+    message.attachments.iter_mut().for_each(|file| fit_to(provider, file));
+    let is_file = |it: &Attachment| it.kind == Some(AttachmentType::File);
+    let is_withheld = |it: &Attachment| {
+        *provider == Provider::OpenCode && is_file(it) && it.hydrate == Some(false)
+    };
+    let is_named =
+        |it: &&Attachment| is_withheld(it) || (*provider == Provider::Codex && is_file(it));
     let is_new =
         |list: &String| !literal::is_command(&message.text) && !message.text.contains(list);
-    if let Some(list) = list(files, cwd)?.filter(is_new) {
+    if let Some(list) = list(message.attachments.iter().filter(is_named), cwd)?.filter(is_new) {
         message.display_text.get_or_insert_with(|| message.text.clone());
         message.text = format!("{}{LIST_GAP}{list}", message.text);
     }
+    message.attachments.retain(|it| !is_withheld(it));
     Ok(())
 }
 

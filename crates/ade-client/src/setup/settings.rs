@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
+use ade_protocol::ErrorCode;
 use ade_protocol::action::UpdateSession;
+use ade_protocol::catalog::CatalogMode;
 use ade_protocol::config::{Permissions, Provider};
 use ade_protocol::event::Patch;
 use ade_protocol::session::SessionSummary;
@@ -11,9 +13,10 @@ use semver::Version;
 
 use super::confinement::confine_or_report;
 use super::paying::restore_payer;
+use super::processes::end_idle_provider;
 use super::validate::{check_effort, no_such_effort};
-use super::{Binding, Facts};
-use crate::Result;
+use super::{Binding, Context, Facts};
+use crate::{Error, Result};
 
 /// The first runtime that takes attachment roots. Only its version tells.
 const ROOTS_SINCE: Version = Version::new(1, 2, 82);
@@ -44,6 +47,9 @@ pub(crate) fn check_offered_effort(thread: &Binding, asked: &str) -> Result<()> 
 
 /// Changes the session, and takes over what the runtime then says of it.
 pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<()> {
+    if let Some(is_on) = update.fast_mode {
+        ready_for_fast_mode(thread, is_on).await?;
+    }
     let (mut effort, mut rest) = (UpdateSession::new(), update.clone());
     // First and alone, so that nothing else has changed if it is refused.
     if update.model_id.is_none() && matches!(update.reasoning_effort, Patch::Set(_)) {
@@ -51,6 +57,28 @@ pub(crate) async fn update(thread: &Binding, update: &UpdateSession) -> Result<(
     }
     for part in [effort, rest].iter().filter(|part| **part != UpdateSession::new()) {
         apply(thread, part).await?;
+    }
+    Ok(())
+}
+
+/// The runtime stores the flag for any model, and never tells Codex that it is off again.
+async fn ready_for_fast_mode(thread: &Binding, is_on: bool) -> Result<()> {
+    let (Context { hub, catalog, .. }, record) = (&*thread.context, thread.record());
+    if hub.link().await?.features.is_scripted {
+        return Ok(());
+    }
+    if !is_on {
+        let must_forget =
+            record.provider == Provider::Codex && thread.refresh_summary().await?.fast_mode;
+        return if must_forget { end_idle_provider(thread).await } else { Ok(()) };
+    }
+    let all = catalog.read(hub, CatalogMode::Cached).await?;
+    let mut models = all.groups.iter().flat_map(|group| group.models());
+    let model = models.find(|model| Some(&model.id) == record.model_id.as_ref());
+    let lacks_it = model.is_some_and(|it| !it.service_tiers.iter().any(|tier| tier == "fast"));
+    if lacks_it && record.accepts_less != Some(true) {
+        let message = format!("{} has no fast mode; use another model", record.model);
+        return Err(Error::new(ErrorCode::Unsupported, message));
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use semver::Version;
 use super::attachments::{Places, is_garbled};
 use super::copies::Copies;
 use crate::driver::Conversation;
-use crate::setup::file_names::{LIST_GAP, list};
+use crate::setup::file_names::{LIST_GAP, fit_to, list, list_in};
 use crate::setup::{MAX_MESSAGE_BYTES, check_name, check_offered_effort};
 use crate::util::blocking;
 use crate::{Error, Result};
@@ -186,6 +186,7 @@ impl Message {
             needs_relative: is_old,
         };
         let (mut files, copies) = blocking(move || places.prepare(files)).await?;
+        files.iter_mut().for_each(|file| fit_to(&record.provider, file));
 
         // Codex drops a file that an old runtime gives it, and cannot read a newer one's copy.
         let is_for_codex = |file: &Attachment| {
@@ -206,8 +207,17 @@ impl Message {
         self.check_size().map(|()| (self, copies))
     }
 
+    /// Goes on naming the files that only the text of the message it replaces has named.
+    pub(super) fn with_files_of(mut self, replaced: &str) -> Self {
+        if self.attachments.is_none() && !self.is_command {
+            self.file_list =
+                list_in(replaced).filter(|list| !self.text.contains(list)).map(str::to_owned);
+        }
+        self
+    }
+
     /// The list goes last, since a slash command must come first.
-    fn with_file_list(mut self) -> Self {
+    pub(super) fn with_file_list(mut self) -> Self {
         match self.file_list.take() {
             Some(list) => self.with_hidden_suffix(&format!("{LIST_GAP}{list}")),
             None => self,

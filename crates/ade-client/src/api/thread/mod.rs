@@ -218,6 +218,14 @@ impl Thread {
     /// sets [`attachments`](Message::attachments).
     pub async fn edit_last(&self, message: impl Into<Message>) -> Result<(Turn, Rollback)> {
         let message = message.into().without_id("edit_last")?.without_effort("edit_last")?;
+        let last = async { self.conversation.thread.source().await?.last_message().await };
+        let last = self.conversation.when_ready(last).await.map_err(|error| error.unsent(true))?;
+        let message = match last.as_ref().map(Envelope::event) {
+            Some(Event::UserMessage(echo)) if echo.display_text.is_some() => {
+                message.with_files_of(&echo.text)
+            }
+            _ => message,
+        };
         let (message, copies) = message.checked(&self.conversation).await?;
         self.rerun(message.into_rerun(), copies).await
     }
@@ -250,7 +258,8 @@ impl Thread {
     ///
     /// # Errors
     ///
-    /// `approval_not_found` if it is settled already.
+    /// `approval_not_found` if it is settled already; `invalid_option` for an answer to a question
+    /// that it does not have.
     pub async fn respond(&self, item_id: &str, response: impl Into<Response>) -> Result<()> {
         self.answer(item_id, response.into(), true).await
     }

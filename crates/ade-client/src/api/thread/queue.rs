@@ -9,7 +9,7 @@ use ade_protocol::action::{
 };
 use ade_protocol::outcome::DispatchMode;
 use ade_protocol::transcript::{QueueFold, QueuedMessage};
-use ade_protocol::{Cursor, ErrorCode};
+use ade_protocol::{Cursor, Envelope, ErrorCode, Event};
 
 use super::history::reader;
 use super::{Message, Thread};
@@ -63,10 +63,19 @@ impl Queue {
         self.0.call(&cancel).await.map(drop)
     }
 
-    /// Gives a message another text, which is never taken for a command.
+    /// Gives a message another text, which is never taken for a command. Its attachments stay.
     pub async fn edit(&self, id: &str, text: &str) -> Result<()> {
-        let text = Message::new(text).checked(&self.0.conversation).await?.0.text;
-        self.0.call(&EditSteer::new(not_blank(ID, id)?, text)).await.map(drop)
+        let (id, conversation) = (not_blank(ID, id)?, &self.0.conversation);
+        let text_of = |envelope: Envelope| match envelope.event() {
+            Event::UserMessage(echo) if echo.steer_id.as_deref() == Some(id) => {
+                Some(echo.text.clone())
+            }
+            _ => None,
+        };
+        let old = async { conversation.thread.source().await?.find_back(text_of).await };
+        let old = conversation.when_ready(old).await?.unwrap_or_default();
+        let (message, _) = Message::new(text).with_files_of(&old).checked(conversation).await?;
+        self.0.call(&EditSteer::new(id, message.with_file_list().text)).await.map(drop)
     }
 
     /// Moves a message to a place, counted from 0. Runtime 1.2.77 cannot.

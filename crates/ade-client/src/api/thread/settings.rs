@@ -103,7 +103,8 @@ impl Update {
         self
     }
 
-    /// Whether the provider's fast mode is on.
+    /// Whether the provider's fast mode is on. That is `unsupported` for a model that has none. Codex
+    /// can leave it only between turns.
     pub fn fast_mode(mut self, on: bool) -> Self {
         self.session.fast_mode = Some(on);
         self

@@ -66,6 +66,8 @@ async fn are_answered_by_hand_and_by_a_handler(lab: Lab) -> Result<()> {
     let misuse = thread.approve(&id, Decision::Accept).await;
     assert_eq!(misuse.unwrap_err().code(), ErrorCode::InvalidOption);
     let question = &thread.pending_approvals().await?[0].questions[0];
+    let stray = thread.respond(&id, Response::new(Decision::Accept).answer("hue", "Blue")).await;
+    assert_eq!(stray.unwrap_err().code(), ErrorCode::InvalidOption);
     thread.respond(&id, Response::new(Decision::Accept).answer(&question.id, "Blue")).await?;
     assert!(turn.finish().await?.text.contains("Blue"));
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use ade_e2e::{Agent, Lab, Scenario};
+use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_sdk::event::{DeliveryState, UserMessage};
 use ade_sdk::{
     Attachment, AttachmentType, ErrorCode, Event, MAX_MESSAGE_BYTES, Message, OpenOptions, Thread,
@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::support::{calls, folder, refused, stored, symlink};
-use crate::support::{EVERY_RUNTIME, MOCKS, say, until_idle};
+use crate::support::{EVERY_RUNTIME, MOCKS, held_turn, say, until_idle};
 
 /// One blue pixel.
 pub(crate) const PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de000000\
@@ -22,6 +22,7 @@ pub(crate) const PNG: &str = "89504e470d0a1a0a0000000d49484452000000010000000108
 pub(super) fn scenarios() -> Vec<Scenario> {
     vec![
         Scenario::new(MOCKS, go_out_as_given),
+        Scenario::new(Backends::REAL, any_file_is_named_and_outlasts_an_edit).shares_runtime(),
         Scenario::new(EVERY_RUNTIME, roots_are_refreshed).shares_runtime(),
     ]
 }
@@ -142,6 +143,33 @@ pub(super) async fn go_with_a_steer(lab: &Lab, thread: &Thread) -> Result<()> {
     );
     assert_eq!(echo.delivery_state == Some(DeliveryState::Processed), lab.agent() == Agent::Codex);
     Ok(())
+}
+
+async fn any_file_is_named_and_outlasts_an_edit(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let file = |name| Attachment::from_bytes(name, "1");
+    let was_named = |name| lab.model().requests().pop().unwrap().contains(name);
+    let names = ["a.json", "b.csv", "c.zip", "d", "e.pdf", "f.svg"];
+    let all = Message::new("See these").attachments(names.map(file));
+    assert!(say(&thread, all).await?.starts_with("You said: "));
+    assert!(names[..3].iter().all(|name| was_named(name)) && was_named("e.pdf"));
+    assert_eq!(say(&thread, "{{say Here}}").await?, "Here");
+
+    let thread = ade.threads().open("b", lab.options()).await?;
+    say(&thread, Message::new("Listen").attach(file("first.wav").hydrate(false))).await?;
+    assert_eq!(thread.edit_last("{{say Edited}}").await?.0.finish().await?.text, "Edited");
+    let echo = last_echo(&thread).await?;
+    assert!(was_named("first.wav") && echo.display_text.unwrap() == "{{say Edited}}");
+    if lab.agent() != Agent::Codex {
+        let turn = held_turn(&thread).await?;
+        let id = thread.steer(with(file("second.wav").hydrate(false))).await?.steer_id;
+        thread.queue().edit(&id, "{{say Listened}}").await?;
+        lab.release().await?;
+        turn.finish().await?;
+        until_idle(&thread).await?;
+        assert!(was_named("Listened") && was_named("second.wav"));
+    }
+    Ok(ade.dispose().await?)
 }
 
 async fn go_out_as_given(lab: Lab) -> Result<()> {

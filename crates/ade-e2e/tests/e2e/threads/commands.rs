@@ -38,7 +38,7 @@ async fn on_codex(lab: Lab) -> Result<()> {
     for command in ["/PLAN a voyage", "/goal", "/reviews"] {
         is_refused(&thread, command, "cannot follow").await;
     }
-    for command in ["/fast", "/inject A note", "!sleep 1; echo zq$((6 * 7))"] {
+    for command in ["/inject A note", "!sleep 1; echo zq$((6 * 7))"] {
         assert_eq!(say(&thread, Message::command(command)).await?, "");
         assert_eq!(say(&thread, "{{say Here}}").await?, "Here", "after {command}");
     }

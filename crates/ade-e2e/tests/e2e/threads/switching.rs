@@ -9,7 +9,7 @@ use ade_sdk::{
 use anyhow::Result;
 
 use super::support::{calls, forget, refused, so_far, stored};
-use crate::support::{EVERY_RUNTIME, MOCKS, say, warnings};
+use crate::support::{EVERY_RUNTIME, MOCKS, REAL, say, warnings};
 
 const OTHER_CODEX: &str = "openai/gpt-5.6-sol";
 
@@ -18,6 +18,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(EVERY_RUNTIME, a_conversation_moves_through_every_provider)
             .shares_runtime()
             .starts_opencode(),
+        Scenario::new(REAL, effort_and_fast_mode_go_off_again).shares_runtime(),
         Scenario::new(MOCKS, a_switch_is_stored_and_heeds_other_clients),
     ]
 }
@@ -77,6 +78,25 @@ async fn a_conversation_moves_through_every_provider(lab: Lab) -> Result<()> {
         let fork = ade.threads().fork("a", key).await?;
         assert_eq!(fork.summary().await?.reasoning_effort.as_deref(), Some(key));
     }
+    Ok(ade.dispose().await?)
+}
+
+async fn effort_and_fast_mode_go_off_again(lab: Lab) -> Result<()> {
+    let (ade, thread) = lab.open("a").await?;
+    let asked = async |message: Message| {
+        say(&thread, message).await.unwrap();
+        let body = lab.model().requests().pop().unwrap().body.clone();
+        (body["reasoning"]["effort"].clone(), body["service_tier"].clone())
+    };
+    let usual = asked("Hi".into()).await;
+    thread.update(Update::new().fast_mode(true)).await?;
+    let (effort, tier) = asked(Message::new("Hi").reasoning_effort("high")).await;
+    assert!(effort == "high" && tier != usual.1, "{effort} {tier}");
+    thread.update(Update::new().fast_mode(false)).await?;
+    assert_eq!(asked(Message::new("Hi").reasoning_effort(None)).await, usual);
+
+    thread.set_model(Agent::Claude.model_id()).await?;
+    refused(thread.update(Update::new().fast_mode(true)).await, ErrorCode::Unsupported, "fast");
     Ok(ade.dispose().await?)
 }
 
