@@ -124,7 +124,11 @@ impl Posted {
         if kept != 0 && kept != stored.attachments.len() {
             return Err(invalid("an edit has only some of its old files; attach those anew"));
         }
-        self.message()
+        // The page knows nothing of the files that only the stored text names.
+        match stored.attachments.is_empty() && self.parts_of("file").next().is_none() {
+            true => Ok(Message::new(self.text())),
+            false => self.message(),
+        }
     }
 
     /// The user's message, with no id. One that has only files from before leaves them as they are.

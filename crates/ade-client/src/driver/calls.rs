@@ -8,7 +8,7 @@ use ade_protocol::Cursor;
 use ade_protocol::action::{
     Approve, CancelSteer, Interrupt, InterruptWithMode, PendingInputs, RespondToInput,
 };
-use ade_protocol::input::{Request, RequestKind, Response};
+use ade_protocol::input::{Decision, Request, RequestKind, Response};
 use ade_protocol::outcome::StopMode;
 use futures_util::FutureExt;
 
@@ -123,7 +123,9 @@ async fn interrupt(wire: &Wire<'_>, mode: StopMode) -> Result<Answer> {
 fn check_answers(request: &Request, response: &Response) -> Result<()> {
     let Request { questions, request_kind, .. } = request;
     let has_own_ids = *request_kind == RequestKind::ModelSelection || questions.is_empty();
-    let is_stray = |id: &&String| !has_own_ids && questions.iter().all(|it| it.id != **id);
+    let is_accepted = matches!(response.decision, Decision::Accept | Decision::AcceptAlways);
+    let is_stray =
+        |id: &&String| is_accepted && !has_own_ids && questions.iter().all(|it| it.id != **id);
     response.answers.keys().find(is_stray).map_or(Ok(()), |id| {
         let remedy = "answer by the `id` of one of its `questions`";
         Err(Error::invalid(format!("the request has no question {id:?}; {remedy}")))

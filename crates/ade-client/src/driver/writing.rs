@@ -152,6 +152,7 @@ async fn prepare(on: &Arc<Conversation>, message: &Message) -> Result<Option<Sen
         let mut update = UpdateSession::new();
         update.reasoning_effort = Patch::Cleared;
         thread.call(&update).await?;
+        setup::store_effort(thread, &update.reasoning_effort).await?;
     }
     if on.peek(|machine| !machine.unstored().is_empty()) {
         setup::end_torn_row(&thread.context, &thread.session_id()).await;

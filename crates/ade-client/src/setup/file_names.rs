@@ -56,8 +56,9 @@ pub(crate) fn list<'a>(
 
 /// The list of files at the end of a message that the client has worded.
 pub(crate) fn list_in(text: &str) -> Option<&str> {
-    let list = &text[text.rfind(&format!("{LIST_GAP}{HEADING}\n- "))? + LIST_GAP.len()..];
-    list.lines().skip(1).all(|line| line.starts_with("- ")).then_some(list)
+    let (before, list) = text.split_at(text.rfind(&format!("{HEADING}\n- "))?);
+    let is_apart = before.is_empty() || before.ends_with(LIST_GAP);
+    (is_apart && list.lines().skip(1).all(|line| line.starts_with("- "))).then_some(list)
 }
 
 /// Has a file go as a path where `provider` would drop it, or fail this turn and the later ones.
@@ -173,6 +174,18 @@ mod tests {
             assert!(suits_runtime(for_runtime(name.as_ref()).as_ref()), "{name:?}");
         }
         assert!([" a", "@~", &"x".repeat(215)].iter().all(|name| !suits_runtime(name.as_ref())));
+    }
+
+    #[test]
+    fn a_list_is_found_only_at_the_end_of_a_message() {
+        let list = list([Attachment::new("a\n\nb")].iter(), "/w".as_ref()).unwrap().unwrap();
+        for text in [list.clone(), format!("{list}\n\nSee{LIST_GAP}{list}")] {
+            assert_eq!(list_in(&text), Some(&*list));
+        }
+        assert_eq!(
+            [format!("See {list}"), format!("{list}\nSee")].map(|it| list_in(&it).is_some()),
+            [false; 2]
+        );
     }
 
     #[test]

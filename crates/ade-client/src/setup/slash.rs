@@ -23,9 +23,6 @@ pub(crate) async fn ready_for_command(thread: &Binding, command: &str) -> Result
     let (link, provider) = (thread.context.hub.link().await?, thread.record().provider);
     // It may clear the conversation.
     thread.facts().last_look = None;
-    if link.features.is_scripted {
-        return Ok(());
-    }
     let (quirks, typed) = (Quirks::of(&provider), command.trim().to_lowercase());
     let name = typed.split_whitespace().next().unwrap_or_default();
     if quirks.unruly_commands.iter().any(|start| name.starts_with(start)) {
@@ -33,7 +30,7 @@ pub(crate) async fn ready_for_command(thread: &Binding, command: &str) -> Result
         return Err(Error::new(ErrorCode::Unsupported, message));
     }
     // Only runtimes that list no commands are known to be like the rest.
-    if link.lists::<SlashCommands>() == Some(true) {
+    if link.features.is_scripted || link.lists::<SlashCommands>() == Some(true) {
         return Ok(());
     }
     let as_text = |rest| {

@@ -103,8 +103,8 @@ impl Message {
     }
 
     /// Adds a file by its path, which is relative to the thread's working directory, or absolute
-    /// and inside that or an attachment root; or one [from bytes](Attachment::from_bytes). An image
-    /// goes to the model as an image.
+    /// and inside that or an attachment root; or one [from bytes](Attachment::from_bytes). A JPEG,
+    /// PNG, GIF or WebP image goes to the model as an image.
     pub fn attach(mut self, file: impl Into<Attachment>) -> Self {
         self.attachments.get_or_insert_default().push(file.into());
         self

@@ -221,9 +221,7 @@ impl Thread {
         let last = async { self.conversation.thread.source().await?.last_message().await };
         let last = self.conversation.when_ready(last).await.map_err(|error| error.unsent(true))?;
         let message = match last.as_ref().map(Envelope::event) {
-            Some(Event::UserMessage(echo)) if echo.display_text.is_some() => {
-                message.with_files_of(&echo.text)
-            }
+            Some(Event::UserMessage(echo)) => message.with_files_of(&echo.text),
             _ => message,
         };
         let (message, copies) = message.checked(&self.conversation).await?;

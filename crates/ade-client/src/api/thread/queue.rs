@@ -63,7 +63,8 @@ impl Queue {
         self.0.call(&cancel).await.map(drop)
     }
 
-    /// Gives a message another text, which is never taken for a command. Its attachments stay.
+    /// Gives a message another text, which is never taken for a command. Its attachments stay. One that
+    /// only the text has named is then listed in the text that is shown too.
     pub async fn edit(&self, id: &str, text: &str) -> Result<()> {
         let (id, conversation) = (not_blank(ID, id)?, &self.0.conversation);
         let text_of = |envelope: Envelope| match envelope.event() {

@@ -146,7 +146,7 @@ impl Thread {
     ///
     /// `turn_in_flight` for the other two, unless they are [forced](Update::force);
     /// `invalid_option` if there is nothing to change, a value is too long, or the model lacks the
-    /// effort.
+    /// effort; `unsupported` if it lacks a [fast mode](Update::fast_mode).
     pub async fn update(&self, update: Update) -> Result<()> {
         if update.session == UpdateSession::new() {
             return Err(Error::invalid("the update is empty; set a title, an effort or fast mode"));
