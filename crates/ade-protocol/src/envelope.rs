@@ -28,7 +28,8 @@ struct Decoded {
     timestamp: Text,
     cursor: Option<Cursor>,
     halves: Halves,
-    event: Event,
+    /// It is large, and would be copied at each step of its decoding.
+    event: Box<Event>,
 }
 
 /// A string of the envelope's. It is a part of the JSON, unless it has escapes there.
@@ -65,7 +66,7 @@ pub(crate) struct Fields<'a> {
     pub(crate) timestamp: Cow<'a, str>,
     #[serde(default, deserialize_with = "json::lenient")]
     pub(crate) sequence: Option<u64>,
-    pub(crate) event: Event,
+    pub(crate) event: Box<Event>,
 }
 
 impl Envelope {
@@ -82,7 +83,7 @@ impl Envelope {
         let value = json!({ "sessionId": session_id, "timestamp": timestamp, "event": payload });
         let json = value.to_string().into();
         let (session_id, timestamp) = (Text::Own(session_id.into()), Text::Own(timestamp.into()));
-        let halves = Halves::default();
+        let (halves, event) = (Halves::default(), Box::new(event));
         Self(Arc::new(Decoded { json, session_id, timestamp, cursor: None, halves, event }))
     }
 
@@ -154,7 +155,7 @@ impl Envelope {
                 session_id: self.session_id().to_owned().into(),
                 timestamp: self.timestamp().to_owned().into(),
                 sequence: Some(sequence),
-                event: self.event().clone(),
+                event: self.0.event.clone(),
             };
             serde_json::to_string(&outer).map(|json| Self::new(&json, fields, self.halves()))
         };

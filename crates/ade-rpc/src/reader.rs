@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ade_protocol::Envelope;
 use ade_protocol::frame::{BufferedEvent, Frame, MAX_FRAME_BYTES};
-use memchr::{memchr_iter, memrchr};
+use memchr::{memchr_iter, memmem, memrchr};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::Error;
@@ -108,7 +108,7 @@ fn readable(lines: &[u8]) -> Cow<'_, str> {
     const RESERVED: &str = r#"{"$serde_json::private::"#;
     // Strict first, since that is much the faster check.
     let text = str::from_utf8(lines).map_or_else(|_| String::from_utf8_lossy(lines), Cow::Borrowed);
-    if text.contains(RESERVED) {
+    if memmem::find(text.as_bytes(), RESERVED.as_bytes()).is_some() {
         return text.replace(RESERVED, r#"{"_$serde_json::private::"#).into();
     }
     text

@@ -100,7 +100,10 @@ impl Gate {
         {
             self.handover &= is_queued;
         }
-        if id.is_some_and(|id| self.ended.iter().any(|ended| ended == id)) {
+        // Most events are of an open turn, and those are fewer.
+        if id.is_some_and(|id| {
+            self.named(id).is_none() && self.ended.iter().rev().any(|ended| ended == id)
+        }) {
             return None;
         }
         let index = match (event, id) {
