@@ -2,6 +2,7 @@
 
 use ade_protocol::ErrorCode;
 
+use super::binding::have_same_rules;
 use super::budget::offer_budget;
 use super::confinement::{Occasion, check_change, check_confined, confine_anew, in_force};
 use super::headers::with_own_values;
@@ -64,9 +65,7 @@ async fn tighten(thread: &Binding, options: &Options) -> Result<()> {
         (record.clone(), Watch { before: was_watched.before || options.watches, ..was_watched });
     options.fill_reach(&mut filled);
     check_further_dirs(&filled.readable_dirs, &filled.writable_dirs)?;
-    let has_same_rules = filled.permissions == record.permissions
-        && filled.readable_dirs == record.readable_dirs
-        && filled.writable_dirs == record.writable_dirs;
+    let has_same_rules = have_same_rules(&filled, &record);
     let is_stricter = !has_same_rules || watch != was_watched;
     // After a restart of the host, a turn may run that asks about every call already.
     let is_seen = has_same_rules && in_force(&thread.facts()).is_some_and(|it| it.plan.is_watched);

@@ -81,6 +81,13 @@ impl Facts {
     }
 }
 
+/// Whether two records give the agent the same permissions and folders.
+pub(super) fn have_same_rules(one: &Record, other: &Record) -> bool {
+    one.permissions == other.permissions
+        && one.readable_dirs == other.readable_dirs
+        && one.writable_dirs == other.writable_dirs
+}
+
 /// A key, and the session that it stands for.
 pub(crate) struct Binding {
     pub(crate) context: Arc<Context>,
@@ -117,9 +124,7 @@ impl Binding {
         let stored = self.context.disk.record(&self.key).await?;
         let (stored, record) =
             (stored.ok_or_else(|| Error::no_thread(&self.key))?, &mut self.facts().record);
-        let is_same = record.permissions == stored.permissions
-            && record.readable_dirs == stored.readable_dirs
-            && record.writable_dirs == stored.writable_dirs;
+        let is_same = have_same_rules(record, &stored);
         (record.readable_dirs, record.writable_dirs) = (stored.readable_dirs, stored.writable_dirs);
         record.permissions = stored.permissions;
         Ok(!is_same)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ade_confine::{Folders, Receipt};
 use ade_machine::command_metadata;
-use ade_machine::quirks::Quirks;
+use ade_machine::quirks::{Quirks, is_shell_command};
 use ade_protocol::action::{RerunLastTurn, SendMessage, Steer};
 use ade_protocol::config::{Attachment, AttachmentType, Provider};
 use ade_protocol::event::{Patch, UserMessage};
@@ -195,8 +195,7 @@ impl Message {
         let is_withheld =
             |file: &Attachment| is_garbled(file) || (is_old && file.hydrate == Some(false));
         // A shell would run the names.
-        let is_run =
-            self.is_command && ["!", "/shell"].iter().any(|it| self.text.trim().starts_with(it));
+        let is_run = self.is_command && is_shell_command(&self.text);
         let named = files.iter().filter(|it| !is_run && (is_for_codex(it) || is_withheld(it)));
         self.file_list = list(named, &cwd)?;
         files.retain(|file| !is_withheld(file));
