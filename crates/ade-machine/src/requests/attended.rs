@@ -118,6 +118,8 @@ impl Attended {
         if matches!(self.stage, Stage::Judging(call) | Stage::Deciding(call) if call == id) {
             self.stage = match answer {
                 Ok(Answer::Decided(response)) => Stage::Decided(response.clone()),
+                // Its turn has ended meanwhile, and nobody is to be asked unless it is still open.
+                Ok(_) if !self.is_hosts && self.check.is_some() => Stage::New,
                 Ok(_) if !self.is_hosts => {
                     (self.is_hosts, self.check) = (true, Some(Lookup::Due));
                     self.refer(out);

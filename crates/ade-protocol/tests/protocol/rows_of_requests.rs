@@ -144,3 +144,14 @@ fn what_is_asked_is_found_wherever_the_provider_put_it() {
         assert_eq!(body["answers"], json!({ "q": "red" }));
     }
 }
+
+#[test]
+fn a_request_that_was_hidden_at_first_ends_up_with_the_same_rows() {
+    let events = [text("Before"), ask("a", "t"), text("After"), done("t", "interrupted")];
+    let mut chat = Chat::default();
+    for (at, envelope) in transcript(&events).iter().enumerate() {
+        chat.step(|fold| fold.push_hiding(envelope, &|_| at < 2));
+    }
+    restore(&mut chat, "a", "t");
+    assert_eq!(chat.lines(), Chat::of(events).lines());
+}

@@ -104,10 +104,7 @@ impl Thread {
         let conversation = self.conversation.clone();
         let rewrites = self.rewrites().fuse();
         let window = Window::newest(conversation.clone()).await?;
-        let mut view = ChatView { conversation, window, rewrites, reloading: None };
-        // A request may have been answered while the list of open ones was on its way.
-        while view.next().now_or_never().flatten().transpose()?.is_some() {}
-        Ok(view)
+        Ok(ChatView { conversation, window, rewrites, reloading: None })
     }
 
     fn rewrites(&self) -> BoxStream<'static, ()> {
@@ -167,9 +164,14 @@ impl Window {
         while let Some(envelope) = follower.next_stored().await? {
             notes.take(&envelope, &push(conversation, &mut fold, &envelope));
         }
-        fold.set_pending(open_requests(conversation, true).await?);
+        let open = open_requests(conversation, true).await?;
+        fold.expire_all_but(&open);
+        // The list is newer than the stored events, and a request's row comes after that of its call.
+        while let Some(envelope) = follower.next_before(future::ready(())).await? {
+            notes.take(&envelope, &push(conversation, &mut fold, &envelope));
+        }
+        open.into_iter().for_each(|request| drop(fold.restore(request)));
         let next = |(mut follower, mut referrals): (Follower, Peekable<Subscription<_>>)| async move {
-            // A request's row comes after that of its call.
             let news = match follower.next_before(Pin::new(&mut referrals).peek()).await? {
                 Some(envelope) => Some(News::Event(envelope)),
                 None => referrals.next().await.map(|request| News::Referral(Box::new(request))),

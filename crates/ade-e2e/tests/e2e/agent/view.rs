@@ -3,9 +3,13 @@
 use ade_e2e::{Agent, Backends, Lab, Scenario};
 use ade_mock::{Answer, Reply};
 use ade_sdk::transcript::{RequestState, Row, RowBody, RowChange};
-use ade_sdk::{ChatView, Decision, MAX_BACKLOG_EVENTS, Thread, ViewUpdate};
+use ade_sdk::{
+    ChatView, Decision, MAX_BACKLOG_EVENTS, OpenOptions, Thread, ToolDecision, ViewUpdate,
+};
 use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::next_request;
 use crate::support::{REAL, at_once, restarted, say};
@@ -19,6 +23,13 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(Backends::CURRENT.only(CODEX), restores_a_request_older_than_its_page),
         Scenario::new(Backends::CURRENT, outlives_a_cut_a_crash_and_a_lost_session),
         Scenario::new(Backends::CURRENT.only(CODEX), a_slow_reader_misses_no_text_and_no_retry),
+        Scenario::new(Backends::CURRENT, a_request_raised_while_it_loads_follows_its_call),
+        Scenario::new(Backends::ALL, a_request_keeps_its_place_if_the_reader_pauses)
+            .shares_runtime(),
+        Scenario::new(
+            Backends::CURRENT.only(CODEX),
+            a_verdict_after_the_turns_end_opens_no_request,
+        ),
     ]
 }
 
@@ -87,6 +98,15 @@ impl Screen {
             _ => None,
         });
         states.collect()
+    }
+
+    fn ids(&self) -> Vec<&str> {
+        self.rows.iter().map(|row| row.id.as_str()).collect()
+    }
+
+    /// Applies the updates that have come.
+    fn catch_up(&mut self) -> Result<()> {
+        self.until(|_| false).now_or_never().unwrap_or(Ok(()))
     }
 }
 
@@ -221,5 +241,97 @@ async fn a_slow_reader_misses_no_text_and_no_retry(lab: Lab) -> Result<()> {
     next_request(&mut thread.send("{{escalate ls}}").await?).await?;
     screen.until(|screen| !screen.requests().is_empty()).await?;
     assert!(screen.rows.iter().any(|row| matches!(row.body, RowBody::Tool(_))));
+    Ok(ade.dispose().await?)
+}
+
+async fn a_request_raised_while_it_loads_follows_its_call(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    let options = lab.options().before_tool(async |_, _| ToolDecision::Ask);
+    let (thread, control) = (ade.threads().open("a", options).await?, lab.control().await?);
+    // The view has read the transcript by the time that it asks for this.
+    control.answer("pendingInputs", Answer::hold().times(1)).await?;
+    let ask_meanwhile = async {
+        control.wait_for_hold().await?;
+        let mut turn = thread.send("{{shell touch made}}").await?;
+        next_request(&mut turn).await?;
+        control.release().await?;
+        anyhow::Ok(turn)
+    };
+    let (screen, turn) = tokio::try_join!(Screen::of(&thread), ask_meanwhile)?;
+    assert_eq!(screen.requests(), [(RequestState::Pending, true)]);
+    assert_eq!(screen.ids(), Screen::of(&thread).await?.ids());
+    turn.interrupt().await?;
+    Ok(ade.dispose().await?)
+}
+
+/// A hook that sets the flag, and asks for consent once that is cleared.
+fn judging_slowly(lab: &Lab) -> (OpenOptions, watch::Sender<bool>) {
+    let is_judging = watch::Sender::new(false);
+    let flag = is_judging.clone();
+    let options = lab.options().before_tool(move |_, _| {
+        flag.send_replace(true);
+        let mut flag = flag.subscribe();
+        async move { flag.wait_for(|it| !it).map(|_| ToolDecision::Ask).await }
+    });
+    (options, is_judging)
+}
+
+/// It reads the request's event while the client judges that, and no more until the turn is over.
+async fn a_request_keeps_its_place_if_the_reader_pauses(lab: Lab) -> Result<()> {
+    let ade = lab.builder().start().await?;
+    for decision in [Some(Decision::Accept), None] {
+        let (options, is_judging) = judging_slowly(&lab);
+        let thread = ade.threads().open(&format!("{decision:?}"), options).await?;
+        let mut screen = Screen::of(&thread).await?;
+        let mut turn = thread.send("{{shell touch made}}").await?;
+        is_judging.subscribe().wait_for(|it| *it).await?;
+        screen.catch_up()?;
+        assert_eq!(screen.requests(), []);
+
+        is_judging.send_replace(false);
+        let request = next_request(&mut turn).await?;
+        match decision {
+            Some(decision) => thread.approve(&request.item_id, decision).await?,
+            None => drop(turn.interrupt().await?),
+        }
+        turn.finish().await?;
+        screen.catch_up()?;
+        let [(state, false)] = screen.requests()[..] else { bail!("{:?}", screen.requests()) };
+        assert_eq!(state == RequestState::Accepted, decision.is_some());
+        let place =
+            |is_it: fn(&RowBody) -> bool| screen.rows.iter().rposition(|it| is_it(&it.body));
+        let request = place(|body| matches!(body, RowBody::Request(_)));
+        assert!(request < place(|body| matches!(body, RowBody::Status(_))), "{:?}", screen.ids());
+    }
+    Ok(ade.dispose().await?)
+}
+
+async fn a_verdict_after_the_turns_end_opens_no_request(lab: Lab) -> Result<()> {
+    // The runtime does not list it, and no event settles it.
+    let asked = json!({
+        "type": "approval_request", "itemId": "r", "kind": "command", "turnId": "$TURN",
+        "detail": {"command": "touch made"},
+    });
+    lab.script(|script| script.on("Go", Reply::new().event(asked).hold())).await?;
+    let ade = lab.builder().start().await?;
+    let (options, is_judging) = judging_slowly(&lab);
+    let (thread, control) = (ade.threads().open("a", options).await?, lab.control().await?);
+    let mut screen = Screen::of(&thread).await?;
+    let turn = thread.send("Go").await?;
+    is_judging.subscribe().wait_for(|it| *it).await?;
+    screen.catch_up()?;
+
+    // The client asks whether the request has outlived its turn, and the verdict comes first.
+    control.answer("pendingInputs", Answer::hold_reply().times(1)).await?;
+    lab.release().await?;
+    turn.finish().await?;
+    control.wait_for_hold().await?;
+    screen.catch_up()?;
+    is_judging.send_replace(false);
+    assert_eq!(thread.pending_approvals().await?, []);
+    control.release().await?;
+    say(&thread, "{{say Next}}").await?;
+    screen.catch_up()?;
+    assert_eq!((screen.replies(), screen.requests()), (vec!["Next"], vec![]));
     Ok(ade.dispose().await?)
 }

@@ -65,7 +65,7 @@ impl RowFold {
         self.push_hiding(envelope, &|_| false)
     }
 
-    /// The same, but a request that `is_hidden` gets no row.
+    /// The same, but a request gets no row for as long as it `is_hidden`.
     #[doc(hidden)]
     pub fn push_hiding(
         &mut self,
@@ -95,7 +95,16 @@ impl RowFold {
     /// Each is [restored](Self::restore), and any other that is pending has expired: a runtime that
     /// crashes leaves no word of that in the transcript.
     pub fn set_pending(&mut self, pending: impl IntoIterator<Item = Request>) -> Vec<RowChange> {
-        self.requests.set_pending(&mut self.list, pending);
+        let pending: Vec<_> = pending.into_iter().collect();
+        self.requests.expire_all_but(&mut self.list, &pending);
+        pending.into_iter().for_each(|request| self.requests.restore(&mut self.list, request));
+        self.list.take_changes()
+    }
+
+    /// Takes that list but restores none, for a caller that has newer events to push first.
+    #[doc(hidden)]
+    pub fn expire_all_but(&mut self, pending: &[Request]) -> Vec<RowChange> {
+        self.requests.expire_all_but(&mut self.list, pending);
         self.list.take_changes()
     }
 
@@ -109,6 +118,7 @@ impl RowFold {
             self.calls.push(envelope);
         }
         let (list, event) = (&mut self.list, envelope.event());
+        self.requests.reveal(list, is_hidden);
         list.set_time(envelope.timestamp());
         let last_before = list.last();
         match event {
@@ -120,8 +130,13 @@ impl RowFold {
                 self.calls.ask(&request, envelope.timestamp());
                 self.calls.explain(&mut request);
                 self.tools.learn(list, &request);
-                if !is_hidden(&request) {
-                    self.requests.ask(list, event, request);
+                match is_hidden(&request) {
+                    true => {
+                        // Its row may yet come, and then it stands between two stretches of prose.
+                        self.prose.note(envelope.event(), true);
+                        self.requests.hide(request);
+                    }
+                    false => self.requests.ask(list, event, request),
                 }
             }
             Event::PendingInputResolved(resolved) => self.requests.resolve(list, resolved),

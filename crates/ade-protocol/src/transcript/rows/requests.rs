@@ -19,9 +19,25 @@ pub(super) struct Requests {
     by_turn: HashMap<Option<String>, Vec<Key>>,
     /// The rows that only the end of the runtime expires.
     lasting: Vec<Key>,
+    /// The open requests that have been given no row.
+    hidden: Vec<Request>,
 }
 
 impl Requests {
+    pub(super) fn hide(&mut self, request: Request) {
+        self.hidden.push(request);
+    }
+
+    /// Gives its row to each request that is hidden no longer.
+    pub(super) fn reveal(&mut self, list: &mut List, is_hidden: &dyn Fn(&Request) -> bool) {
+        let shown: Vec<_> = self.hidden.extract_if(.., |request| !is_hidden(request)).collect();
+        for request in shown {
+            if self.find(list, &request).is_none() {
+                self.restore(list, request);
+            }
+        }
+    }
+
     pub(super) fn ask(&mut self, list: &mut List, event: &ApprovalRequest, mut request: Request) {
         let key = match self.find(list, &request) {
             Some(key) => {
@@ -37,14 +53,13 @@ impl Requests {
         self.by_turn.entry(event.turn_id.clone()).or_default().push(key);
     }
 
-    pub(super) fn restore(&mut self, list: &mut List, request: Request) -> Key {
+    pub(super) fn restore(&mut self, list: &mut List, request: Request) {
         if let Some(key) = self.find(list, &request) {
             // Events cannot tell whether this client is able to answer.
-            edit(list, key, |row| {
+            return edit(list, key, |row| {
                 row.state == RequestState::Pending
                     && set(&mut row.request.answerable, request.answerable)
             });
-            return key;
         }
         let turn_id = request.turn_id.clone();
         let key = self.add(list, request);
@@ -52,15 +67,10 @@ impl Requests {
             Some(_) => self.by_turn.entry(turn_id).or_default().push(key),
             None => self.lasting.push(key),
         }
-        key
     }
 
-    pub(super) fn set_pending(
-        &mut self,
-        list: &mut List,
-        pending: impl IntoIterator<Item = Request>,
-    ) {
-        let listed: Vec<_> = pending.into_iter().map(|one| self.restore(list, one)).collect();
+    pub(super) fn expire_all_but(&mut self, list: &mut List, pending: &[Request]) {
+        let listed: Vec<_> = pending.iter().filter_map(|one| self.find(list, one)).collect();
         let known = self.by_turn.values().flatten().chain(&self.lasting);
         let mut others: Vec<_> = known.copied().filter(|key| !listed.contains(key)).collect();
         others.sort_unstable();
@@ -68,6 +78,7 @@ impl Requests {
     }
 
     pub(super) fn resolve(&mut self, list: &mut List, resolved: &PendingInputResolved) {
+        self.hidden.retain(|request| !request.has_id(&resolved.item_id));
         match self.rows.get(&resolved.item_id) {
             Some(&key) => edit(list, key, |row| settle(row, resolved)),
             None if resolved.resolution.is_known() => {
@@ -78,6 +89,7 @@ impl Requests {
     }
 
     pub(super) fn end_turn(&mut self, list: &mut List, ending: &Event) {
+        self.hidden.retain(|it| !may_be_same_turn(it.turn_id.as_deref(), ending.turn_id()));
         let mut keys: Vec<Key> = match ending.turn_id() {
             Some(turn) => [Some(turn.to_owned()), None]
                 .iter()
