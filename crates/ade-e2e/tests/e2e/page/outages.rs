@@ -43,10 +43,10 @@ pub(super) async fn outages_show_and_lose_nothing(lab: Lab) -> Result<()> {
     // A dropped socket is opened again, and the thread followed again.
     let spy = "const {send} = WebSocket.prototype; \
                WebSocket.prototype.send = function (text) { window.used = this; send.call(this, text) }";
-    page.eval(&format!(
-        "{spy}; dispatchEvent(new Event('focus')); window.first = used; used.close()"
-    ))
-    .await?;
+    page.eval(spy).await?;
+    // The page asks for its list on focus, unless it is doing so already.
+    page.until("dispatchEvent(new Event('focus')) && !!window.used").await?;
+    page.eval("window.first = used; used.close()").await?;
     page.until("used !== first && outage.hidden").await?;
     page.say("And now?").await?;
     page.hears("You said: And now?").await?;
