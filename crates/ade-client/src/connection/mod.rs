@@ -20,6 +20,7 @@ pub(crate) use self::hosting::unreadable;
 pub(crate) use self::hub::{Hub, Reach, Rules};
 pub(crate) use self::link::Link;
 pub use self::policy::AutoRestart;
+pub(crate) use self::saving::write_out;
 pub(crate) use self::source::Source;
 pub use self::source::resolve_packaged_runtime;
 pub(crate) use self::supervisor::start;

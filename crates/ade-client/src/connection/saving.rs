@@ -1,7 +1,7 @@
-//! The last calls before a client ends.
+//! The last calls before a client ends, or replaces its runtime.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ade_protocol::ErrorCode;
 use ade_protocol::action::GetEventHistory;
@@ -22,11 +22,7 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
 #[boxed]
 pub(super) async fn save_all(hub: &Arc<Hub>, link: &Arc<Link>) -> Result<()> {
     let transcripts = timeout(FLUSH_LIMIT, flush_transcripts(hub, link)).await;
-    let mut outcomes = vec![transcripts.unwrap_or_else(|_| {
-        let message = "the runtime did not write its transcripts out in time; the newest events \
-                       may be missing from them";
-        Err(Error::new(ErrorCode::RpcTimeout, message))
-    })];
+    let mut outcomes = vec![transcripts.unwrap_or_else(|_| Err(too_slow()))];
     if let Some(sink) = hub.sink() {
         outcomes.push(sink.save().await);
     }
@@ -38,23 +34,33 @@ pub(super) async fn save_all(hub: &Arc<Hub>, link: &Arc<Link>) -> Result<()> {
     outcomes.into_iter().collect()
 }
 
-/// The runtime buffers its writes and drops them when it stops, but a read writes them out.
-async fn flush_transcripts(hub: &Arc<Hub>, link: &Arc<Link>) -> Result<()> {
-    let sessions = hub.recently_active();
-    if sessions.is_empty() {
-        return Ok(());
-    }
+/// Says whether there was anything to write. The runtime buffers its writes and drops them when it
+/// stops, but a read writes them out.
+pub(crate) async fn write_out(hub: &Hub, link: &Link) -> Result<bool> {
+    let (sessions, asked_at) = (hub.recently_active(), Instant::now());
     let newest = GetEventHistory::new(1_u64, 1024_u64);
+    let reads = sessions.iter().map(|session| async {
+        match link.call(Some(session), &newest).await {
+            Err(error) if !error.is_absence_of(session) => return Err(error),
+            _ => hub.note_written(session, asked_at),
+        }
+        Ok(())
+    });
+    let outcomes = timeout(FLUSH_LIMIT, join_all(reads)).await.map_err(|_| too_slow())?;
+    outcomes.into_iter().collect::<Result<()>>().map(|()| !sessions.is_empty())
+}
+
+fn too_slow() -> Error {
+    let message = "the runtime did not write its transcripts out in time; the newest events may be \
+                   missing from them";
+    Error::new(ErrorCode::RpcTimeout, message)
+}
+
+async fn flush_transcripts(hub: &Arc<Hub>, link: &Arc<Link>) -> Result<()> {
     let mut link = link.clone();
     // The caller's deadline ends this if the connection keeps being cut.
     loop {
-        let reads = sessions.iter().map(|session| async {
-            match link.call(Some(session), &newest).await {
-                Err(error) if !error.is_absence_of(session) => Err(error),
-                _ => Ok(()),
-            }
-        });
-        let outcome: Result<()> = join_all(reads).await.into_iter().collect();
+        let outcome = write_out(hub, &link).await.map(drop);
         if outcome.is_ok() || !link.is_closed() {
             return outcome;
         }

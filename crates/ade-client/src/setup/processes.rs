@@ -9,6 +9,7 @@ use ade_runtime::Running;
 
 use super::Binding;
 use super::opencode::Server;
+use crate::connection::write_out;
 use crate::util::blocking;
 use crate::{Error, Result};
 
@@ -63,7 +64,14 @@ pub(crate) async fn replace(thread: &Binding, process: Process) -> Result<()> {
             return with_processes(thread, kill).await;
         }
     };
-    thread.context.hub.link_now().inspect(|link| link.give_up_as_frozen(&what));
+    let hub = &thread.context.hub;
+    let Some(link) = hub.link_now() else { return Ok(()) };
+    if matches!(process, Process::Provider)
+        && let Err(error) = write_out(hub, &link).await
+    {
+        hub.report("transcript", &error);
+    }
+    link.give_up_as_frozen(&what);
     Ok(())
 }
 

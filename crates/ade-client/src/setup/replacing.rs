@@ -13,25 +13,38 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Binding;
 use super::opencode::Server;
-use crate::connection::{Hub, Link};
+use crate::connection::{Hub, Link, write_out};
 use crate::util::blocking;
 use crate::{Error, Result};
 
 /// By then the runtime has let go of a dead server by itself.
 const PATIENCE: Duration = Duration::from_secs(120);
 const LOOK_SPACING: Duration = Duration::from_millis(250);
+const MOST_LOOKS: usize = 8;
 
 /// Gives the link up for a new runtime if nothing runs on this one. Says whether it has ended.
-async fn replace_if_idle(link: &Link, why: &str) -> Result<bool> {
-    let is_busy = |it: &SessionSummary| {
-        it.is_running() || it.awaiting_input || it.active_background_task_count > 0
-    };
-    match link.call(None, &List::new(true)).await {
-        Ok(sessions) if sessions.iter().any(is_busy) => return Ok(false),
+async fn replace_if_idle(hub: &Hub, link: &Link, why: &str) -> Result<bool> {
+    match has_nothing_to_lose(hub, link).await {
+        Ok(false) => return Ok(false),
         Err(error) if !link.is_closed() => return Err(error),
         _ => link.give_up_for_replacement(why),
     }
     Ok(true)
+}
+
+async fn has_nothing_to_lose(hub: &Hub, link: &Link) -> Result<bool> {
+    let is_busy = |it: &SessionSummary| {
+        it.is_running() || it.awaiting_input || it.active_background_task_count > 0
+    };
+    // A turn can begin while the transcripts are written.
+    for _ in 0..MOST_LOOKS {
+        if link.call(None, &List::new(true)).await?.iter().any(is_busy) {
+            break;
+        } else if !write_out(hub, link).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The first of `providers` that was installed after the runtime started, as on a first run. Only the
@@ -51,7 +64,7 @@ pub(crate) async fn gain_launchers(hub: &Hub) -> Result<bool> {
     let Some(link) = hub.link_now().filter(|_| hub.owns_runtime()) else { return Ok(false) };
     let all = vec![Provider::Claude, Provider::Codex, Provider::OpenCode];
     match late_one(&link, all).await? {
-        Some(why) if replace_if_idle(&link, &why).await? => {
+        Some(why) if replace_if_idle(hub, &link, &why).await? => {
             hub.read(None, &List::new(false)).await.map(|_| true)
         }
         _ => Ok(false),
@@ -65,7 +78,7 @@ pub(crate) async fn await_launcher(thread: &Binding) -> Result<()> {
     let providers = vec![thread.facts().record.provider.clone()];
     let Some(why) = late_one(&link, providers).await? else { return Ok(()) };
     let is_ours = hub.owns_runtime();
-    while !(link.is_closed() || (is_ours && replace_if_idle(&link, &why).await?)) {
+    while !(link.is_closed() || (is_ours && replace_if_idle(hub, &link, &why).await?)) {
         if thread.facts().record.accepts_less == Some(true) {
             return Ok(());
         } else if !is_ours {
@@ -104,7 +117,7 @@ pub(crate) async fn outlast_dead_server(thread: &Binding) -> Result<()> {
         // The first may be of a server that the runtime is just ending.
         if sightings >= 2
             && hub.owns_runtime()
-            && replace_if_idle(&link, "OpenCode's server had died").await?
+            && replace_if_idle(hub, &link, "OpenCode's server had died").await?
         {
             return Err(Error::offline().unsent(true));
         }

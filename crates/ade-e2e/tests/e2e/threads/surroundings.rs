@@ -5,8 +5,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::Duration;
 
 use ade_e2e::{Agent, Backends, Lab, Process, Scenario, SmallDisk, skip};
+use ade_mock::Script;
 use ade_sdk::{Ade, ErrorCode, ErrorKind, Message, Permissions, Provider, Thread};
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::support::{folder, refused};
 use crate::safety::support::{script, shell, write};
@@ -23,6 +25,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::new(REAL, a_stalled_codex_keeps_its_thread),
         Scenario::new(Backends::REAL.only(&[Agent::OpenCode]), a_killed_server_is_replaced)
             .limit(Duration::from_secs(60)),
+        Scenario::new(Backends::MOCKS.only(&[Agent::OpenCode]), a_replaced_runtime_loses_no_event),
         Scenario::new(Backends::REAL, a_deleted_folder_is_made_again),
         Scenario::new(CURRENT, a_folder_that_cannot_be_made_is_named),
         Scenario::new(REAL, too_little_disk_is_named),
@@ -121,6 +124,26 @@ async fn a_killed_server_is_replaced(lab: Lab) -> Result<()> {
     assert_eq!((text.as_str(), times_seen(&lab, "say Back").await?), ("Back", 1));
     let request = lab.model().wait_for(|request| request.contains("say Back")).await;
     assert!(request.contains("Remember the otter"));
+    Ok(ade.dispose().await?)
+}
+
+async fn a_replaced_runtime_loses_no_event(lab: Lab) -> Result<()> {
+    lab.script(Script::never_flush).await?;
+    let (ade, thread) = lab.open("a").await?;
+    let bystander = ade.threads().open("b", lab.options()).await?;
+    let mut events = bystander.events();
+    lab.control().await?.emit(&bystander.id(), json!({"type": "text", "text": "Last"})).await?;
+    while events.next().await.context("no event")?.event().as_str() != "text" {}
+
+    // As the runtime notes a server of its own. No child has that id.
+    let runtime = lab.runtime_process()?.pid;
+    let notes = lab.user_home().join(".ade/opencode-runtime/xdg-v1/runtime/servers");
+    let note = json!({"pid": runtime, "ownerPid": runtime, "startedAt": u64::MAX});
+    fs::create_dir_all(&notes)?;
+    fs::write(notes.join("dead.json"), note.to_string())?;
+    assert_eq!(say(&thread, "{{say Back}}").await?, "Back");
+    assert_ne!(lab.runtime_process()?.pid, runtime);
+    assert!(bystander.history().await?.iter().any(|it| it.json().contains("Last")));
     Ok(ade.dispose().await?)
 }
 
